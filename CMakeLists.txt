@@ -1,0 +1,21 @@
+cmake_minimum_required(VERSION 3.22)
+project(octavo VERSION 0.1.0 LANGUAGES CXX)
+
+option(OCTAVO_BUILD_TESTS "Build the tests and kernel benchmarks" OFF)
+option(OCTAVO_WARNINGS_AS_ERRORS "Stop at a compiler warning" OFF)
+
+include(cmake/toolchain.cmake)
+include(cmake/dependencies.cmake)
+include(cmake/targets.cmake)
+
+# Lowest layer first. scripts/check_layering.py holds includes to the same order.
+foreach(folder base checkpoint text ops backend/ref backend/cpu model sched engine server cli)
+  if(EXISTS ${PROJECT_SOURCE_DIR}/src/${folder}/CMakeLists.txt)
+    add_subdirectory(src/${folder})
+  endif()
+endforeach()
+
+if(OCTAVO_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

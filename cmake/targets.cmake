@@ -1,0 +1,27 @@
+# A static library of every source in and under the current folder. Further arguments go to
+# target_link_libraries.
+function(octavo_library name)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+  list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
+  add_library(${name} STATIC ${sources})
+  target_include_directories(${name} PUBLIC ${PROJECT_SOURCE_DIR}/src)
+  target_link_libraries(${name} ${ARGN})
+endfunction()
+
+# A GoogleTest program of every source in the current folder, linked to the further arguments.
+function(octavo_test name)
+  file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+  add_executable(${name} ${sources})
+  target_link_libraries(${name} PRIVATE octavo_test_support ${ARGN} GTest::gmock GTest::gtest_main)
+  # Optimizing test code costs more time than it saves.
+  target_compile_options(${name} PRIVATE -O0)
+  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
+                       PROPERTIES ENVIRONMENT RC_PARAMS=seed=1)
+endfunction()
+
+# A program that lets the Python tests reach a layer below the server. It lands in <build>/tools.
+function(octavo_test_tool name source)
+  add_executable(${name} ${source})
+  target_link_libraries(${name} PRIVATE ${ARGN})
+  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tools)
+endfunction()

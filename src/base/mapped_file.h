@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstddef>
+#include <filesystem>
+#include <span>
+#include <string_view>
+
+namespace octavo {
+
+// A whole file, mapped read-only.
+class MappedFile {
+ public:
+  // Throws an InputError that names the file.
+  explicit MappedFile(std::filesystem::path path);
+  ~MappedFile();
+  MappedFile(const MappedFile&) = delete;
+  MappedFile& operator=(const MappedFile&) = delete;
+
+  const std::filesystem::path& path() const { return path_; }
+  std::span<const std::byte> bytes() const { return {data_, size_bytes_}; }
+  std::string_view text() const { return {reinterpret_cast<const char*>(data_), size_bytes_}; }
+
+  // Takes the pages under `part` out of resident memory. They stay readable: the next access
+  // maps them again from the page cache.
+  void drop_pages(std::span<const std::byte> part) const;
+
+ private:
+  std::filesystem::path path_;
+  std::byte* data_ = nullptr;
+  size_t size_bytes_ = 0;
+};
+
+}  // namespace octavo

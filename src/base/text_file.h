@@ -1,0 +1,19 @@
+#pragma once
+
+#include <cstddef>
+#include <filesystem>
+#include <string>
+#include <string_view>
+
+namespace octavo {
+
+inline constexpr size_t kMaxTextFileBytes = size_t{256} << 20;
+
+// The UTF-8 text of a file, without its byte order mark. Line ends stay as they are. Throws an
+// InputError for a file that is unreadable, too large, UTF-16 or a Git LFS pointer.
+std::string read_text_file(const std::filesystem::path& path);
+
+// Throws an InputError if `contents` is the stub that a clone without Git LFS leaves.
+void refuse_lfs_pointer(const std::filesystem::path& path, std::string_view contents);
+
+}  // namespace octavo

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace octavo {
+
+// Empty fields take their values from the environment, as huggingface_hub's do.
+struct HubOptions {
+  std::string revision;
+  std::string token;
+  std::filesystem::path cache_folder;
+};
+
+// The files of one model: a folder, or one commit of a hub repository, fetched on demand.
+class ModelSource {
+ public:
+  virtual ~ModelSource() = default;
+
+  // The folder or hub id, as the user gave it.
+  virtual const std::string& name() const = 0;
+  // Where the file is on this machine, after downloading it if need be. Empty if there is none.
+  virtual std::optional<std::filesystem::path> find(const std::string& file_name) = 0;
+  virtual std::vector<std::string> list_files() = 0;
+
+  // Like find, but throws an InputError if there is no such file.
+  std::filesystem::path require(const std::string& file_name);
+};
+
+// `model` is a folder or a hub id.
+std::unique_ptr<ModelSource> open_model_source(const std::string& model, const HubOptions& hub);
+
+}  // namespace octavo

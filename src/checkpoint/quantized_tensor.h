@@ -1,0 +1,47 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/number_formats.h"
+
+namespace octavo {
+
+class MappedFile;
+
+// A matrix as a checkpoint stores it, in a form that every dialect shares:
+//
+//   real[r][c] = values[r][c] * scales[r / block_rows][c / block_columns]
+//
+// One block is per-tensor scaling, and blocks of one row are per-channel scaling. A 16-bit or
+// 32-bit matrix has no scales. Copies share the values and keep them alive.
+struct QuantizedTensor {
+  // For messages, such as "DIR/model.safetensors: tensor 'lm_head.weight'".
+  std::string origin;
+  DType dtype = DType::kFloat32;
+  int rows = 0;
+  int columns = 0;
+  // Row-major, and perhaps not aligned.
+  std::span<const std::byte> values;
+
+  std::vector<float> scales;
+  int block_rows = 0;
+  int block_columns = 0;
+  // The static scale of this layer's input, if the checkpoint states one.
+  std::optional<float> input_scale;
+
+  // One of these two holds `values`.
+  std::shared_ptr<const MappedFile> file;
+  std::shared_ptr<const std::vector<std::byte>> buffer;
+
+  std::span<const std::byte> row_bytes(int first_row, int row_count = 1) const;
+  void dequantize_row(int row, std::span<float> out) const;
+  // Takes rows of a mapped file out of resident memory. They stay readable.
+  void drop_pages(int first_row, int row_count) const;
+};
+
+}  // namespace octavo

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+
+#include "engine/engine_options.h"
+#include "engine/request.h"
+
+namespace octavo {
+
+class ChatTemplate;
+class Tokenizer;
+struct GenerationConfig;
+
+enum class RequestId : uint64_t {};
+
+// Runs on the engine's thread between steps, so it must be quick and must not throw. It may call
+// submit and cancel.
+using UpdateHandler = std::function<void(Update)>;
+
+struct EngineStats {
+  uint64_t steps = 0;
+  // Steps that held more than one request.
+  uint64_t shared_steps = 0;
+  uint64_t preemptions = 0;
+  int running_requests = 0;
+  int waiting_requests = 0;
+  int used_pages = 0;
+  int total_pages = 0;
+};
+
+// A loaded model and the thread that steps it. Every method may be called from any thread.
+class Engine {
+ public:
+  // Downloads and loads the model. Throws an InputError.
+  explicit Engine(const EngineOptions& options);
+  // Open requests end as cancelled.
+  ~Engine();
+  Engine(const Engine&) = delete;
+  Engine& operator=(const Engine&) = delete;
+
+  // Throws a RequestError for a length, token id or sampling value that is out of range.
+  void validate(const Request& request) const;
+  // Validates, then queues. The handler gets every update, up to one with a finish reason.
+  RequestId submit(Request request, UpdateHandler handler);
+  // Takes effect before the next step. Does nothing if the request has ended.
+  void cancel(RequestId id);
+
+  const Tokenizer& tokenizer() const;
+  // Throws an InputError that says what to do if the model has no usable template.
+  const ChatTemplate& chat_template() const;
+  const GenerationConfig& generation_config() const;
+  // The model's own defaults, with a fresh random seed.
+  SamplingParams default_sampling() const;
+  int max_model_len() const;
+  // Rows of the embedding, which may be more than the tokenizer has tokens.
+  int vocab_size() const;
+
+  EngineStats stats() const;
+  // False once a step has failed. Every request then ends with an error.
+  bool healthy() const;
+
+ private:
+  struct Parts;
+  std::unique_ptr<Parts> parts_;
+};
+
+}  // namespace octavo

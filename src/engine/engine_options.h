@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "base/number_formats.h"
+#include "checkpoint/model_source.h"
+
+namespace octavo {
+
+enum class LoadFormat { kSafetensors, kDummy };
+
+// kReference is the scalar specification, for tests.
+enum class Device { kCpu, kReference };
+
+// The model flags that every command shares, under vLLM's names. An empty field is `auto`.
+struct EngineOptions {
+  // A folder or a hub id.
+  std::string model;
+  // Where the tokenizer is, if not with the model.
+  std::string tokenizer;
+  // A Jinja file that replaces the model's template.
+  std::string chat_template;
+  HubOptions hub;
+  LoadFormat load_format = LoadFormat::kSafetensors;
+  Device device = Device::kCpu;
+
+  // kFloat32 computes and caches in FP32, also for an 8-bit checkpoint.
+  std::optional<DType> dtype;
+  // "int8" quantizes a 16-bit checkpoint while it loads. "quark", "fp8", "compressed-tensors" and
+  // "modelopt" must match the checkpoint.
+  std::string quantization;
+  // kFloat16, kFloat8 or kInt8.
+  std::optional<DType> kv_cache_dtype;
+
+  std::optional<int> max_model_len;
+  int max_num_seqs = 128;
+  int max_num_batched_tokens = 512;
+  std::optional<uint64_t> kv_cache_memory_bytes;
+  std::optional<int> threads;
+};
+
+}  // namespace octavo

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "checkpoint/model_config.h"
+#include "checkpoint/quantization_config.h"
+#include "engine/engine_options.h"
+
+namespace octavo {
+
+// What a model is, and how it would run here under the given options.
+struct ModelReport {
+  ModelConfig config;
+  QuantizationConfig quantization;
+  uint64_t parameters = 0;
+  bool has_chat_template = false;
+
+  // Of the linear layers in memory.
+  DType weight_dtype = DType::kBFloat16;
+  DType kv_cache_dtype = DType::kFloat16;
+  int max_model_len = 0;
+  uint64_t weight_bytes = 0;
+  uint64_t kv_bytes_per_token = 0;
+  // The weights, working memory and the cache of one full context.
+  uint64_t needed_bytes = 0;
+  uint64_t available_bytes = 0;
+
+  // Such as "avx2".
+  std::string instruction_set;
+  int threads = 0;
+
+  bool fits() const { return needed_bytes <= available_bytes; }
+};
+
+// Downloads no weights. Those of a folder are checked for names, shapes and scales. Throws an
+// InputError for a model that Octavo cannot load.
+ModelReport inspect_model(const EngineOptions& options);
+
+}  // namespace octavo

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "base/error.h"
+#include "base/token_id.h"
+#include "ops/sampling.h"
+#include "text/text_stream.h"
+
+namespace octavo {
+
+// One sequence to generate. Fields keep the names of vLLM's API.
+struct Request {
+  std::vector<TokenId> prompt;
+  SamplingParams sampling;
+  TextStreamOptions text;
+  // Cut to the room that the context leaves, which is also the default. 0 only scores the prompt.
+  std::optional<int> max_tokens;
+  int min_tokens = 0;
+  bool ignore_eos = false;
+  std::vector<TokenId> stop_token_ids;
+  // If set, each token comes with its logprob and this many of the most likely tokens.
+  std::optional<int> logprobs;
+  // The same for each prompt token but the first.
+  std::optional<int> prompt_logprobs;
+};
+
+// A request that cannot run, with the field at fault.
+class RequestError : public InputError {
+ public:
+  RequestError(std::string param, const std::string& message)
+      : InputError(message), param_(std::move(param)) {}
+
+  const std::string& param() const { return param_; }
+
+ private:
+  std::string param_;
+};
+
+struct PositionLogprobs {
+  TokenLogprob chosen;
+  // Most likely first.
+  std::vector<TokenLogprob> top;
+
+  bool operator==(const PositionLogprobs&) const = default;
+};
+
+enum class FinishReason { kStop, kLength, kCancelled, kError };
+
+// What one step did for a request. The last update, and no other, has a finish reason.
+struct Update {
+  // On the first update: entry i is for prompt token i + 1.
+  std::vector<PositionLogprobs> prompt_logprobs;
+  // Empty only on a last update: after `max_tokens` 0, a cancellation or an error.
+  std::optional<TokenId> token;
+  std::optional<PositionLogprobs> logprobs;
+  // Whole UTF-8 characters. It can lag the tokens, and be empty.
+  std::string text;
+
+  std::optional<FinishReason> finish_reason;
+  // The stop string or stop token that was met; nothing for the model's main EOS.
+  std::variant<std::monostate, std::string, TokenId> stop_reason;
+  std::string error;
+};
+
+}  // namespace octavo

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "base/json.h"
+#include "text/tokenizer_config.h"
+
+namespace octavo {
+
+struct ChatOptions {
+  bool add_generation_prompt = true;
+  // Leaves the last message open, as Transformers does.
+  bool continue_final_message = false;
+  // An array, or null if the request has none.
+  const Json* tools = nullptr;
+  // An object of further template variables, such as `enable_thinking`, or null.
+  const Json* variables = nullptr;
+};
+
+// Renders a conversation as Transformers' apply_chat_template does. Threads may share one.
+class ChatTemplate {
+ public:
+  // `config.chat_template` must be set. Throws an InputError with the line of a syntax error.
+  explicit ChatTemplate(const TokenizerConfig& config);
+  ~ChatTemplate();
+  ChatTemplate(ChatTemplate&&) noexcept;
+  ChatTemplate& operator=(ChatTemplate&&) noexcept;
+
+  // Throws an InputError if the template raises one, fails on these messages or passes a limit.
+  std::string render(const Json& messages, const ChatOptions& options = {}) const;
+
+ private:
+  struct Parts;
+  std::unique_ptr<const Parts> parts_;
+};
+
+}  // namespace octavo

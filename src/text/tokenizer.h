@@ -1,0 +1,52 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/token_id.h"
+
+namespace octavo {
+
+struct EncodeOptions {
+  // Applies the file's post-processor, which gives Llama 3 its BOS. Off for a rendered chat.
+  bool add_special_tokens = true;
+};
+
+struct DecodeOptions {
+  bool skip_special_tokens = false;
+};
+
+// Byte-level BPE, as tokenizer.json describes it. Any number of threads may share one.
+class Tokenizer {
+ public:
+  // Throws an InputError that names the file.
+  explicit Tokenizer(const std::filesystem::path& tokenizer_json);
+  ~Tokenizer();
+  Tokenizer(Tokenizer&&) noexcept;
+  Tokenizer& operator=(Tokenizer&&) noexcept;
+
+  // Throws an InputError if the text is not UTF-8.
+  std::vector<TokenId> encode(std::string_view text, EncodeOptions options = {}) const;
+  // Always UTF-8: broken characters become U+FFFD.
+  std::string decode(std::span<const TokenId> ids, DecodeOptions options = {}) const;
+
+  // One more than the largest id. A model may have more rows; those ids decode to nothing.
+  int size() const;
+  // The bytes that a token stands for, which may be part of a character.
+  std::string_view token_bytes(TokenId id) const;
+  // The token as the vocabulary spells it, such as "Ġthe".
+  std::string token_name(TokenId id) const;
+  std::optional<TokenId> find_token(std::string_view name) const;
+  bool is_special(TokenId id) const;
+
+ private:
+  struct Parts;
+  std::unique_ptr<const Parts> parts_;
+};
+
+}  // namespace octavo
