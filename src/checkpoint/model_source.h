@@ -4,6 +4,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace octavo {
@@ -28,7 +29,16 @@ class ModelSource {
 
   // Like find, but throws an InputError if there is no such file.
   std::filesystem::path require(const std::string& file_name);
+  // Throws the InputError for a file that `find` did not find.
+  [[noreturn]] void refuse_missing(const std::string& file_name);
+
+ private:
+  // A sentence that says why a file may be missing, and what to do.
+  virtual std::string advice_for_missing_file() const;
 };
+
+// Whether a name from a file or a server stays inside the folder that it is joined to.
+bool is_contained_path(std::string_view name);
 
 // `model` is a folder or a hub id.
 std::unique_ptr<ModelSource> open_model_source(const std::string& model, const HubOptions& hub);

@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <string>
+#include <string_view>
 
 #include "base/number_formats.h"
 
@@ -23,6 +24,10 @@ struct QuantizationConfig {
   // For people, such as "FP8 weights per tensor, static activations, FP8 KV cache".
   std::string description;
 };
+
+// Ends every message that refuses a kind of weights.
+inline constexpr std::string_view kSupportedWeightsAdvice =
+    "Use an FP8 or W8A8 INT8 checkpoint, or the 16-bit model with --quantization int8.";
 
 // As `quant_method` spells it, or "none".
 std::string_view name_of(Dialect dialect);

@@ -1,0 +1,2 @@
+octavo_library(octavo_checkpoint PUBLIC octavo_base
+                                 PRIVATE CURL::libcurl OpenSSL::Crypto simdjson::simdjson)

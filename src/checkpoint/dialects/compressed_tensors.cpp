@@ -1,0 +1,71 @@
+// compressed-tensors, which LLM Compressor writes.
+#include <fmt/core.h>
+
+#include "checkpoint/dialects/dialects.h"
+
+namespace octavo {
+namespace {
+
+void check_format(const Settings& holder) {
+  const std::string format = holder.text("format").value_or("dense");
+  for (const std::string_view plain :
+       {"int-quantized", "float-quantized", "naive-quantized", "mixed-precision", "dense"}) {
+    if (format == plain) return;
+  }
+  refuse_scheme(holder, "format", "That packed or microscaled format");
+}
+
+LayerScheme read_weights(const Settings& weights) {
+  if (const int bits = weights.integer("num_bits", 1, 64).value_or(8); bits != 8) {
+    refuse_scheme(weights, "num_bits", fmt::format("{}-bit quantization", bits));
+  }
+  if (weights.flag("symmetric") == false) {
+    refuse_scheme(weights, "symmetric", "Asymmetric weight quantization");
+  }
+  const std::string type = weights.text("type").value_or("int");
+  if (type != "int" && type != "float") refuse_scheme(weights, "type", "That number format");
+
+  LayerScheme scheme{.dtype = type == "int" ? DType::kInt8 : DType::kFloat8};
+  const std::string strategy = weights.text("strategy").value_or("tensor");
+  if (strategy == "channel") {
+    scheme.per_channel = true;
+  } else if (strategy == "block") {
+    scheme.block = read_block_size(weights, "block_structure");
+  } else if (strategy != "tensor") {
+    refuse_scheme(weights, "strategy", "That layout of scales");
+  }
+  return scheme;
+}
+
+// Zeros that are stored like any other weight need nothing from a reader.
+void refuse_compressed_sparsity(const Settings& settings) {
+  if (!settings.is_set("sparsity_config")) return;
+  if (settings.object("sparsity_config")->text("format") == "dense") return;
+  refuse_scheme(settings, "sparsity_config", "Sparse storage");
+}
+
+}  // namespace
+
+Recipe read_compressed_tensors(const Settings& settings) {
+  if (settings.is_set("transform_config")) {
+    refuse_scheme(settings, "transform_config", "A rotation at run time");
+  }
+  refuse_compressed_sparsity(settings);
+
+  Recipe recipe{.dialect = Dialect::kCompressedTensors};
+  for (const Settings& group : settings.named_objects("config_groups")) {
+    const std::optional<Settings> weights = group.object("weights");
+    if (!weights) continue;
+    LayerScheme scheme = read_weights(*weights);
+    check_format(group);
+    if (const std::optional<Settings> inputs = group.object("input_activations")) {
+      scheme.activations = inputs->is_set("dynamic") ? Activations::kDynamic : Activations::kStatic;
+    }
+    recipe.add(scheme, *weights, "block_structure");
+  }
+  check_format(settings);
+  recipe.fp8_kv_cache = read_kv_cache_scheme(settings);
+  return recipe;
+}
+
+}  // namespace octavo

@@ -1,0 +1,58 @@
+// Each dialect's reader turns its quantization_config into a Recipe, or refuses it by name. Lists
+// of excluded layers are not read, since the stored dtype of each tensor says the same.
+#pragma once
+
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "checkpoint/quantization_config.h"
+#include "checkpoint/settings.h"
+
+namespace octavo {
+
+enum class Activations { kUnquantized, kStatic, kDynamic };
+
+struct BlockSize {
+  int rows = 0;
+  int columns = 0;
+
+  bool operator==(const BlockSize&) const = default;
+};
+
+// How some of a model's linear layers are quantized. Scales are per tensor unless a field says
+// otherwise.
+struct LayerScheme {
+  DType dtype = DType::kFloat8;
+  bool per_channel = false;
+  std::optional<BlockSize> block;
+  Activations activations = Activations::kUnquantized;
+
+  bool operator==(const LayerScheme&) const = default;
+};
+
+struct Recipe {
+  Dialect dialect = Dialect::kNone;
+  // Distinct, with the most general first.
+  std::vector<LayerScheme> schemes;
+  bool fp8_kv_cache = false;
+
+  // `key` of `settings` is blamed if the scheme's block size differs from an earlier one.
+  void add(const LayerScheme& scheme, const Settings& settings, std::string_view key);
+};
+
+Recipe read_quark(const Settings& settings);
+Recipe read_compressed_tensors(const Settings& settings);
+Recipe read_fp8(const Settings& settings);
+Recipe read_modelopt(const Settings& settings);
+
+BlockSize read_block_size(const Settings& settings, std::string_view key);
+
+// Whether `kv_cache_scheme`, which compressed-tensors and ModelOpt share, asks for an FP8 cache.
+bool read_kv_cache_scheme(const Settings& settings);
+
+// Throws an InputError which says that `what`, found at `key`, is not supported.
+[[noreturn]] void refuse_scheme(const Settings& settings, std::string_view key,
+                                std::string_view what);
+
+}  // namespace octavo

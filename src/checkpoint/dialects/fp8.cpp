@@ -1,0 +1,24 @@
+// The `fp8` method: block scales as in Qwen's and DeepSeek's checkpoints, or one scale a tensor.
+#include "checkpoint/dialects/dialects.h"
+
+namespace octavo {
+
+Recipe read_fp8(const Settings& settings) {
+  if (settings.text("fmt").value_or("e4m3") != "e4m3") {
+    refuse_scheme(settings, "fmt", "Another FP8 format than E4M3");
+  }
+  const std::string activations = settings.text("activation_scheme").value_or("dynamic");
+  if (activations != "dynamic" && activations != "static") {
+    settings.refuse("activation_scheme", "It must be dynamic or static.");
+  }
+  LayerScheme scheme{.activations =
+                         activations == "static" ? Activations::kStatic : Activations::kDynamic};
+  if (settings.has("weight_block_size")) {
+    scheme.block = read_block_size(settings, "weight_block_size");
+  }
+  return {.dialect = Dialect::kFp8,
+          .schemes = {scheme},
+          .fp8_kv_cache = settings.is_set("kv_cache_scheme")};
+}
+
+}  // namespace octavo

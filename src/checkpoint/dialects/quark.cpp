@@ -1,0 +1,95 @@
+// AMD Quark, 0.8 and later. A *layer* holds a *spec* for each of its weight, input, output and
+// bias.
+#include "checkpoint/dialects/dialects.h"
+
+namespace octavo {
+namespace {
+
+std::optional<Settings> read_spec(const Settings& layer, std::string_view key) {
+  const std::vector<Settings> stages = layer.objects(key);
+  if (stages.empty()) return std::nullopt;
+  if (stages.size() > 1) refuse_scheme(layer, key, "Quantization in stages, as for 4-bit weights,");
+  if (stages[0].text("scale_format") == "e8m0") {
+    refuse_scheme(stages[0], "scale_format", "Microscaling (MXFP4, MXFP8)");
+  }
+  return stages[0];
+}
+
+DType read_dtype(const Settings& spec) {
+  const std::string name = spec.text("dtype").value_or("");
+  if (name == "fp8_e4m3") return DType::kFloat8;
+  if (name == "int8") return DType::kInt8;
+  refuse_scheme(spec, "dtype", name.ends_with('4') ? "4-bit quantization" : "That number format");
+}
+
+LayerScheme read_weight(const Settings& spec) {
+  LayerScheme scheme{.dtype = read_dtype(spec)};
+  const std::optional<std::string> layout = spec.text("qscheme");
+  if (layout == "per_channel") {
+    const int axis = spec.integer("ch_axis", -2, 1).value_or(0);
+    if (axis != 0 && axis != -2) refuse_scheme(spec, "ch_axis", "A scale for each input channel");
+    scheme.per_channel = true;
+  } else if (layout == "per_block") {
+    scheme.block = read_block_size(spec, "block_size");
+  } else if (layout != "per_tensor") {
+    refuse_scheme(spec, "qscheme", "That layout of scales");
+  }
+  if (scheme.dtype == DType::kInt8 && spec.flag("symmetric") == false) {
+    refuse_scheme(spec, "symmetric", "Asymmetric weight quantization");
+  }
+  return scheme;
+}
+
+void read_layer(const Settings& layer, Recipe& recipe) {
+  if (layer.has("bias")) refuse_scheme(layer, "bias", "A quantized bias");
+  if (const std::optional<Settings> weight = read_spec(layer, "weight")) {
+    LayerScheme scheme = read_weight(*weight);
+    if (const std::optional<Settings> input = read_spec(layer, "input_tensors")) {
+      read_dtype(*input);
+      scheme.activations =
+          input->flag("is_dynamic") == true ? Activations::kDynamic : Activations::kStatic;
+    }
+    recipe.add(scheme, *weight, "block_size");
+  }
+  // The outputs of k_proj and v_proj stand for the cache.
+  if (const std::optional<Settings> output = read_spec(layer, "output_tensors")) {
+    if (output->text("dtype") != "fp8_e4m3") {
+      refuse_scheme(*output, "dtype", "An output or KV cache calibrated for another type than FP8");
+    }
+    recipe.fp8_kv_cache = true;
+  }
+}
+
+// Every other algorithm, and a rotation that is folded into the weights, leaves a plain model.
+void refuse_run_time_steps(const Settings& algorithm) {
+  const std::optional<std::string> name = algorithm.text("name");
+  if (name == "svdquant") refuse_scheme(algorithm, "name", "A low-rank correction");
+  for (const std::string_view key : {"online_r1_rotation", "r3", "r4"}) {
+    if (algorithm.is_set(key)) refuse_scheme(algorithm, key, "A rotation at run time");
+  }
+}
+
+}  // namespace
+
+Recipe read_quark(const Settings& settings) {
+  if (const std::optional<Settings> layout = settings.object("export");
+      layout && layout->text("weight_format").value_or("real_quantized") != "real_quantized") {
+    layout->refuse("weight_format", "That layout is not supported: export it as real_quantized.");
+  }
+  // An object up to 0.9, and a list since.
+  for (const Settings& algorithm : settings.objects("algo_config"))
+    refuse_run_time_steps(algorithm);
+
+  Recipe recipe{.dialect = Dialect::kQuark};
+  const std::optional<Settings> global = settings.object("global_quant_config");
+  if (!global)
+    settings.refuse("global_quant_config", "Every Quark export has it: export it again.");
+  read_layer(*global, recipe);
+  for (const std::string_view key :
+       {"layer_type_quant_config", "layer_quant_config", "kv_cache_quant_config"}) {
+    for (const Settings& layer : settings.named_objects(key)) read_layer(layer, recipe);
+  }
+  return recipe;
+}
+
+}  // namespace octavo

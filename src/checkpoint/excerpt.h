@@ -1,0 +1,16 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "base/printable.h"
+
+namespace octavo {
+
+// Text from a file or a server, made fit for a message: on one line and not too long.
+inline std::string excerpt(std::string_view text) {
+  constexpr size_t kMaxBytes = 200;
+  return escape_controls(text.substr(0, kMaxBytes)) + (text.size() > kMaxBytes ? "..." : "");
+}
+
+}  // namespace octavo

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/error.h"
+#include "checkpoint/hub/http_client.h"
+
+namespace octavo {
+
+// The hub cannot be reached or will not serve the repository. A cached copy may stand in.
+class HubUnavailable : public InputError {
+ public:
+  using InputError::InputError;
+};
+
+// `commit` and `etag` are safe to use as file names.
+struct RemoteFile {
+  std::string name;
+  std::string commit;
+  std::string etag;
+  std::optional<uint64_t> size_bytes;
+};
+
+// The requests for one repository.
+class HubApi {
+ public:
+  // With `has_cached_copy` it gives up sooner on a hub that is slow or failing.
+  HubApi(std::string id, HubSettings settings, bool has_cached_copy);
+
+  // Empty if the hub says "not found" and blames neither the repository nor the revision.
+  std::optional<RemoteFile> describe_file(const std::string& revision, const std::string& name);
+  // The files at the top of the repository.
+  std::vector<std::string> list_files(const std::string& revision);
+  // One attempt at the file's bytes. The caller retries.
+  HttpResponse get_file(const RemoteFile& file, uint64_t first_byte,
+                        decltype(HttpRequest::on_body) on_body);
+
+  // Throws the error that a failed response stands for. `subject` is what was asked for.
+  [[noreturn]] void refuse(const HttpResponse& response, const std::string& subject) const;
+
+ private:
+  std::string file_url(const std::string& revision, const std::string& name) const;
+  HttpResponse send_following(HttpRequest request);
+  HttpResponse ask(HttpRequest request);
+  bool should_follow(const HttpRequest& request, const HttpResponse& response) const;
+
+  std::string id_;
+  HubSettings settings_;
+  bool has_cached_copy_;
+  HttpClient client_;
+};
+
+// Whether the same request may succeed a moment later.
+bool is_transient(const HttpResponse& response);
+// Sleeps for longer after each failure in a row.
+void pause_after(int failures);
+
+}  // namespace octavo

@@ -1,0 +1,116 @@
+#include "checkpoint/model_source.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/error.h"
+#include "base/log.h"
+#include "checkpoint/excerpt.h"
+#include "checkpoint/hub/hub_source.h"
+
+namespace octavo {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view kGgufAdvice =
+    "GGUF is not supported: use the safetensors model that it was made from.";
+
+class FolderSource final : public ModelSource {
+ public:
+  explicit FolderSource(std::string folder) : folder_(std::move(folder)) {}
+
+  const std::string& name() const override { return folder_; }
+
+  // A broken link or an unreadable file counts as found, so that opening it gives the reason.
+  std::optional<fs::path> find(const std::string& file_name) override {
+    fs::path path = fs::path(folder_) / file_name;
+    std::error_code ignored;
+    if (fs::symlink_status(path, ignored).type() == fs::file_type::not_found) return std::nullopt;
+    return path;
+  }
+
+  std::vector<std::string> list_files() override {
+    std::vector<std::string> names;
+    std::error_code error;
+    for (fs::directory_iterator entry(folder_, error); !error && entry != end(entry);
+         entry.increment(error)) {
+      names.push_back(entry->path().filename());
+    }
+    if (error) throw_input_error("{}: cannot list the folder: {}.", folder_, error.message());
+    std::ranges::sort(names);
+    return names;
+  }
+
+ private:
+  std::string folder_;
+};
+
+bool is_pickle(std::string_view name) {
+  return (name.ends_with(".bin") && name != "training_args.bin") || name.ends_with(".pt") ||
+         name.ends_with(".pth");
+}
+
+// Empty unless the weights exist only in a format that Octavo does not read.
+std::string describe_foreign_weights(const std::vector<std::string>& files) {
+  if (std::ranges::any_of(files, [](auto& name) { return name.ends_with(".safetensors"); })) {
+    return "";
+  }
+  for (const std::string& name : files) {
+    if (!name.ends_with(".gguf")) continue;
+    return fmt::format("Its weights are in {}. {}", excerpt(name), kGgufAdvice);
+  }
+  const auto pickle = std::ranges::find_if(files, is_pickle);
+  if (pickle == files.end()) return "";
+  return fmt::format(
+      "Its weights are in {}. PyTorch's pickle files are not supported: load the model in "
+      "Transformers and call save_pretrained, which writes safetensors.",
+      excerpt(*pickle));
+}
+
+}  // namespace
+
+fs::path ModelSource::require(const std::string& file_name) {
+  std::optional<fs::path> path = find(file_name);
+  if (!path) refuse_missing(file_name);
+  return *std::move(path);
+}
+
+void ModelSource::refuse_missing(const std::string& file_name) {
+  const std::string foreign = describe_foreign_weights(list_files());
+  throw_input_error("{}: {} is missing. {}", name(), excerpt(file_name),
+                    foreign.empty() ? advice_for_missing_file() : foreign);
+}
+
+std::string ModelSource::advice_for_missing_file() const {
+  return "Check that this is the model's own folder, and that it was copied whole.";
+}
+
+bool is_contained_path(std::string_view name) {
+  const fs::path path(name);
+  return path.has_filename() && path.is_relative() && escape_controls(name) == name &&
+         std::ranges::none_of(path, [](const fs::path& part) { return part == ".."; });
+}
+
+std::unique_ptr<ModelSource> open_model_source(const std::string& model, const HubOptions& hub) {
+  std::error_code error;
+  const fs::file_status status = fs::status(model, error);
+  if (fs::is_directory(status)) {
+    if (!hub.revision.empty()) log_warning("{} is a folder, so the revision has no effect.", model);
+    return std::make_unique<FolderSource>(model);
+  }
+  if (model.ends_with(".gguf")) throw_input_error("{}: {}", excerpt(model), kGgufAdvice);
+  if (fs::exists(status)) {
+    throw_input_error("{}: this is a file. Give the model's folder, which holds config.json.",
+                      model);
+  }
+  if (is_hub_id(model)) return open_hub_source(model, hub);
+  if (status.type() != fs::file_type::not_found) {
+    throw_input_error("{}: cannot open the folder: {}.", excerpt(model), error.message());
+  }
+  throw_input_error(
+      "'{}': there is no such folder, and it is not a hub id of the form ORGANIZATION/NAME.",
+      excerpt(model));
+}
+
+}  // namespace octavo

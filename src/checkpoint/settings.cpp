@@ -1,0 +1,142 @@
+#include "checkpoint/settings.h"
+
+#include <cmath>
+#include <nlohmann/json.hpp>
+#include <utility>
+
+#include "base/error.h"
+#include "checkpoint/excerpt.h"
+
+namespace octavo {
+
+Settings::Settings(std::shared_ptr<const Json> value, std::string origin, std::string prefix)
+    : value_(std::move(value)), origin_(std::move(origin)), prefix_(std::move(prefix)) {}
+
+Settings Settings::read(const std::filesystem::path& path) {
+  return {std::make_shared<const Json>(read_json_object(path)), path.string(), ""};
+}
+
+std::vector<Settings> Settings::parse_list(std::string_view text, const std::string& origin) {
+  const auto list = std::make_shared<const Json>(parse_json(text, origin));
+  if (!list->is_array()) throw_input_error("{}: expected a JSON list.", origin);
+  std::vector<Settings> entries;
+  for (const Json& entry : *list) entries.push_back({{list, &entry}, origin, ""});
+  return entries;
+}
+
+const Json* Settings::find(std::string_view key) const {
+  const auto found = value_->find(std::string(key));
+  return found == value_->end() ? nullptr : &*found;
+}
+
+bool Settings::has(std::string_view key) const {
+  const Json* value = find(key);
+  return value != nullptr && !value->is_null();
+}
+
+bool Settings::is_explicit_null(std::string_view key) const {
+  return find(key) != nullptr && !has(key);
+}
+
+bool Settings::is_object(std::string_view key) const { return has(key) && find(key)->is_object(); }
+
+bool Settings::is_set(std::string_view key) const {
+  if (!has(key)) return false;
+  const Json& value = *find(key);
+  if (value.is_boolean()) return value.get<bool>();
+  if (value.is_number()) return value.get<double>() != 0;
+  return value.is_string() ? !value.get_ref<const std::string&>().empty() : !value.empty();
+}
+
+std::optional<bool> Settings::flag(std::string_view key) const {
+  if (!has(key)) return std::nullopt;
+  if (!find(key)->is_boolean()) refuse(key, "It must be true or false.");
+  return find(key)->get<bool>();
+}
+
+std::optional<int> Settings::integer(std::string_view key, int least, int most) const {
+  if (!has(key)) return std::nullopt;
+  return checked_integer(*find(key), key, least, most);
+}
+
+std::optional<double> Settings::number(std::string_view key, double least, double most) const {
+  if (!has(key)) return std::nullopt;
+  const double value = find(key)->is_number() ? find(key)->get<double>() : NAN;
+  if (!(value >= least && value <= most)) {
+    refuse(key, fmt::format("It must be a number from {} to {}.", least, most));
+  }
+  return value;
+}
+
+std::optional<std::string> Settings::text(std::string_view key) const {
+  if (!has(key)) return std::nullopt;
+  return checked_text(*find(key), key);
+}
+
+std::optional<Settings> Settings::object(std::string_view key) const {
+  if (!has(key)) return std::nullopt;
+  return checked_object(*find(key), key);
+}
+
+std::vector<const Json*> Settings::elements(std::string_view key) const {
+  if (!has(key)) return {};
+  if (!find(key)->is_array()) return {find(key)};
+  std::vector<const Json*> all;
+  for (const Json& element : *find(key)) all.push_back(&element);
+  return all;
+}
+
+std::vector<int> Settings::integers(std::string_view key, int least, int most) const {
+  std::vector<int> all;
+  for (const Json* each : elements(key)) all.push_back(checked_integer(*each, key, least, most));
+  return all;
+}
+
+std::vector<std::string> Settings::texts(std::string_view key) const {
+  std::vector<std::string> all;
+  for (const Json* each : elements(key)) all.push_back(checked_text(*each, key));
+  return all;
+}
+
+std::vector<Settings> Settings::objects(std::string_view key) const {
+  std::vector<Settings> all;
+  for (const Json* each : elements(key)) all.push_back(checked_object(*each, key));
+  return all;
+}
+
+std::vector<Settings> Settings::named_objects(std::string_view key) const {
+  std::vector<Settings> all;
+  if (const std::optional<Settings> map = object(key)) {
+    for (const auto& entry : map->value_->items()) {
+      all.push_back(map->checked_object(entry.value(), entry.key()));
+    }
+  }
+  return all;
+}
+
+// Some editors and libraries write 4096 as 4096.0.
+int Settings::checked_integer(const Json& value, std::string_view key, int least, int most) const {
+  const double whole = value.is_number() ? value.get<double>() : NAN;
+  if (!(whole >= least && whole <= most) || whole != std::floor(whole)) {
+    refuse(key, fmt::format("Expected a whole number from {} to {}.", least, most));
+  }
+  return static_cast<int>(whole);
+}
+
+std::string Settings::checked_text(const Json& value, std::string_view key) const {
+  if (!value.is_string()) refuse(key, "Expected a string.");
+  return value.get<std::string>();
+}
+
+Settings Settings::checked_object(const Json& value, std::string_view key) const {
+  if (!value.is_object()) refuse(key, "Expected a JSON object.");
+  return {{value_, &value}, origin_, fmt::format("{}{}.", prefix_, excerpt(key))};
+}
+
+void Settings::refuse(std::string_view key, std::string_view advice) const {
+  const Json* value = find(key);
+  throw_input_error("{}: '{}{}' is {}. {}", origin_, prefix_, excerpt(key),
+                    value == nullptr ? "missing" : excerpt(dump_json(*value)), advice);
+}
+
+}  // namespace octavo

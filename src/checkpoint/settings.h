@@ -1,0 +1,58 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/json.h"
+
+namespace octavo {
+
+// A JSON object whose values are read by type. A null value counts as an absent one. Any other
+// mismatch throws an InputError that names the file, the field and what it holds.
+class Settings {
+ public:
+  static Settings read(const std::filesystem::path& path);
+  // `text` is a list of objects.
+  static std::vector<Settings> parse_list(std::string_view text, const std::string& origin);
+
+  bool has(std::string_view key) const;
+  bool is_explicit_null(std::string_view key) const;
+  bool is_object(std::string_view key) const;
+  // Whether Python would take the value as true: not absent, false, zero or empty.
+  bool is_set(std::string_view key) const;
+
+  std::optional<bool> flag(std::string_view key) const;
+  std::optional<int> integer(std::string_view key, int least, int most) const;
+  std::optional<double> number(std::string_view key, double least, double most) const;
+  std::optional<std::string> text(std::string_view key) const;
+  std::optional<Settings> object(std::string_view key) const;
+
+  // These three take a list, or one value in its place.
+  std::vector<int> integers(std::string_view key, int least, int most) const;
+  std::vector<std::string> texts(std::string_view key) const;
+  std::vector<Settings> objects(std::string_view key) const;
+  // The values of an object that maps names to objects.
+  std::vector<Settings> named_objects(std::string_view key) const;
+
+  // Throws "FILE: 'KEY' is VALUE. ADVICE".
+  [[noreturn]] void refuse(std::string_view key, std::string_view advice) const;
+
+ private:
+  Settings(std::shared_ptr<const Json> value, std::string origin, std::string prefix);
+  const Json* find(std::string_view key) const;
+  std::vector<const Json*> elements(std::string_view key) const;
+  int checked_integer(const Json& value, std::string_view key, int least, int most) const;
+  std::string checked_text(const Json& value, std::string_view key) const;
+  Settings checked_object(const Json& value, std::string_view key) const;
+
+  std::shared_ptr<const Json> value_;
+  std::string origin_;
+  // The keys that lead here, each followed by a dot.
+  std::string prefix_;
+};
+
+}  // namespace octavo
