@@ -1,16 +1,95 @@
-"""Session fixtures that each give the folder of a model."""
+"""Session fixtures that each give the folder of a model. Copy a folder before changing it."""
 
 import pytest
-from huggingface_hub import snapshot_download
 
-SMOLLM_135M = "HuggingFaceTB/SmolLM2-135M-Instruct"
+from support import dialects
+from support.model_cache import cached_model
+from support.model_files import dequantized_model
+from support.quark_export import export_quark
+from support.tiny import SMOLLM_135M, make_tiny, smollm_snapshot
+
+__all__ = ["SMOLLM_135M", "dequantized_model", "make_tiny"]
 
 
 @pytest.fixture(scope="session")
 def smollm():
-    from pathlib import Path
+    return smollm_snapshot()
 
-    try:
-        return Path(snapshot_download(SMOLLM_135M, allow_patterns=["*.json", "*.safetensors"]))
-    except OSError as error:
-        pytest.skip(f"needs a download of {SMOLLM_135M}: {error}")
+
+@pytest.fixture(scope="session")
+def tiny_llama():
+    return cached_model("tiny-llama", make_tiny, "llama")
+
+
+@pytest.fixture(scope="session")
+def tiny_qwen2():
+    return cached_model("tiny-qwen2", make_tiny, "qwen2")
+
+
+@pytest.fixture(scope="session")
+def tiny_qwen3():
+    return cached_model("tiny-qwen3", make_tiny, "qwen3")
+
+
+@pytest.fixture(scope="session")
+def smollm_quark_fp8(smollm):
+    return cached_model("smollm-quark-fp8", export_quark, smollm, "fp8")
+
+
+@pytest.fixture(scope="session")
+def smollm_quark_int8(smollm):
+    return cached_model("smollm-quark-int8", export_quark, smollm, "int8")
+
+
+@pytest.fixture(scope="session")
+def tiny_qwen3_quark_fp8(tiny_qwen3):
+    return cached_model("tiny-qwen3-quark-fp8", export_quark, tiny_qwen3, "fp8")
+
+
+@pytest.fixture(scope="session")
+def tiny_qwen3_quark_int8(tiny_qwen3):
+    return cached_model("tiny-qwen3-quark-int8", export_quark, tiny_qwen3, "int8")
+
+
+def _compressed(base, preset):
+    name = f"tiny-compressed-{preset.lower()}"
+    return cached_model(name, dialects.export_compressed_tensors, base, preset)
+
+
+@pytest.fixture(scope="session")
+def tiny_compressed_int8(tiny_llama):
+    return _compressed(tiny_llama, "W8A8")
+
+
+@pytest.fixture(scope="session")
+def tiny_compressed_fp8_dynamic(tiny_qwen3):
+    return _compressed(tiny_qwen3, "FP8_DYNAMIC")
+
+
+@pytest.fixture(scope="session")
+def tiny_compressed_fp8_static(tiny_qwen3):
+    """With the KV scales of dialects.kv_scales_of."""
+    return _compressed(tiny_qwen3, "FP8")
+
+
+@pytest.fixture(scope="session")
+def tiny_compressed_fp8_block(tiny_qwen2):
+    """No side of a matrix is a multiple of the block's."""
+    return _compressed(tiny_qwen2, "FP8_BLOCK")
+
+
+@pytest.fixture(scope="session")
+def tiny_fp8_block(tiny_qwen3):
+    return cached_model("tiny-fp8-block", dialects.export_fp8_block, tiny_qwen3)
+
+
+@pytest.fixture(scope="session")
+def tiny_fp8_tensor(tiny_qwen2):
+    """With the KV scales of dialects.kv_scales_of."""
+    return cached_model("tiny-fp8-tensor", dialects.export_fp8_tensor, tiny_qwen2)
+
+
+@pytest.fixture(scope="session")
+def tiny_modelopt(tiny_llama):
+    """With the KV scales of dialects.kv_scales_of."""
+    return cached_model("tiny-modelopt", dialects.export_modelopt, tiny_llama)
