@@ -33,8 +33,33 @@ class TextStream {
   const std::optional<std::string>& matched_stop() const { return matched_stop_; }
 
  private:
+  // Knuth-Morris-Pratt, so that a token costs the same however long the stop string is.
+  class StopMatcher {
+   public:
+    explicit StopMatcher(std::string stop);
+    // Whether the text so far ends with the stop string.
+    bool advance(char byte);
+    const std::string& stop() const { return stop_; }
+    // How much of an unfinished stop string the text ends with.
+    size_t begun_bytes() const { return begun_bytes_; }
+
+   private:
+    size_t extend(size_t matched_bytes, char byte) const;
+
+    std::string stop_;
+    std::vector<size_t> fallback_;
+    size_t begun_bytes_ = 0;
+  };
+
+  std::string take_characters(TokenId id);
+  const std::string* advance_matchers(char byte);
+  std::string release_safe_text();
+
   const Tokenizer* tokenizer_;
   TextStreamOptions options_;
+  std::vector<StopMatcher> matchers_;
+  std::string unfinished_character_;
+  std::string held_;
   std::optional<std::string> matched_stop_;
 };
 

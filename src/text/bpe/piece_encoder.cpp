@@ -1,0 +1,90 @@
+#include "text/bpe/piece_encoder.h"
+
+#include <algorithm>
+#include <bit>
+#include <tuple>
+
+#include "text/bpe/byte_alphabet.h"
+
+namespace octavo::bpe {
+namespace {
+
+// Half a megabyte, which stays in the second-level cache.
+constexpr size_t kMaxSeenPieces = 16384;
+
+}  // namespace
+
+PieceEncoder::PieceEncoder(const Model& model, size_t text_bytes, std::vector<TokenId>& ids)
+    : model_(model), ids_(ids), seen_(std::min(std::bit_ceil(text_bytes / 4), kMaxSeenPieces)) {}
+
+void PieceEncoder::encode(std::string_view piece) {
+  Seen& seen = seen_[std::hash<std::string_view>()(piece) & (seen_.size() - 1)];
+  if (piece == std::string_view(seen.bytes.data(), seen.size_bytes)) {
+    for (size_t i = 0; i < seen.id_count; ++i) ids_.push_back(ids_[seen.first_id + i]);
+    return;
+  }
+  const size_t first_id = ids_.size();
+  encode_unseen(piece);
+  if (piece.size() > seen.bytes.size()) return;
+  std::ranges::copy(piece, seen.bytes.begin());
+  seen.size_bytes = piece.size();
+  seen.id_count = ids_.size() - first_id;
+  seen.first_id = first_id;
+}
+
+void PieceEncoder::encode_unseen(std::string_view piece) {
+  if (model_.ignore_merges) {
+    const std::optional<TokenId> whole = model_.vocabulary.find(spell_bytes(piece));
+    if (whole && model_.vocabulary.is_in_model(*whole)) return ids_.push_back(*whole);
+  }
+  symbols_.clear();
+  for (const char byte : piece) {
+    const TokenId id = model_.byte_tokens[static_cast<unsigned char>(byte)];
+    const auto position = static_cast<int32_t>(symbols_.size());
+    if (id != kNoToken) symbols_.push_back({id, position - 1, position + 1});
+  }
+  if (symbols_.empty()) return;
+  symbols_.back().next = -1;
+  merge_symbols();
+  for (int32_t at = 0; at >= 0; at = symbols_[at].next) ids_.push_back(symbols_[at].id);
+}
+
+void PieceEncoder::merge_symbols() {
+  for (int32_t at = 0; at >= 0; at = symbols_[at].next) propose(at);
+  while (!heap_.empty()) {
+    std::ranges::pop_heap(heap_, [](auto& a, auto& b) { return comes_later(a, b); });
+    const Candidate best = heap_.back();
+    heap_.pop_back();
+    // A candidate stays in the heap when a neighbour's merge overtakes it.
+    const Merge* merge = merge_at(best.position);
+    if (merge == nullptr || merge->result != best.result) continue;
+
+    Symbol& left = symbols_[best.position];
+    Symbol& right = symbols_[left.next];
+    left.id = best.result;
+    left.next = right.next;
+    right.id = kNoToken;
+    if (left.next >= 0) symbols_[left.next].previous = best.position;
+    if (left.previous >= 0) propose(left.previous);
+    propose(best.position);
+  }
+}
+
+bool PieceEncoder::comes_later(const Candidate& a, const Candidate& b) {
+  return std::tie(a.rank, a.position) > std::tie(b.rank, b.position);
+}
+
+const Merge* PieceEncoder::merge_at(int32_t position) const {
+  const Symbol& left = symbols_[position];
+  if (left.id == kNoToken || left.next < 0) return nullptr;
+  return model_.merges.find(left.id, symbols_[left.next].id);
+}
+
+void PieceEncoder::propose(int32_t position) {
+  if (const Merge* merge = merge_at(position)) {
+    heap_.push_back({merge->rank, position, merge->result});
+    std::ranges::push_heap(heap_, [](auto& a, auto& b) { return comes_later(a, b); });
+  }
+}
+
+}  // namespace octavo::bpe

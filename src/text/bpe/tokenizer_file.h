@@ -1,0 +1,27 @@
+#pragma once
+
+#include <filesystem>
+#include <vector>
+
+#include "text/bpe/added_tokens.h"
+#include "text/bpe/piece_encoder.h"
+#include "text/bpe/pre_tokenizer.h"
+
+namespace octavo::bpe {
+
+// What a tokenizer.json describes, in the order in which a text passes through it.
+struct TokenizerFile {
+  AddedTokens raw_tokens;
+  bool uses_nfc = false;
+  AddedTokens normalized_tokens;
+  PreTokenizer pre_tokenizer;
+  Model model;
+  // What the post-processor puts around the text.
+  std::vector<TokenId> prefix_ids;
+  std::vector<TokenId> suffix_ids;
+};
+
+// Throws an InputError that names the file, and the part of it that is broken or unsupported.
+TokenizerFile read_tokenizer_file(const std::filesystem::path& path);
+
+}  // namespace octavo::bpe

@@ -1,0 +1,155 @@
+#include "text/jinja/strings.h"
+
+#include <utf8proc.h>
+
+#include <cstring>
+
+#include "text/jinja/limits.h"
+#include "text/utf8.h"
+
+namespace octavo::jinja {
+namespace {
+
+using std::string_view;
+
+bool is_line_break(char32_t code) {
+  return (code >= '\n' && code <= '\r') || (code >= 0x1C && code <= 0x1E) || code == 0x85 ||
+         code == 0x2028 || code == 0x2029;
+}
+
+bool is_space(char32_t code) {
+  return is_line_break(code) || code == '\t' || code == 0x1F ||
+         utf8proc_category(code) == UTF8PROC_CATEGORY_ZS;
+}
+
+bool is_stripped(string_view character, StripSet characters) {
+  return characters ? find_text(*characters, character) != string_view::npos
+                    : is_space(first_character(character).code);
+}
+
+size_t find_character(string_view text, bool (*is_wanted)(char32_t)) {
+  size_t at = 0;
+  while (at < text.size()) {
+    const Character character = first_character(text.substr(at));
+    if (is_wanted(character.code)) break;
+    at += character.size_bytes;
+  }
+  return at;
+}
+
+void append_part(string_view part, std::vector<string_view>& parts) {
+  check_size(parts.size() * sizeof(string_view));
+  parts.push_back(part);
+}
+
+std::vector<string_view> split_at_spaces(string_view text, int64_t max_splits) {
+  std::vector<string_view> parts;
+  while (!(text = lstrip(text)).empty()) {
+    const size_t end = max_splits-- == 0 ? text.size() : find_character(text, is_space);
+    append_part(text.substr(0, end), parts);
+    text.remove_prefix(end);
+  }
+  return parts;
+}
+
+std::string map_characters(string_view text, utf8proc_int32_t (*map)(utf8proc_int32_t)) {
+  std::string result;
+  while (!text.empty()) {
+    const Character character = first_character(text);
+    append_character(map(character.code), result);
+    text.remove_prefix(character.size_bytes);
+  }
+  return result;
+}
+
+}  // namespace
+
+string_view lstrip(string_view text, StripSet characters) {
+  while (!text.empty()) {
+    const string_view first = text.substr(0, first_character(text).size_bytes);
+    if (!is_stripped(first, characters)) break;
+    text.remove_prefix(first.size());
+  }
+  return text;
+}
+
+string_view rstrip(string_view text, StripSet characters) {
+  while (!text.empty()) {
+    const string_view last = text.substr(text.size() - last_character(text).size_bytes);
+    if (!is_stripped(last, characters)) break;
+    text.remove_suffix(last.size());
+  }
+  return text;
+}
+
+string_view strip(string_view text, StripSet characters) {
+  return rstrip(lstrip(text, characters), characters);
+}
+
+size_t find_text(string_view text, string_view wanted) {
+  if (wanted.empty()) return 0;
+  if (text.empty()) return string_view::npos;
+  const void* found = ::memmem(text.data(), text.size(), wanted.data(), wanted.size());
+  return found == nullptr ? string_view::npos : static_cast<const char*>(found) - text.data();
+}
+
+std::vector<string_view> split(string_view text, std::optional<string_view> separator,
+                               int64_t max_splits) {
+  if (!separator) return split_at_spaces(text, max_splits);
+  if (separator->empty()) throw_input_error("split() needs a separator that is not empty.");
+  std::vector<string_view> parts;
+  for (size_t at = 0; max_splits != 0 && (at = find_text(text, *separator)) != string_view::npos;
+       --max_splits) {
+    append_part(text.substr(0, at), parts);
+    text.remove_prefix(at + separator->size());
+  }
+  parts.push_back(text);
+  return parts;
+}
+
+std::vector<string_view> split_lines(string_view text) {
+  std::vector<string_view> lines;
+  while (!text.empty()) {
+    append_part(text.substr(0, find_character(text, is_line_break)), lines);
+    text.remove_prefix(lines.back().size());
+    if (text.empty()) break;
+    text.remove_prefix(text.starts_with("\r\n") ? 2 : first_character(text).size_bytes);
+  }
+  return lines;
+}
+
+std::string replace(string_view text, string_view from, string_view to, int64_t count) {
+  std::string result;
+  for (size_t at = 0; count != 0 && (at = find_text(text, from)) != string_view::npos; --count) {
+    result.append(text.substr(0, at)).append(to);
+    check_size(result.size());
+    text.remove_prefix(at + from.size());
+    if (!from.empty()) continue;
+    // The empty string occurs before each character, and at the end.
+    if (text.empty()) break;
+    const size_t size_bytes = first_character(text).size_bytes;
+    result += text.substr(0, size_bytes);
+    text.remove_prefix(size_bytes);
+  }
+  result += text;
+  return result;
+}
+
+std::string to_upper(string_view text) {
+  return map_characters(replace(text, "ß", "SS"), utf8proc_toupper);
+}
+
+std::string to_lower(string_view text) { return map_characters(text, utf8proc_tolower); }
+
+std::string capitalize(string_view text) {
+  const size_t first = text.empty() ? 0 : first_character(text).size_bytes;
+  return map_characters(text.substr(0, first), utf8proc_totitle) + to_lower(text.substr(first));
+}
+
+std::string escape_html(string_view text) {
+  std::string result = replace(text, "&", "&amp;");
+  result = replace(replace(result, "<", "&lt;"), ">", "&gt;");
+  return replace(replace(result, "'", "&#39;"), "\"", "&#34;");
+}
+
+}  // namespace octavo::jinja

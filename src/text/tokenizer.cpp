@@ -1,0 +1,83 @@
+#include "text/tokenizer.h"
+
+#include "base/error.h"
+#include "text/bpe/nfc.h"
+#include "text/bpe/piece_encoder.h"
+#include "text/bpe/tokenizer_file.h"
+#include "text/utf8.h"
+
+namespace octavo {
+namespace {
+
+// Offsets within a text are held in 32 bits.
+constexpr size_t kMaxTextBytes = size_t{1} << 30;
+
+void check_text(std::string_view text) {
+  if (text.size() > kMaxTextBytes) {
+    throw_input_error("The text has {} bytes, and the tokenizer takes at most {}. Split it.",
+                      text.size(), kMaxTextBytes);
+  }
+  if (const size_t at = find_invalid_utf8(text); at != std::string_view::npos) {
+    throw_input_error("The text is not UTF-8: byte {} is 0x{:02X}. Convert it to UTF-8.", at,
+                      static_cast<unsigned char>(text[at]));
+  }
+}
+
+}  // namespace
+
+struct Tokenizer::Parts : bpe::TokenizerFile {};
+
+Tokenizer::Tokenizer(const std::filesystem::path& tokenizer_json)
+    : parts_(std::make_unique<Parts>(Parts{bpe::read_tokenizer_file(tokenizer_json)})) {}
+Tokenizer::~Tokenizer() = default;
+Tokenizer::Tokenizer(Tokenizer&&) noexcept = default;
+Tokenizer& Tokenizer::operator=(Tokenizer&&) noexcept = default;
+
+std::vector<TokenId> Tokenizer::encode(std::string_view text, EncodeOptions options) const {
+  check_text(text);
+  const Parts& parts = *parts_;
+  std::vector<TokenId> ids;
+  if (options.add_special_tokens) ids = parts.prefix_ids;
+
+  bpe::PieceEncoder encoder(parts.model, text.size(), ids);
+  const bpe::TextSink encode_piece = [&](std::string_view piece) { encoder.encode(piece); };
+  const bpe::TextSink encode_normalized = [&](std::string_view part) {
+    parts.pre_tokenizer.split(part, encode_piece);
+  };
+  const bpe::TextSink encode_raw = [&](std::string_view part) {
+    const std::string nfc = parts.uses_nfc ? bpe::to_nfc(part) : std::string();
+    parts.normalized_tokens.cut_out(parts.uses_nfc ? nfc : part, encode_normalized, ids);
+  };
+  parts.raw_tokens.cut_out(text, encode_raw, ids);
+
+  if (options.add_special_tokens) {
+    ids.insert(ids.end(), parts.suffix_ids.begin(), parts.suffix_ids.end());
+  }
+  return ids;
+}
+
+std::string Tokenizer::decode(std::span<const TokenId> ids, DecodeOptions options) const {
+  std::string bytes;
+  for (const TokenId id : ids) {
+    if (!options.skip_special_tokens || !is_special(id)) bytes += token_bytes(id);
+  }
+  return replace_invalid_utf8(bytes);
+}
+
+int Tokenizer::size() const { return parts_->model.vocabulary.size(); }
+
+std::string_view Tokenizer::token_bytes(TokenId id) const {
+  return parts_->model.vocabulary.bytes(id);
+}
+
+std::string Tokenizer::token_name(TokenId id) const {
+  return std::string(parts_->model.vocabulary.name(id));
+}
+
+std::optional<TokenId> Tokenizer::find_token(std::string_view name) const {
+  return parts_->model.vocabulary.find(name);
+}
+
+bool Tokenizer::is_special(TokenId id) const { return parts_->model.vocabulary.is_special(id); }
+
+}  // namespace octavo
