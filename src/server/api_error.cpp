@@ -1,0 +1,56 @@
+#include "server/api_error.h"
+
+#include <new>
+#include <nlohmann/json.hpp>
+
+#include "base/json.h"
+#include "base/log.h"
+#include "engine/request.h"
+
+namespace octavo {
+namespace {
+
+const char* error_type(int status) {
+  if (status == 404) return "NotFoundError";
+  if (status == 503) return "ServiceUnavailableError";
+  return status < 500 ? "BadRequestError" : "InternalServerError";
+}
+
+}  // namespace
+
+ApiError to_api_error(const std::exception& error) {
+  if (const auto* api = dynamic_cast<const ApiError*>(&error)) return *api;
+  if (const auto* request = dynamic_cast<const RequestError*>(&error)) {
+    return {400, error.what(), request->param()};
+  }
+  if (dynamic_cast<const InputError*>(&error) != nullptr) return {400, error.what()};
+  log_error("A request failed: {}", error.what());
+  if (dynamic_cast<const std::bad_alloc*>(&error) != nullptr) {
+    return {503, "The server is out of memory. Try again later."};
+  }
+  return {500, "The server failed on this request. Its log says why."};
+}
+
+std::string error_json(const ApiError& error) {
+  Json body;
+  body["error"] = {{"message", error.what()},
+                   {"type", error_type(error.status())},
+                   {"param", error.param().empty() ? Json() : Json(error.param())},
+                   {"code", error.status()}};
+  return dump_json(body);
+}
+
+HttpReply error_reply(const ApiError& error) {
+  return json_reply(error_json(error), error.status());
+}
+
+HttpReply json_reply(std::string json, int status) {
+  return {status, {{"content-type", "application/json"}}, std::move(json)};
+}
+
+std::string excerpt(std::string_view text) {
+  constexpr size_t kMaxBytes = 80;
+  return fmt::format("'{}{}'", text.substr(0, kMaxBytes), text.size() > kMaxBytes ? "..." : "");
+}
+
+}  // namespace octavo

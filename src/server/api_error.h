@@ -1,0 +1,39 @@
+#pragma once
+
+#include <exception>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+
+#include "server/http.h"
+
+namespace octavo {
+
+// A failed request, as its client is told.
+class ApiError : public std::runtime_error {
+ public:
+  ApiError(int status, const std::string& message, std::string param = {})
+      : std::runtime_error(message), status_(status), param_(std::move(param)) {}
+
+  int status() const { return status_; }
+  // The field at fault, or empty.
+  const std::string& param() const { return param_; }
+
+ private:
+  int status_;
+  std::string param_;
+};
+
+// An InputError is a 400. Anything else is the server's own fault, and is logged.
+ApiError to_api_error(const std::exception& error);
+
+// In OpenAI's shape.
+std::string error_json(const ApiError& error);
+HttpReply error_reply(const ApiError& error);
+
+HttpReply json_reply(std::string json, int status = 200);
+
+// A client's text in quotes, cut to a length that suits a message.
+std::string excerpt(std::string_view text);
+
+}  // namespace octavo

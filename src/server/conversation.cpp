@@ -1,0 +1,153 @@
+#include "server/conversation.h"
+
+#include <nlohmann/json.hpp>
+
+#include "engine/engine.h"
+#include "server/api_error.h"
+#include "text/chat_template.h"
+#include "text/tokenizer.h"
+
+namespace octavo {
+namespace {
+
+std::string required_string(const JsonField& field) { return *field.required().as_string(); }
+
+template <class Read>
+Json read_each(const JsonField& array, Read read) {
+  if (array.size() == 0) array.fail("must not be empty");
+  Json values = Json::array();
+  for (size_t index = 0; index < array.size(); ++index) {
+    values.push_back(read(array.element(index).required()));
+  }
+  return values;
+}
+
+std::string read_text_part(const JsonField& part) {
+  if (part.is_string()) return required_string(part);
+  const std::string type = required_string(part["type"]);
+  if (type == "text" || type == "input_text" || type == "output_text") {
+    return required_string(part["text"]);
+  }
+  if (type == "refusal") return required_string(part["refusal"]);
+  part.fail(fmt::format("has the type {}, but only text is supported", excerpt(type)));
+}
+
+std::string read_content(const JsonField& content) {
+  if (content.is_string()) return required_string(content);
+  if (content.present() && !content.is_array()) content.fail_type("a string or an array of parts");
+  std::string text;
+  for (size_t index = 0; index < content.size(); ++index) {
+    if (index > 0) text += '\n';
+    text += read_text_part(content.element(index));
+  }
+  return text;
+}
+
+// Clients send back what the model wrote, also when it was cut off. That must not end their chat.
+Json read_arguments(const JsonField& field) {
+  if (!field.is_string()) return field.present() ? *field.as_object() : Json::object();
+  try {
+    Json arguments = parse_json(required_string(field), "arguments");
+    return arguments.is_object() ? std::move(arguments) : Json::object();
+  } catch (const InputError&) {
+    return Json::object();
+  }
+}
+
+Json read_tool_call(const JsonField& field) {
+  const JsonField function = field["function"].required();
+  Json call;
+  if (const auto id = field["id"].as_string()) call["id"] = *id;
+  call["type"] = "function";
+  call["function"]["name"] = required_string(function["name"]);
+  call["function"]["arguments"] = read_arguments(function["arguments"]);
+  return call;
+}
+
+Json read_message(const JsonField& field) {
+  const std::string role = required_string(field["role"]);
+  Json message;
+  message["role"] = role == "developer" ? "system" : role;
+  message["content"] = read_content(field["content"]);
+  for (const char* key : {"name", "tool_call_id"}) {
+    if (const auto value = field[key].as_string()) message[key] = *value;
+  }
+  auto reasoning = field["reasoning"].as_string();
+  if (!reasoning) reasoning = field["reasoning_content"].as_string();
+  if (reasoning) {
+    message["reasoning"] = *reasoning;
+    message["reasoning_content"] = *reasoning;
+  }
+  // Templates test for the key, so an empty list is left out.
+  if (field["tool_calls"].size() > 0) {
+    message["tool_calls"] = read_each(field["tool_calls"], read_tool_call);
+  }
+  return message;
+}
+
+// Templates print a tool as JSON, so the keys have vLLM's order whatever the client's was.
+Json read_tool(const JsonField& field) {
+  if (field["type"].as_string().value_or("function") != "function") {
+    field["type"].fail_type("'function'");
+  }
+  const JsonField function = field["function"].required();
+  const auto description = function["description"].as_string();
+  const Json* parameters = function["parameters"].as_object();
+  Json tool;
+  tool["type"] = "function";
+  tool["function"]["name"] = required_string(function["name"]);
+  tool["function"]["description"] = description ? Json(*description) : Json();
+  tool["function"]["parameters"] = parameters != nullptr ? *parameters : Json();
+  return tool;
+}
+
+ChatOptions read_chat_options(const JsonField& body) {
+  if (!body["chat_template"].unused()) {
+    body["chat_template"].fail("cannot be set by a request. Start the server with --chat-template");
+  }
+  const ChatOptions options{
+      .add_generation_prompt = body["add_generation_prompt"].as_bool().value_or(true),
+      .continue_final_message = body["continue_final_message"].as_bool().value_or(false)};
+  if (options.continue_final_message && options.add_generation_prompt) {
+    body["continue_final_message"].fail("needs `add_generation_prompt` to be false");
+  }
+  return options;
+}
+
+}  // namespace
+
+Json read_messages(const JsonField& messages) {
+  return read_each(messages.required(), read_message);
+}
+
+Json read_tools(const JsonField& tools) {
+  return tools.present() ? read_each(tools, read_tool) : Json();
+}
+
+Json read_template_variables(const JsonField& body) {
+  const JsonField kwargs = body["chat_template_kwargs"];
+  for (const char* key : {"messages", "tools", "add_generation_prompt", "chat_template"}) {
+    if (kwargs[key].present()) kwargs[key].fail("is not a variable that a request may set here");
+  }
+  Json variables = kwargs.present() ? *kwargs.as_object() : Json::object();
+  if (body["documents"].size() > 0) variables["documents"] = *body["documents"].as_json();
+  if (const auto effort = body["reasoning_effort"].as_string()) {
+    variables["reasoning_effort"] = *effort;
+    if (!kwargs["enable_thinking"].present()) variables["enable_thinking"] = *effort != "none";
+  }
+  return variables;
+}
+
+std::vector<TokenId> encode_conversation(const JsonField& body, const Engine& engine) {
+  const Json messages = read_messages(body["messages"]);
+  const Json tools = read_tools(body["tools"]);
+  const Json variables = read_template_variables(body);
+  ChatOptions options = read_chat_options(body);
+  options.tools = tools.is_null() ? nullptr : &tools;
+  options.variables = &variables;
+  const bool add_special_tokens = body["add_special_tokens"].as_bool().value_or(false);
+  return engine.tokenizer().encode(engine.chat_template().render(messages, options),
+                                   {.add_special_tokens = add_special_tokens});
+}
+
+}  // namespace octavo

@@ -1,0 +1,48 @@
+// The fields that chat and text completions share.
+#pragma once
+
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "engine/request.h"
+#include "server/json_field.h"
+
+namespace octavo {
+
+// Prompts times `n`. Each choice holds a copy of its prompt and stop conditions.
+inline constexpr int kMaxChoices = 1024;
+
+struct GenerationOptions {
+  // Every choice starts from this. The route adds `max_tokens` and `logprobs`.
+  Request request;
+  int max_model_len = 0;
+  int n = 1;
+  bool seeded = false;
+  // The most prompt tokens to keep, or -1 for as many as leave room for `max_tokens`.
+  std::optional<int> truncate_prompt_tokens;
+  bool truncate_end = false;
+
+  bool stream = false;
+  bool include_usage = false;
+  bool continuous_usage_stats = false;
+  bool return_token_ids = false;
+  bool return_tokens_as_token_ids = false;
+};
+
+// Throws a RequestError, also for a field that would change the answer and is not built. Sampling
+// values and token ids are left for the engine to check.
+GenerationOptions read_generation_options(const JsonField& body, const SamplingParams& defaults,
+                                          int max_model_len);
+
+// A limit beyond the whole context is a mistake; one beyond the room left is cut by the engine.
+std::optional<int> read_max_tokens(const JsonField& field, int lowest, int max_model_len);
+
+// Says whether the prompt was cut.
+bool truncate_prompt(std::vector<TokenId>& prompt, const GenerationOptions& options);
+
+// The request of one choice. The first `n` choices are for the first prompt, and so on.
+Request make_request(std::span<const std::vector<TokenId>> prompts,
+                     const GenerationOptions& options, size_t choice);
+
+}  // namespace octavo

@@ -1,0 +1,129 @@
+#include "server/http_framing.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <boost/beast/http/parser.hpp>
+#include <boost/beast/http/status.hpp>
+#include <boost/beast/http/string_body.hpp>
+#include <cctype>
+
+namespace octavo {
+namespace {
+
+namespace http = boost::beast::http;
+
+std::string head(int status, const HttpHeaders& headers, bool keep_alive) {
+  const std::string_view reason = http::obsolete_reason(static_cast<http::status>(status));
+  std::string text = fmt::format("HTTP/1.1 {} {}\r\nconnection: {}\r\n", status, reason,
+                                 keep_alive ? "keep-alive" : "close");
+  for (const auto& [name, value] : headers) text += fmt::format("{}: {}\r\n", name, value);
+  return text;
+}
+
+std::string lower_case(std::string text) {
+  for (char& c : text) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  return text;
+}
+
+RequestReader::Refused refusal_for(boost::beast::error_code error, const HttpLimits& limits) {
+  if (error == http::error::header_limit) {
+    return {431, fmt::format("The request's headers exceed {} bytes.", limits.header_bytes)};
+  }
+  if (error == http::error::body_limit) {
+    return {413, fmt::format("The request's body exceeds {} bytes.", limits.body_bytes)};
+  }
+  return {400, fmt::format("This is not a plain HTTP/1.1 request: {}.", error.message())};
+}
+
+}  // namespace
+
+std::string ReplyFraming::whole(const HttpReply& reply) const {
+  return fmt::format("{}content-length: {}\r\n\r\n{}",
+                     head(reply.status, reply.headers, keep_alive), reply.body.size(),
+                     omit_body ? std::string_view() : reply.body);
+}
+
+std::string ReplyFraming::stream_head(const HttpHeaders& headers) const {
+  return head(200, headers, keep_alive) +
+         (knows_chunks ? "transfer-encoding: chunked\r\n\r\n" : "\r\n");
+}
+
+std::string ReplyFraming::stream_piece(std::string_view bytes) const {
+  // An empty chunk would end the stream.
+  if (omit_body || bytes.empty()) return {};
+  return knows_chunks ? fmt::format("{:x}\r\n{}\r\n", bytes.size(), bytes) : std::string(bytes);
+}
+
+std::string ReplyFraming::stream_end() const {
+  return knows_chunks && !omit_body ? "0\r\n\r\n" : "";
+}
+
+struct RequestReader::Parser {
+  http::request_parser<http::string_body> beast;
+  size_t header_bytes = 0;
+  bool continued = false;
+};
+
+RequestReader::RequestReader(HttpLimits limits) : limits_(limits) {}
+
+RequestReader::~RequestReader() = default;
+
+RequestReader::Result RequestReader::next() {
+  if (!parser_) {
+    // Some clients end a body with a line break that they don't count.
+    unread_.erase(0, unread_.find_first_not_of("\r\n"));
+    if (unread_.empty()) return NeedsHeader{};
+    parser_ = std::make_unique<Parser>();
+    parser_->beast.header_limit(static_cast<uint32_t>(limits_.header_bytes));
+    parser_->beast.body_limit(limits_.body_bytes);
+  }
+  size_t used = 0;
+  boost::beast::error_code error;
+  while (!error && !parser_->beast.is_done() && used < unread_.size()) {
+    const bool in_header = !parser_->beast.is_header_done();
+    // Beast limits neither a chunk's first line nor the trailers, so it never sees more at once.
+    const size_t offered = std::min(unread_.size() - used, limits_.header_bytes);
+    const size_t taken = parser_->beast.put(boost::asio::buffer(&unread_[used], offered), error);
+    used += taken;
+    if (in_header) parser_->header_bytes += taken;
+    const bool stuck = error == http::error::need_more && taken == 0;
+    if (parser_->header_bytes > limits_.header_bytes ||
+        (stuck && offered == limits_.header_bytes)) {
+      error = http::error::header_limit;
+    } else if (error == http::error::need_more && !stuck) {
+      error = {};
+    }
+  }
+  unread_.erase(0, used);
+  if (error && error != http::error::need_more) return refusal_for(error, limits_);
+  return parser_->beast.is_done() ? take_request() : starved();
+}
+
+RequestReader::Result RequestReader::starved() {
+  if (!parser_->beast.is_header_done()) return NeedsHeader{};
+  const auto& message = parser_->beast.get();
+  const bool expects_continue =
+      message.version() >= 11 && boost::beast::iequals(message["expect"], "100-continue");
+  if (expects_continue && !std::exchange(parser_->continued, true)) return NeedsContinue{};
+  return NeedsBody{};
+}
+
+RequestReader::Complete RequestReader::take_request() {
+  auto message = parser_->beast.release();
+  parser_.reset();
+  const bool is_head = message.method() == http::verb::head;
+  const std::string_view target = message.target();
+  HttpRequest request{.method = is_head ? "GET" : std::string(message.method_string()),
+                      .path = std::string(target.substr(0, target.find('?'))),
+                      .body = std::move(message.body())};
+  for (const auto& field : message) {
+    request.headers.emplace(lower_case(field.name_string()), std::string(field.value()));
+  }
+  return {std::move(request),
+          {.keep_alive = message.keep_alive(),
+           .knows_chunks = message.version() >= 11,
+           .omit_body = is_head}};
+}
+
+}  // namespace octavo

@@ -1,0 +1,88 @@
+// The routes that generate nothing.
+#include <nlohmann/json.hpp>
+
+#include "engine/engine.h"
+#include "server/api_error.h"
+#include "server/conversation.h"
+#include "server/openai_format.h"
+#include "server/route.h"
+#include "server/version.h"
+#include "text/tokenizer.h"
+
+namespace octavo {
+namespace {
+
+void reply_with(const Call& call, const Json& json) {
+  call.exchange->reply(json_reply(dump_json(json)));
+}
+
+std::vector<TokenId> encode_prompt_or_messages(const JsonField& body, const Engine& engine) {
+  if (body["prompt"].present() == body["messages"].present()) {
+    body["prompt"].fail("or `messages` is required, but not both");
+  }
+  if (body["messages"].present()) return encode_conversation(body, engine);
+  return engine.tokenizer().encode(*body["prompt"].as_string(),
+                                   {body["add_special_tokens"].as_bool().value_or(true)});
+}
+
+}  // namespace
+
+void answer_models(const Call& call) {
+  Json list;
+  list["object"] = "list";
+  for (const std::string& name : call.model.names) {
+    Json& card = list["data"].emplace_back();
+    card["id"] = name;
+    card["object"] = "model";
+    card["created"] = unix_time();
+    card["owned_by"] = "octavo";
+    card["root"] = call.model.root;
+    card["parent"] = nullptr;
+    card["max_model_len"] = call.model.engine.max_model_len();
+    card["permission"] = Json::array();
+  }
+  reply_with(call, list);
+}
+
+void answer_tokenize(const Call& call) {
+  const Engine& engine = call.model.engine;
+  const bool wants_names = call.body["return_token_strs"].as_bool().value_or(false);
+  const std::vector<TokenId> tokens = encode_prompt_or_messages(call.body, engine);
+  Json reply;
+  reply["count"] = tokens.size();
+  reply["max_model_len"] = engine.max_model_len();
+  reply["token_strs"] = wants_names ? Json::array() : Json();
+  reply["tokens"] = tokens;
+  if (wants_names) {
+    Json& names = reply["token_strs"];
+    for (const TokenId token : tokens) names.push_back(engine.tokenizer().token_name(token));
+  }
+  reply_with(call, reply);
+}
+
+void answer_detokenize(const Call& call) {
+  const Engine& engine = call.model.engine;
+  const JsonField field = call.body["tokens"].required();
+  const std::vector<TokenId> tokens = field.as_token_ids();
+  const int id_count = std::max(engine.vocab_size(), engine.tokenizer().size());
+  for (const TokenId token : tokens) {
+    if (token >= id_count) {
+      field.fail(fmt::format("has the id {}, but the largest is {}", token, id_count - 1));
+    }
+  }
+  Json reply;
+  reply["prompt"] = engine.tokenizer().decode(tokens);
+  reply_with(call, reply);
+}
+
+void answer_health(const Call& call) {
+  call.exchange->reply({.status = call.model.engine.healthy() ? 200 : 503});
+}
+
+void answer_version(const Call& call) {
+  Json reply;
+  reply["version"] = kVersion;
+  reply_with(call, reply);
+}
+
+}  // namespace octavo

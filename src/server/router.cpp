@@ -1,0 +1,100 @@
+#include "server/router.h"
+
+#include <strings.h>
+
+#include <algorithm>
+#include <array>
+#include <nlohmann/json.hpp>
+
+#include "base/error.h"
+#include "server/api_error.h"
+
+namespace octavo {
+namespace {
+
+struct Route {
+  std::string_view method;
+  std::string_view path;
+  void (*answer)(const Call&);
+  // A route with a body runs on a worker. The others answer even when every worker is busy.
+  bool takes_body = false;
+};
+
+constexpr std::array kRoutes = {
+    Route{"POST", "/v1/chat/completions", answer_chat_completion, true},
+    Route{"POST", "/v1/completions", answer_completion, true},
+    Route{"GET", "/v1/models", answer_models},
+    Route{"POST", "/tokenize", answer_tokenize, true},
+    Route{"POST", "/detokenize", answer_detokenize, true},
+    Route{"GET", "/health", answer_health},
+    Route{"GET", "/ping", answer_health},
+    Route{"POST", "/ping", answer_health},
+    Route{"GET", "/version", answer_version},
+};
+
+HttpReply no_such_route(const HttpRequest& request) {
+  std::string allowed;
+  for (const Route& route : kRoutes) {
+    if (route.path == request.path)
+      allowed.append(allowed.empty() ? "" : ", ").append(route.method);
+  }
+  if (allowed.empty()) {
+    return error_reply({404, fmt::format("There is no route {}. Chat is at /v1/chat/completions.",
+                                         excerpt(request.path))});
+  }
+  HttpReply reply = error_reply(
+      {405, fmt::format("{} takes {}, not {}.", request.path, allowed, excerpt(request.method))});
+  reply.headers["allow"] = allowed;
+  return reply;
+}
+
+// A web page can post other types to this machine without the browser asking first.
+Json parse_body(const HttpRequest& request) {
+  const std::string_view header = request.header("content-type");
+  const std::string type(header.substr(0, header.find_first_of("; \t")));
+  if (::strcasecmp(type.c_str(), "application/json") != 0) {
+    throw_input_error("The Content-Type header must be 'application/json', but it is {}.",
+                      excerpt(header));
+  }
+  return parse_json(request.body, "request body");
+}
+
+void check_model_name(const JsonField& field, const ServedModel& model) {
+  const std::string name = field.as_string().value_or("");
+  if (name.empty() || std::ranges::count(model.names, name) > 0) return;
+  throw ApiError(404,
+                 fmt::format("The model {} does not exist. This server has {}.", excerpt(name),
+                             dump_json(model.names)),
+                 "model");
+}
+
+void call_route(const Route& route, const ServedModel& model, const HttpRequest& request,
+                const std::shared_ptr<Exchange>& exchange) {
+  try {
+    const Json json = route.takes_body ? parse_body(request) : Json::object();
+    const JsonField body(json);
+    check_model_name(body["model"], model);
+    route.answer({model, request, body, exchange});
+  } catch (const std::exception& error) {
+    exchange->reply(error_reply(to_api_error(error)));
+  }
+}
+
+}  // namespace
+
+void Router::handle(HttpRequest request, std::shared_ptr<Exchange> exchange) {
+  const auto* route = std::ranges::find_if(kRoutes, [&](const Route& candidate) {
+    return candidate.method == request.method && candidate.path == request.path;
+  });
+  if (route == kRoutes.end()) return exchange->reply(no_such_route(request));
+  exchange->defer(route->takes_body ? Lane::kWorker : Lane::kNetwork,
+                  [this, route, exchange, request = std::move(request)] {
+                    call_route(*route, model_, request, exchange);
+                  });
+}
+
+HttpReply Router::refusal(int status, const std::string& message) const {
+  return error_reply({status, message});
+}
+
+}  // namespace octavo

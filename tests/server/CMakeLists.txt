@@ -1,0 +1,1 @@
+octavo_test(octavo_server_test octavo_server)
