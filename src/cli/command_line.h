@@ -1,0 +1,16 @@
+#pragma once
+
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "cli/commands.h"
+
+namespace octavo {
+
+using Command = std::variant<ServeCommand, RunCommand, InspectCommand, PrintCommand>;
+
+// `arguments` are those after the program's name. Throws a UsageError.
+Command parse_command_line(std::vector<std::string> arguments);
+
+}  // namespace octavo

@@ -1,0 +1,44 @@
+// What each command is asked to do. They throw an InputError, which `main` reports.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "engine/engine_options.h"
+
+namespace octavo {
+
+struct ServeCommand {
+  EngineOptions engine;
+  std::string host = "127.0.0.1";
+  uint16_t port = 8000;
+  std::vector<std::string> served_model_names;
+};
+
+struct RunCommand {
+  EngineOptions engine;
+  std::optional<std::string> prompt;
+  std::optional<std::string> system;
+  std::optional<int> max_tokens;
+  std::optional<float> temperature;
+  std::optional<int64_t> seed;
+};
+
+struct InspectCommand {
+  EngineOptions engine;
+  bool json = false;
+};
+
+// For --help and --version.
+struct PrintCommand {
+  std::string text;
+};
+
+void execute(const ServeCommand& command);
+void execute(const RunCommand& command);
+void execute(const InspectCommand& command);
+void execute(const PrintCommand& command);
+
+}  // namespace octavo

@@ -1,0 +1,107 @@
+#include "cli/flag_values.h"
+
+#include <fmt/core.h>
+
+#include <charconv>
+#include <cmath>
+#include <initializer_list>
+#include <utility>
+
+#include "server/json_field.h"
+
+namespace octavo {
+namespace {
+
+[[noreturn]] void refuse(std::string_view text, std::string_view wanted) {
+  throw UsageError(fmt::format("takes {}, not '{}'", wanted, text));
+}
+
+template <class Value>
+Value choose(std::string_view text,
+             std::initializer_list<std::pair<std::string_view, Value>> choices) {
+  std::string names;
+  for (const auto& [name, value] : choices) {
+    if (name == text) return value;
+    names.append(names.empty() ? "one of " : ", ").append(name);
+  }
+  refuse(text, names);
+}
+
+// NaN if the text is not a number.
+double parse_decimal(std::string_view text) {
+  double number = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
+  return error == std::errc() && end == text.end() ? number : NAN;
+}
+
+}  // namespace
+
+int64_t parse_in_range(std::string_view text, int64_t lowest, int64_t highest) {
+  const std::optional<int64_t> number = parse_integer(text);
+  if (!number || *number < lowest || *number > highest) {
+    refuse(text, fmt::format("a whole number from {} to {}", lowest, highest));
+  }
+  return *number;
+}
+
+int parse_count(std::string_view text) {
+  return static_cast<int>(parse_in_range(text, 1, INT32_MAX));
+}
+
+float parse_temperature(std::string_view text) {
+  const double number = parse_decimal(text);
+  if (!(number >= 0 && number <= 2)) refuse(text, "a number from 0 to 2");
+  return static_cast<float>(number);
+}
+
+int64_t parse_size(std::string_view text, int64_t highest) {
+  constexpr std::string_view kSuffixes = "kKmMgGtT";
+  const size_t suffix = text.empty() ? std::string_view::npos : kSuffixes.find(text.back());
+  auto size = static_cast<double>(parse_integer(text).value_or(0));
+  if (suffix != std::string_view::npos) {
+    const size_t power = suffix / 2 + 1;
+    const double unit = std::pow(suffix % 2 == 0 ? 1000 : 1024, power);
+    size = std::round(parse_decimal(text.substr(0, text.size() - 1)) * unit);
+  }
+  if (!(size >= 1 && size <= static_cast<double>(highest))) {
+    refuse(text, fmt::format("a number from 1 to {}, such as 4096, 32k or 32K", highest));
+  }
+  return static_cast<int64_t>(size);
+}
+
+std::optional<int> parse_max_model_len(std::string_view text) {
+  if (text == "auto" || text == "-1") return std::nullopt;
+  return static_cast<int>(parse_size(text, INT32_MAX));
+}
+
+std::optional<DType> parse_dtype(std::string_view text) {
+  return choose<std::optional<DType>>(text, {{"auto", std::nullopt},
+                                             {"float32", DType::kFloat32},
+                                             {"float", DType::kFloat32},
+                                             {"float16", DType::kFloat16},
+                                             {"half", DType::kFloat16},
+                                             {"bfloat16", DType::kBFloat16}});
+}
+
+std::optional<DType> parse_kv_cache_dtype(std::string_view text) {
+  return choose<std::optional<DType>>(text, {{"auto", std::nullopt},
+                                             {"float16", DType::kFloat16},
+                                             {"fp8", DType::kFloat8},
+                                             {"fp8_e4m3", DType::kFloat8},
+                                             {"int8", DType::kInt8}});
+}
+
+std::string parse_quantization(std::string_view text) {
+  for (const char* name : {"int8", "quark", "fp8", "compressed-tensors", "modelopt"}) {
+    if (text == name) return name;
+  }
+  refuse(text, "one of int8, quark, fp8, compressed-tensors, modelopt");
+}
+
+LoadFormat parse_load_format(std::string_view text) {
+  return choose<LoadFormat>(text, {{"auto", LoadFormat::kSafetensors},
+                                   {"safetensors", LoadFormat::kSafetensors},
+                                   {"dummy", LoadFormat::kDummy}});
+}
+
+}  // namespace octavo

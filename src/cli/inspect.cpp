@@ -1,0 +1,107 @@
+#include <nlohmann/json.hpp>
+
+#include "base/json.h"
+#include "base/log.h"
+#include "base/printable.h"
+#include "cli/commands.h"
+#include "cli/terminal.h"
+#include "engine/model_report.h"
+
+namespace octavo {
+namespace {
+
+// Scripts depend on these keys: add to them, but never rename one.
+Json to_json(const std::string& model, const ModelReport& report) {
+  const ModelConfig& config = report.config;
+  const QuantizationConfig& quantization = report.quantization;
+  Json json;
+  json["model"] = model;
+  json["parameters"] = report.parameters;
+  json["has_chat_template"] = report.has_chat_template;
+  json["config"] = {{"model_type", config.model_type},
+                    {"dtype", name_of(config.dtype)},
+                    {"num_hidden_layers", config.num_hidden_layers},
+                    {"hidden_size", config.hidden_size},
+                    {"intermediate_size", config.intermediate_size},
+                    {"num_attention_heads", config.num_attention_heads},
+                    {"num_key_value_heads", config.num_key_value_heads},
+                    {"head_dim", config.head_dim},
+                    {"vocab_size", config.vocab_size},
+                    {"max_position_embeddings", config.max_position_embeddings},
+                    {"tie_word_embeddings", config.tie_word_embeddings}};
+  json["quantization"] = nullptr;
+  if (quantization.weight_dtype) {
+    json["quantization"] = {{"quant_method", name_of(quantization.dialect)},
+                            {"weight_dtype", name_of(*quantization.weight_dtype)},
+                            {"description", quantization.description}};
+  }
+  json["runtime"] = {{"weight_dtype", name_of(report.weight_dtype)},
+                     {"kv_cache_dtype", name_of(report.kv_cache_dtype)},
+                     {"max_model_len", report.max_model_len},
+                     {"instruction_set", report.instruction_set},
+                     {"threads", report.threads}};
+  json["memory"] = {{"weight_bytes", report.weight_bytes},
+                    {"kv_bytes_per_token", report.kv_bytes_per_token},
+                    {"needed_bytes", report.needed_bytes},
+                    {"available_bytes", report.available_bytes},
+                    {"fits", report.fits()}};
+  return json;
+}
+
+std::string format_parameters(uint64_t count) {
+  const auto number = static_cast<double>(count);
+  if (number >= 1e9) return fmt::format("{:.2f} billion", number / 1e9);
+  return number >= 1e6 ? fmt::format("{:.1f} million", number / 1e6) : std::to_string(count);
+}
+
+std::string describe_checkpoint(const ModelReport& report) {
+  const QuantizationConfig& quantization = report.quantization;
+  if (!quantization.weight_dtype) return std::string(name_of(report.config.dtype));
+  return fmt::format("{}: {}", name_of(quantization.dialect), quantization.description);
+}
+
+std::string to_text(const std::string& model, const ModelReport& report) {
+  const ModelConfig& config = report.config;
+  std::string text;
+  const auto row = [&](std::string_view label, const std::string& value) {
+    text += fmt::format("{:<15}{}\n", label, escape_controls(value));
+  };
+  row("Model", model);
+  row("Architecture",
+      fmt::format("{}, {} parameters", config.model_type, format_parameters(report.parameters)));
+  row("Shape", fmt::format("{} layers, hidden size {}, MLP size {}, vocabulary of {}",
+                           config.num_hidden_layers, config.hidden_size, config.intermediate_size,
+                           config.vocab_size));
+  row("Attention",
+      fmt::format("{} heads of size {}, {} for keys and values", config.num_attention_heads,
+                  config.head_dim, config.num_key_value_heads));
+  row("Checkpoint", describe_checkpoint(report));
+  row("Chat template", report.has_chat_template ? "yes" : "no");
+  row("Context", fmt::format("{} tokens, of the model's {}", report.max_model_len,
+                             config.max_position_embeddings));
+  row("Weights",
+      fmt::format("{}, {}", name_of(report.weight_dtype), format_bytes(report.weight_bytes)));
+  row("KV cache", fmt::format("{}, {} per token", name_of(report.kv_cache_dtype),
+                              format_bytes(report.kv_bytes_per_token)));
+  row("Processor", fmt::format("{}, {} thread{}", report.instruction_set, report.threads,
+                               report.threads == 1 ? "" : "s"));
+  row("Memory",
+      fmt::format("{} with one full context; {} available", format_bytes(report.needed_bytes),
+                  format_bytes(report.available_bytes)));
+  row("Runs here", report.fits() ? "yes"
+                   : size_of(report.weight_dtype) == 1
+                       ? "no: try a smaller --max-model-len, or a smaller model"
+                       : "no: try --quantization int8, or a smaller --max-model-len");
+  return text;
+}
+
+}  // namespace
+
+void execute(const InspectCommand& command) {
+  set_log_level(LogLevel::kWarning);
+  const std::string& model = command.engine.model;
+  const ModelReport report = inspect_model(command.engine);
+  print(command.json ? dump_json(to_json(model, report)) + '\n' : to_text(model, report));
+}
+
+}  // namespace octavo

@@ -1,0 +1,31 @@
+#include <new>
+
+#include "cli/command_line.h"
+#include "cli/flag_values.h"
+#include "cli/terminal.h"
+
+namespace {
+
+constexpr int kFailureStatus = 1;
+constexpr int kUsageStatus = 2;
+
+int fail(const char* message, int status) {
+  octavo::print_error(message);
+  return status;
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  try {
+    std::visit([](const auto& command) { octavo::execute(command); },
+               octavo::parse_command_line({argv + 1, argv + argc}));
+    return 0;
+  } catch (const octavo::UsageError& error) {
+    return fail(error.what(), kUsageStatus);
+  } catch (const std::bad_alloc&) {
+    return fail("Out of memory. `octavo inspect` says how much the model needs.", kFailureStatus);
+  } catch (const std::exception& error) {
+    return fail(error.what(), kFailureStatus);
+  }
+}

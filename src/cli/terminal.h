@@ -1,0 +1,22 @@
+// The standard streams.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace octavo {
+
+// Writes to stdout at once. Throws an InputError if that fails, as on a full disk.
+void print(std::string_view text);
+// The same for a model's text, which must not send commands to a terminal.
+void print_untrusted(std::string_view text);
+
+// One line on stderr.
+void print_note(std::string_view message);
+void print_error(std::string_view message);
+
+// All of stdin, without a byte order mark, carriage returns before line ends, or blank lines at
+// either end. Throws an InputError if it is too large or not UTF-8.
+std::string read_piped_text();
+
+}  // namespace octavo

@@ -1,0 +1,1 @@
+octavo_test(octavo_cli_test octavo_cli)

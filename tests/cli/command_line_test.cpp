@@ -1,0 +1,124 @@
+#include "cli/command_line.h"
+
+#include <gmock/gmock.h>
+
+#include <iterator>
+#include <sstream>
+
+#include "cli/curl_example.h"
+#include "cli/flag_values.h"
+
+namespace octavo {
+namespace {
+
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+
+Command parse(const std::string& line) {
+  std::istringstream words(line);
+  return parse_command_line({std::istream_iterator<std::string>(words), {}});
+}
+
+std::string usage_error_of(const std::string& line) {
+  try {
+    parse(line);
+  } catch (const UsageError& error) {
+    return error.what();
+  }
+  return "(nothing was thrown)";
+}
+
+TEST(CommandLine, ServeListensOnLoopbackByDefault) {
+  const auto serve = std::get<ServeCommand>(parse("serve org/model"));
+  EXPECT_EQ(serve.engine.model, "org/model");
+  EXPECT_EQ(serve.host, "127.0.0.1");
+  EXPECT_EQ(serve.port, 8000);
+}
+
+TEST(CommandLine, EveryModelFlagReachesItsOption) {
+  const EngineOptions engine =
+      std::get<InspectCommand>(
+          parse("inspect --model m_1 --tokenizer t --chat_template=a_b.jinja --revision r "
+                "--hf-token hf_x --download-dir d --load-format dummy -q int8 --dtype half "
+                "--kv_cache_dtype fp8_e4m3 --max-model-len 32K --max-num-seqs 010 "
+                "--max-num-batched-tokens 2k --kv-cache-memory-bytes 1.5G --threads 3"))
+          .engine;
+  EXPECT_THAT((std::vector<std::string>{engine.model, engine.tokenizer, engine.chat_template,
+                                        engine.hub.revision, engine.hub.token,
+                                        engine.hub.cache_folder, engine.quantization}),
+              ElementsAre("m_1", "t", "a_b.jinja", "r", "hf_x", "d", "int8"));
+  EXPECT_EQ(engine.load_format, LoadFormat::kDummy);
+  EXPECT_EQ(engine.dtype, DType::kFloat16);
+  EXPECT_EQ(engine.kv_cache_dtype, DType::kFloat8);
+  EXPECT_EQ(engine.max_model_len, 32768);
+  EXPECT_EQ(engine.max_num_seqs, 10);
+  EXPECT_EQ(engine.max_num_batched_tokens, 2000);
+  EXPECT_EQ(engine.kv_cache_memory_bytes, uint64_t{3} << 29);
+  EXPECT_EQ(engine.threads, 3);
+}
+
+TEST(CommandLine, LastValueWinsAndNamesAreAList) {
+  const auto serve = std::get<ServeCommand>(
+      parse("serve m --port 1 --served-model-name a b --max-model-len 9 --port=2 "
+            "--max-model-len -1"));
+  EXPECT_EQ(serve.port, 2);
+  EXPECT_EQ(serve.engine.max_model_len, std::nullopt);
+  EXPECT_THAT(serve.served_model_names, ElementsAre("a", "b"));
+}
+
+TEST(CommandLine, RunFindsItsPromptWithEitherWayToNameTheModel) {
+  EXPECT_EQ(std::get<RunCommand>(parse("run m")).prompt, std::nullopt);
+  EXPECT_EQ(std::get<RunCommand>(parse("run m serve")).prompt, "serve");
+  EXPECT_EQ(std::get<RunCommand>(parse("run hello --model m")).prompt, "hello");
+  EXPECT_EQ(std::get<RunCommand>(parse("run m -- --odd_text")).prompt, "--odd_text");
+  EXPECT_EQ(std::get<RunCommand>(parse_command_line({"run", "m", ""})).prompt, "");
+  EXPECT_EQ(std::get<RunCommand>(parse("run m [a,b]")).prompt, "[a,b]");
+}
+
+TEST(CommandLine, HelpHasAnExampleThatParses) {
+  for (const std::string command : {"", "serve", "run", "inspect"}) {
+    const std::string help = std::get<PrintCommand>(parse(command + " --help")).text;
+    const size_t example = help.find("Example:\n  octavo " + command);
+    ASSERT_NE(example, std::string::npos) << help;
+    const std::string line = help.substr(help.find("octavo ", example) + 7);
+    EXPECT_EQ(usage_error_of(line.substr(0, line.find('\''))), "(nothing was thrown)");
+  }
+}
+
+TEST(CommandLine, MistakesAreNamed) {
+  const std::pair<const char*, const char*> cases[] = {
+      {"", "Name a command"},
+      {"srve m", "did not expect 'srve'"},
+      {"serve", "Name a model"},
+      {"serve a --model b", "Both --model and 'a'"},
+      {"run a b --model c", "Both --model and 'a'"},
+      {"serve a b", "did not expect 'b'"},
+      {"serve --tensor_parallel_size 2 m", "does not support --tensor-parallel-size."},
+      {"serve m -tp 2", "does not support -tp."},
+      {"serve m --api-key=secret", "does not support --api-key."},
+      {"serve m --served-model-name a --enable-lora", "does not support --enable-lora."},
+      {"run m --port 1", "does not support --port."},
+      {"serve m --port", "--port"},
+      {"serve m --port 65536", "--port takes a whole number from 0 to 65535, not '65536'."},
+      {"serve m -q awq", "--quantization takes one of int8,"},
+      {"serve m --kv-cache-dtype fp8_e5m2", "not 'fp8_e5m2'"},
+      {"serve m --load-format gguf", "--load-format"},
+      {"serve m --max-model-len 0", "--max-model-len"},
+      {"serve m --max-model-len 1.5", "--max-model-len"},
+      {"serve m --max-model-len 4G", "--max-model-len"},
+      {"serve m --max-model-len nank", "--max-model-len"},
+      {"serve m --threads 0", "--threads"},
+      {"run m --temperature nan", "--temperature"}};
+  for (const auto& [line, words] : cases)
+    EXPECT_THAT(usage_error_of(line), HasSubstr(words)) << line;
+}
+
+TEST(CurlExample, QuotesTheModelsNameForJsonAndThenForTheShell) {
+  EXPECT_EQ(
+      curl_example("http://[::1]:80", "it's \"$x\"\n", false),
+      R"(curl 'http://[::1]:80/v1/completions' -H 'Content-Type: application/json' -d )"
+      R"('{"model":"it'\''s \"$x\"\n","prompt":"The capital of France is","temperature":0}')");
+}
+
+}  // namespace
+}  // namespace octavo

@@ -1,0 +1,94 @@
+"""Runs `octavo serve` on a free loopback port for the length of a `with` block."""
+
+import json
+import re
+import select
+import socket
+import subprocess
+import tempfile
+import urllib.error
+import urllib.request
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from support.paths import OCTAVO
+
+PATIENCE_S = 300
+# A proxy named in the environment must not see requests for the loopback address.
+OPENER = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+
+@dataclass
+class Server:
+    url: str
+    process: subprocess.Popen
+    curl_line: str
+    log_path: Path
+
+    def request(self, method, path, body=None, headers=None):
+        """The status and body of the reply, whatever the status. Bytes are sent as they are."""
+        data = body if body is None or isinstance(body, bytes) else json.dumps(body).encode()
+        headers = {"Content-Type": "application/json"} | (headers or {})
+        request = urllib.request.Request(self.url + path, data, headers, method=method)
+        try:
+            with OPENER.open(request, timeout=PATIENCE_S) as reply:
+                return reply.status, reply.read()
+        except urllib.error.HTTPError as reply:
+            return reply.code, reply.read()
+
+    def post(self, path, body):
+        """The parsed JSON of a reply that must succeed."""
+        status, reply = self.request("POST", path, body)
+        assert status == 200, reply
+        return json.loads(reply)
+
+    def stream(self, path, body):
+        """The parsed chunks of a stream that must end with [DONE]."""
+        status, reply = self.request("POST", path, body | {"stream": True})
+        assert status == 200, reply
+        *events, done, rest = reply.decode().split("\n\n")
+        assert (done, rest) == ("data: [DONE]", "")
+        assert all(event.startswith("data: ") for event in events)
+        return [json.loads(event.removeprefix("data: ")) for event in events]
+
+    def client(self):
+        import openai
+
+        return openai.OpenAI(
+            base_url=self.url + "/v1",
+            api_key="unused",
+            max_retries=0,
+            http_client=openai.DefaultHttpxClient(trust_env=False),
+        )
+
+    @property
+    def port(self):
+        return int(self.url.rpartition(":")[2])
+
+    def connect(self):
+        return socket.create_connection(("127.0.0.1", self.port), timeout=PATIENCE_S)
+
+    def log(self):
+        return self.log_path.read_text()
+
+
+@contextmanager
+def serve(model, *flags, **popen_options):
+    """Yields a ready Server. At the end, the program must stop cleanly on SIGTERM."""
+    command = [OCTAVO, "serve", str(model), "--port", "0", *map(str, flags)]
+    with tempfile.NamedTemporaryFile(prefix="octavo-log-") as log:
+        log_path = Path(log.name)
+        with subprocess.Popen(
+            command, stdout=subprocess.PIPE, stderr=log, text=True, **popen_options
+        ) as process:
+            try:
+                ready, _, _ = select.select([process.stdout], [], [], PATIENCE_S)
+                curl_line = process.stdout.readline().strip() if ready else ""
+                url = re.search(r"http://[^/]+", curl_line)
+                assert url, f"the server did not start:\n{log_path.read_text()}"
+                yield Server(url[0], process, curl_line, log_path)
+                process.terminate()
+                assert process.wait(PATIENCE_S) == 0, log_path.read_text()
+            finally:
+                process.kill()
