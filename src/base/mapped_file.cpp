@@ -19,23 +19,36 @@ MappedFile::MappedFile(std::filesystem::path path) : path_(std::move(path)) {
   if (descriptor < 0) {
     throw_input_error("{}: cannot open the file: {}.", path_.string(), std::strerror(errno));
   }
-  struct stat status {};
+  struct stat status{};
   const bool regular = ::fstat(descriptor, &status) == 0 && S_ISREG(status.st_mode);
   size_bytes_ = regular ? static_cast<size_t>(status.st_size) : 0;
   void* data = nullptr;
   if (size_bytes_ > 0) data = ::mmap(nullptr, size_bytes_, PROT_READ, MAP_SHARED, descriptor, 0);
   const int map_error = errno;
-  ::close(descriptor);
+  if (!regular || data == MAP_FAILED) ::close(descriptor);
 
   if (!regular) throw_input_error("{}: this is not a regular file.", path_.string());
   if (data == MAP_FAILED) {
     throw_input_error("{}: cannot map the file: {}.", path_.string(), std::strerror(map_error));
   }
+  descriptor_ = descriptor;
   data_ = static_cast<std::byte*>(data);
 }
 
 MappedFile::~MappedFile() {
   if (data_ != nullptr) ::munmap(data_, size_bytes_);
+  ::close(descriptor_);
+}
+
+bool MappedFile::copy(std::span<const std::byte> part, std::byte* out) const {
+  while (!part.empty()) {
+    const ssize_t copied = ::pread(descriptor_, out, part.size(), part.data() - data_);
+    if (copied < 0 && errno == EINTR) continue;
+    if (copied <= 0) return false;
+    part = part.subspan(copied);
+    out += copied;
+  }
+  return true;
 }
 
 void MappedFile::drop_pages(std::span<const std::byte> part) const {

@@ -27,6 +27,9 @@ struct SamplingParams {
   uint64_t seed = 0;
 };
 
+// A temperature below this counts as 0.
+inline constexpr float kGreedyTemperature = 1e-5F;
+
 inline constexpr int kMaxTopLogprobs = 20;
 
 // Under the model's own distribution: no bias, penalty or temperature shows in it.

@@ -1,0 +1,3 @@
+octavo_library(octavo_backend_cpu PUBLIC octavo_ops PRIVATE hwy::hwy)
+# Also in a debug or sanitizer build, where unoptimized kernels would be too slow to test.
+target_compile_options(octavo_backend_cpu PRIVATE -O3)

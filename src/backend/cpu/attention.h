@@ -1,0 +1,59 @@
+#pragma once
+
+#include <vector>
+
+#include "backend/cpu/context.h"
+#include "backend/cpu/kv_cache.h"
+
+namespace octavo::cpu {
+
+// Paged attention, and its working memory.
+//
+// Order: keys are taken in segments that are fixed by absolute position. Each gives a maximum, a
+// sum and weighted values, and these are merged first to last. Whether one thread walks a query's
+// segments or several share them, the arithmetic is the same.
+class AttentionOp {
+ public:
+  explicit AttentionOp(const Context& context) : context_(context) {}
+
+  // Makes room for this many rows, and for this layer's heads.
+  void reserve_rows(int rows);
+  void reserve_for(const AttentionSpec& layer);
+
+  // Stores the keys and values, and keeps the queries for `attend`.
+  void store(const Batch& batch, const AttentionSpec& layer, const HostActivations& angles,
+             const HostActivations& qkv, const KvCache& cache);
+  void attend(const Batch& batch, const AttentionSpec& layer, const KvCache& cache,
+              HostActivations& out);
+
+ private:
+  // Consecutive tokens of one span, whose queries for one KV head share each read of the cache.
+  struct Tile {
+    int first_row;
+    int tokens;
+  };
+  class TileWork;
+
+  void reserve();
+  float* queries(const AttentionSpec& layer, int kv_head, int row) const;
+  void make_tiles(const Batch& batch, int tokens_per_tile);
+
+  const Context& context_;
+  int max_rows_ = 0;
+  int max_query_width_ = 0;
+  int max_tile_queries_ = 0;
+  int max_head_dim_ = 0;
+
+  // [KV head][row][head in its group][padded dimension], scaled for the softmax.
+  MemoryBlock queries_;
+  int batch_rows_ = 0;
+  std::vector<Tile> tiles_;
+  // One row for each thread.
+  Rows<float> scores_;
+  Rows<float> merged_;
+  Rows<float> segment_;
+  // The segments' results, when threads share the keys of a query.
+  MemoryBlock shared_segments_;
+};
+
+}  // namespace octavo::cpu

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <span>
+
+#include "backend/cpu/kernels/int8_kernel.h"
+#include "backend/cpu/kernels/vector_kernels.h"
+#include "base/arithmetic.h"
+#include "base/error.h"
+#include "base/memory_block.h"
+#include "base/thread_pool.h"
+#include "ops/backend.h"
+
+namespace octavo::cpu {
+
+// What every operation of the CPU back end runs on.
+struct Context {
+  ThreadPool& pool;
+  const Int8Kernel& int8;
+  const VectorKernels& vectors;
+};
+
+// Rows with room to write a whole tile past their end. Memory that is never used costs nothing.
+template <class Element>
+class Rows {
+ public:
+  Rows() = default;
+  // The extra cache line keeps rows of a power-of-two width out of one another's cache sets.
+  Rows(int max_rows, int width)
+      : max_rows_(max_rows),
+        width_(width),
+        stride_(round_up<ptrdiff_t>(width, 64) + divide_up<ptrdiff_t>(64, sizeof(Element))),
+        memory_(sizeof(Element) * stride_ * max_rows) {}
+
+  // Makes it at least this large. The contents may be lost.
+  void reserve(int max_rows, int width) {
+    if (max_rows <= max_rows_ && width <= width_) return;
+    *this = Rows(std::max(max_rows, max_rows_), std::max(width, width_));
+  }
+
+  int max_rows() const { return max_rows_; }
+  int width() const { return width_; }
+  ptrdiff_t stride() const { return stride_; }
+  Element* data(int row) const { return memory_.as<Element>() + row * stride_; }
+  std::span<Element> row(int index) const { return {data(index), static_cast<size_t>(width_)}; }
+
+ private:
+  int max_rows_ = 0;
+  int width_ = 0;
+  ptrdiff_t stride_ = 0;
+  MemoryBlock memory_;
+};
+
+class HostActivations : public Activations, public Rows<float> {
+ public:
+  using Rows::Rows;
+
+  int rows() const { return rows_; }
+  void set_rows(int rows) {
+    OCTAVO_CHECK(rows <= max_rows());
+    rows_ = rows;
+  }
+
+ private:
+  int rows_ = 0;
+};
+
+}  // namespace octavo::cpu

@@ -1,0 +1,141 @@
+#include "backend/cpu/cpu_backend.h"
+
+#include <algorithm>
+
+#include "backend/cpu/attention.h"
+#include "backend/cpu/linear.h"
+#include "backend/cpu/sampler.h"
+#include "backend/cpu/stored_rows.h"
+#include "ops/rope_angles.h"
+
+namespace octavo::cpu {
+namespace {
+
+const HostActivations& host(const Activations& activations) {
+  return static_cast<const HostActivations&>(activations);
+}
+
+HostActivations& host(Activations& activations) {
+  return static_cast<HostActivations&>(activations);
+}
+
+class CpuBackend : public Backend {
+ public:
+  CpuBackend(const Numerics& numerics, Isa isa, int threads)
+      : numerics_(numerics),
+        pool_(threads),
+        context_{.pool = pool_, .int8 = int8_kernel(isa), .vectors = vector_kernels(isa)} {}
+
+  std::unique_ptr<EmbeddingWeights> store_embedding(const QuantizedTensor& table) override {
+    return std::make_unique<KeptEmbedding>(table);
+  }
+
+  std::unique_ptr<LinearWeights> store_linear(const LinearSpec& spec) override {
+    auto packed = pack_linear(context_, spec, numerics_, arena_);
+    linear_.reserve_for(*packed);
+    return packed;
+  }
+
+  std::unique_ptr<AttentionWeights> store_attention(const AttentionSpec& spec) override {
+    attention_.reserve_for(spec);
+    return std::make_unique<KeptAttention>(spec);
+  }
+
+  std::unique_ptr<RopeWeights> store_rope(const RopeSpec& spec) override {
+    return std::make_unique<KeptRope>(spec);
+  }
+
+  std::unique_ptr<Activations> make_activations(int max_rows, int width) override {
+    linear_.reserve_rows(max_rows);
+    attention_.reserve_rows(max_rows);
+    sampler_.reserve(width);
+    return std::make_unique<HostActivations>(max_rows, width);
+  }
+
+  uint64_t page_bytes(const KvCacheShape& shape) const override {
+    return KvCache::page_bytes(shape, numerics_.kv_cache);
+  }
+
+  void allocate_cache(const KvCacheShape& shape, int pages) override {
+    cache_ = KvCache(shape, numerics_.kv_cache, pages);
+  }
+
+  void embed(const Batch& batch, const EmbeddingWeights& table, Activations& out) override {
+    fill_rows(batch.rows(), out, [&](int row, std::span<float> values) {
+      read_stored_row(KeptEmbedding::of(table), batch.tokens[row], values);
+    });
+  }
+
+  void linear(const Activations& in, const LinearWeights& weights, Activations& out,
+              Epilogue epilogue) override {
+    linear_.run(host(in), static_cast<const PackedLinear&>(weights), host(out), epilogue);
+  }
+
+  void rope_angles(const Batch& batch, const RopeWeights& rope, Activations& out) override {
+    fill_rows(batch.rows(), out, [&](int row, std::span<float> values) {
+      fill_rope_angles(KeptRope::of(rope), batch.positions[row], values);
+    });
+  }
+
+  void attention(const Batch& batch, const AttentionWeights& layer, const Activations& angles,
+                 const Activations& qkv, Activations& out) override {
+    attention_.store(batch, KeptAttention::of(layer), host(angles), host(qkv), cache_);
+    attention_.attend(batch, KeptAttention::of(layer), cache_, host(out));
+  }
+
+  void gather_rows(const Activations& in, std::span<const int32_t> rows,
+                   Activations& out) override {
+    fill_rows(static_cast<int>(rows.size()), out, [&](int row, std::span<float> values) {
+      std::ranges::copy(host(in).row(rows[row]), values.begin());
+    });
+  }
+
+  void sample(Activations& logits, std::span<const SampleRow> rows,
+              std::span<SampleResult> results) override {
+    pool_.for_each(static_cast<int>(rows.size()), [&](int row, int thread) {
+      results[row] = sampler_.sample(host(logits).row(row), rows[row], thread);
+    });
+  }
+
+  void write(std::span<const float> values, Activations& out) override {
+    const size_t width = host(out).width();
+    fill_rows(static_cast<int>(values.size() / width), out, [&](int row, std::span<float> to) {
+      std::ranges::copy(values.subspan(row * width, width), to.begin());
+    });
+  }
+
+  void read(const Activations& in, std::span<float> values) override {
+    const size_t width = host(in).width();
+    OCTAVO_CHECK(values.size() == host(in).rows() * width);
+    for (int row = 0; row < host(in).rows(); ++row) {
+      std::ranges::copy(host(in).row(row), &values[row * width]);
+    }
+  }
+
+ private:
+  template <class Fill>
+  void fill_rows(int rows, Activations& out, const Fill& fill) {
+    host(out).set_rows(rows);
+    pool_.for_each(rows, [&](int row, int /*thread*/) { fill(row, host(out).row(row)); });
+  }
+
+  Numerics numerics_;
+  ThreadPool pool_;
+  Context context_;
+  WeightArena arena_;
+  KvCache cache_;
+  LinearOp linear_{context_};
+  AttentionOp attention_{context_};
+  Sampler sampler_{context_};
+};
+
+}  // namespace
+}  // namespace octavo::cpu
+
+namespace octavo {
+
+std::unique_ptr<Backend> make_cpu_backend(const Numerics& numerics, Isa isa, int threads) {
+  return std::make_unique<cpu::CpuBackend>(numerics, isa, threads);
+}
+
+}  // namespace octavo

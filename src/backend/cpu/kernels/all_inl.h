@@ -1,0 +1,28 @@
+// Every vector kernel, for the Highway target that `hn` names. Like the files that it includes,
+// this one is read once for each target, inside that target's namespace.
+
+// clang-format off
+#include "backend/cpu/kernels/vectors_inl.h"
+#include "backend/cpu/kernels/reduce_inl.h"
+#include "backend/cpu/kernels/quantize_inl.h"
+#include "backend/cpu/kernels/multiply_inl.h"
+#include "backend/cpu/kernels/softmax_inl.h"
+// clang-format on
+
+constexpr VectorKernels kKernels = {
+    .rms_norm = rms_norm,
+    .dot = dot,
+    .all_finite = all_finite,
+    .max = max,
+    .exp_sum = exp_sum,
+    .find_above = find_above,
+    .count_above = count_above,
+    .rotate = rotate,
+    .quantize = quantize,
+    .to_float16 = to_float16,
+    .blend = blend,
+    .softmax = softmax,
+    .multiply = multiply,
+    .dequantize = dequantize,
+    .finish_linear = finish_linear,
+};

@@ -1,0 +1,89 @@
+// Int8 kernel for AVX-512 VNNI: up to eight tokens times both panels, in sixteen accumulators.
+//
+// vpdpbusd wants one side unsigned and can broadcast only the signed one, so weights are stored
+// plus 128. Each sum starts at -128 * sum(codes) to cancel that. It may wrap on the way.
+#if defined(__x86_64__) || defined(OCTAVO_EMULATE_AVX512)
+
+#if defined(OCTAVO_EMULATE_AVX512)
+#define SIMDE_ENABLE_NATIVE_ALIASES
+#include <simde/x86/avx512/dpbusd.h>
+#include <simde/x86/avx512/loadu.h>
+#include <simde/x86/avx512/set1.h>
+#include <simde/x86/avx512/storeu.h>
+#define OCTAVO_VNNI
+#else
+#include <immintrin.h>
+#define OCTAVO_VNNI __attribute__((target("avx512f,avx512bw,avx512vnni")))
+#endif
+
+#include <cstring>
+
+#include "backend/cpu/kernels/int8_kernel.h"
+
+namespace octavo::cpu {
+namespace {
+
+constexpr int kWeightOffset = 128;
+
+OCTAVO_VNNI inline void accumulate(__m512i& sum, const __m512i& weights, const __m512i& quad) {
+#if defined(OCTAVO_EMULATE_AVX512) || defined(__clang__)
+  sum = _mm512_dpbusd_epi32(sum, weights, quad);
+#else
+  // Given the intrinsic, GCC 12 copies each accumulator to another register and back.
+  asm("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(weights), "v"(quad));
+#endif
+}
+
+template <int kTokens, bool kPrefetch>
+OCTAVO_VNNI void multiply_tokens(const Int8Tile& tile, int first_token) {
+  const ptrdiff_t panel_bytes = tile.panel_bytes();
+  const ptrdiff_t code_stride = tile.code_stride;
+  const int8_t* codes = tile.tokens[first_token].codes;
+
+  __m512i sums[kTokens][2];
+#pragma GCC unroll 8
+  for (int token = 0; token < kTokens; ++token) {
+    sums[token][0] = _mm512_set1_epi32(-kWeightOffset * tile.tokens[first_token + token].code_sum);
+    sums[token][1] = sums[token][0];
+  }
+  for (const uint8_t *step = tile.group, *end = step + panel_bytes; step != end;
+       step += kPanelStepBytes, codes += kQuadColumns) {
+    if (kPrefetch) {
+      // The next group follows this one in memory.
+      __builtin_prefetch(step + 2 * panel_bytes, 0, 2);
+      __builtin_prefetch(step + 3 * panel_bytes, 0, 2);
+    }
+    const __m512i first = _mm512_loadu_si512(step);
+    const __m512i second = _mm512_loadu_si512(step + panel_bytes);
+#pragma GCC unroll 8
+    for (int token = 0; token < kTokens; ++token) {
+      int32_t bytes = 0;
+      std::memcpy(&bytes, codes + token * code_stride, sizeof bytes);
+      const __m512i quad = _mm512_set1_epi32(bytes);
+      accumulate(sums[token][0], first, quad);
+      accumulate(sums[token][1], second, quad);
+    }
+  }
+  int32_t* out = tile.sums + first_token * kGroupRows;
+#pragma GCC unroll 8
+  for (int token = 0; token < kTokens; ++token, out += kGroupRows) {
+    _mm512_storeu_si512(out, sums[token][0]);
+    _mm512_storeu_si512(out + kPanelRows, sums[token][1]);
+  }
+}
+
+void multiply(const Int8Tile& tile) {
+  for_each_token_run<8>(0, tile.token_count, [&]<int kTokens>(int first) {
+    if (first == 0) return multiply_tokens<kTokens, true>(tile, first);
+    multiply_tokens<kTokens, false>(tile, first);
+  });
+}
+
+}  // namespace
+
+const Int8Kernel kInt8Avx512 = {
+    .weight_offset = kWeightOffset, .prepare = nullptr, .multiply = multiply};
+
+}  // namespace octavo::cpu
+
+#endif

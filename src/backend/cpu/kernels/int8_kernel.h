@@ -1,0 +1,74 @@
+// The int8 micro-kernels: some tokens times one group of 32 weight rows, exact in int32.
+//
+// A group is two panels of 16 rows, each laid out as panel[column / 4][row][column % 4]. So a
+// cache line is one step of a dot-product instruction and a lane is one row: no horizontal sums.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "base/machine.h"
+
+namespace octavo::cpu {
+
+inline constexpr int kPanelRows = 16;
+inline constexpr int kGroupRows = 2 * kPanelRows;
+inline constexpr int kQuadColumns = 4;
+inline constexpr int kPanelStepBytes = kPanelRows * kQuadColumns;
+
+// Above this many columns a sum could pass 2^31.
+inline constexpr int kMaxInt8Columns = 131008;
+
+// A part of four neighbouring codes that Int8Kernel::prepare moved out of the main loop.
+struct Spill {
+  int32_t quad;
+  int8_t codes[kQuadColumns];
+};
+
+struct Int8Token {
+  int8_t* codes;
+  // Room for one spill for each quad of codes.
+  Spill* spills;
+  int32_t spill_count;
+  int32_t code_sum;
+  float scale;
+};
+
+struct Int8Tile {
+  const uint8_t* group;
+  // A multiple of 64.
+  int columns;
+  // Their codes lie `code_stride` bytes apart.
+  const Int8Token* tokens;
+  int token_count;
+  ptrdiff_t code_stride;
+  // Receives sums[token][row].
+  int32_t* sums;
+
+  ptrdiff_t panel_bytes() const { return ptrdiff_t{columns} * kPanelRows; }
+};
+
+struct Int8Kernel {
+  // Added to every stored weight, where the instruction wants one side unsigned.
+  uint8_t weight_offset;
+  // If not null, to be called on each token once its codes and their sum are set.
+  void (*prepare)(Int8Token& token, int columns);
+  void (*multiply)(const Int8Tile& tile);
+};
+
+// Each is defined only on its own architecture.
+extern const Int8Kernel kInt8Generic;
+extern const Int8Kernel kInt8Avx2;
+extern const Int8Kernel kInt8Avx512;
+extern const Int8Kernel kInt8Neon;
+
+const Int8Kernel& int8_kernel(Isa isa);
+
+// Calls run.template operator()<n>(first token) over the tile, with n as large as kMost allows.
+template <int kMost, class Run>
+inline void for_each_token_run(int first, int token_count, const Run& run) {
+  for (; first + kMost <= token_count; first += kMost) run.template operator()<kMost>(first);
+  if constexpr (kMost > 1) for_each_token_run<kMost - 1>(first, token_count, run);
+}
+
+}  // namespace octavo::cpu

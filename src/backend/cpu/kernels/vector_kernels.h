@@ -1,0 +1,99 @@
+// The floating-point kernels. They are written once in Highway, in the *_inl.h files here, and
+// compiled for each instruction set. No pointer needs alignment.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include "base/machine.h"
+#include "base/number_formats.h"
+
+namespace octavo::cpu {
+
+inline constexpr int kTileColumns = 32;
+
+// The float kernels widen FP8 by way of FP16, which leaves each value this much too small.
+inline constexpr float kFloat8WideningFactor = 256;
+
+// out[r][c] = sum over i of left[r][i] * right[i][c], for kTileColumns columns.
+//
+// Order: one chain of fused multiply-adds from i = 0 up, whatever the number of rows.
+struct FloatTile {
+  const float* left;
+  ptrdiff_t left_stride;
+  int rows;
+  // Laid out as right[i][c].
+  const std::byte* right;
+  DType right_dtype;
+  int depth;
+  // The `right` of a later call, to prefetch.
+  const std::byte* upcoming;
+  float* out;
+  ptrdiff_t out_stride;
+  // The chains start from `out` instead of zero.
+  bool accumulate;
+};
+
+// The end of a linear layer, for sums[token][kTileColumns].
+struct LinearOutput {
+  const float* sums;
+  int tokens;
+  // One for each column, or null.
+  const float* bias;
+  // The output is half as wide: silu(first half) * second half.
+  bool swiglu;
+  bool add_to_out;
+  float* out;
+  ptrdiff_t out_stride;
+};
+
+struct Quantized {
+  // NaN if a value was not finite.
+  float scale;
+  int32_t code_sum;
+};
+
+struct SoftmaxPart {
+  float max;
+  float sum;
+};
+
+struct VectorKernels {
+  // These take any size. `out` may be `in`.
+
+  void (*rms_norm)(std::span<const float> in, const float* gains, float epsilon, float* out);
+  float (*dot)(std::span<const float> a, const float* b);
+  bool (*all_finite)(std::span<const float> values);
+  float (*max)(std::span<const float> values);
+  // out = exp((in - shift) * factor), where that is at most 1. Returns their sum.
+  double (*exp_sum)(std::span<const float> in, float shift, float factor, float* out);
+  // The index of the first value above `bound` from `start` on, or the size.
+  size_t (*find_above)(std::span<const float> values, size_t start, float bound);
+  int (*count_above)(std::span<const float> values, float bound);
+
+  // These take a multiple of kTileColumns values.
+
+  // Multiplies each block of `width`, a power of two from 32 up, by a normalised Hadamard matrix.
+  void (*rotate)(std::span<float> values, int width);
+  // To -127..127, with one scale.
+  Quantized (*quantize)(std::span<const float> values, int8_t* codes);
+  // Saturates.
+  void (*to_float16)(std::span<const float> values, uint16_t* out);
+  // values = values * own_weight + other * other_weight
+  void (*blend)(std::span<float> values, float own_weight, const float* other, float other_weight);
+  // Turns the first `visible` scores into exp(score * key scale - max) * value scale, and the rest
+  // into zero. The sum leaves the value scales out.
+  SoftmaxPart (*softmax)(std::span<float> scores, int visible, const float* key_scales,
+                         const float* value_scales);
+
+  void (*multiply)(const FloatTile& tile);
+  // out[token][c] = sums[token][c] * column_scales[c] * token_scales[token]
+  void (*dequantize)(const int32_t* sums, const float* column_scales,
+                     std::span<const float> token_scales, float* out);
+  void (*finish_linear)(const LinearOutput& output);
+};
+
+const VectorKernels& vector_kernels(Isa isa);
+
+}  // namespace octavo::cpu

@@ -1,0 +1,97 @@
+#include "backend/cpu/kv_cache.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+
+namespace octavo::cpu {
+namespace {
+
+static_assert(kPageTokens == kTileColumns && kHeadAlignment == kTileColumns);
+
+size_t head_page_bytes(int padded_head_dim, DType dtype) {
+  return (sizeof(float) + padded_head_dim * size_of(dtype)) * 2 * kPageTokens;
+}
+
+float encode_float8(std::span<const float> head, std::optional<float> fixed_scale, uint8_t* out) {
+  float largest = 0;
+  for (const float value : head) largest = std::max(largest, std::abs(value));
+  const float scale = fixed_scale.value_or(largest / kFloat8Max);
+  for (const float value : head) *out++ = scale > 0 ? to_float8(value / scale) : 0;
+  return scale * kFloat8WideningFactor;
+}
+
+// Calls place(pointer to the head in the cache's format), and returns the scale. Saturation would
+// hide a value that is not finite, so the scale carries it on as NaN.
+template <class Place>
+float encode(const VectorKernels& vectors, std::span<const float> head, DType dtype,
+             std::optional<float> fp8_scale, const Place& place) {
+  if (dtype == DType::kInt8) {
+    int8_t codes[kMaxHeadDim];
+    const float scale = vectors.quantize(head, codes).scale;
+    place(codes);
+    return scale;
+  }
+  float scale = 1;
+  if (dtype == DType::kFloat8) {
+    uint8_t codes[kMaxHeadDim];
+    scale = encode_float8(head, fp8_scale, codes);
+    place(codes);
+  } else if (dtype == DType::kFloat16) {
+    uint16_t halves[kMaxHeadDim];
+    vectors.to_float16(head, halves);
+    place(halves);
+  } else {
+    place(head.data());
+  }
+  return vectors.all_finite(head) ? scale : std::nanf("");
+}
+
+}  // namespace
+
+KvCache::KvCache(const KvCacheShape& shape, DType dtype, int pages)
+    : shape_(shape),
+      dtype_(dtype),
+      padded_head_dim_(round_up(shape.head_dim, kHeadAlignment)),
+      memory_(page_bytes(shape, dtype) * pages, MemoryBlock::Pages::kHuge) {
+  OCTAVO_CHECK(padded_head_dim_ <= kMaxHeadDim && dtype != DType::kBFloat16);
+}
+
+uint64_t KvCache::page_bytes(const KvCacheShape& shape, DType dtype) {
+  return head_page_bytes(round_up(shape.head_dim, kHeadAlignment), dtype) * shape.layers *
+         shape.kv_heads;
+}
+
+HeadPage KvCache::head_page(PageId page, int layer, int kv_head) const {
+  const size_t index =
+      (static_cast<size_t>(page) * shape_.layers + layer) * shape_.kv_heads + kv_head;
+  std::byte* start = memory_.as<std::byte>() + index * head_page_bytes(padded_head_dim_, dtype_);
+  auto* scales = reinterpret_cast<float*>(start);
+  std::byte* keys = start + sizeof(float) * 2 * kPageTokens;
+  return {.key_scales = scales,
+          .value_scales = scales + kPageTokens,
+          .keys = keys,
+          .values = keys + size_of(dtype_) * padded_head_dim_ * kPageTokens};
+}
+
+void KvCache::store_key(const VectorKernels& vectors, std::span<const float> key,
+                        const HeadPage& page, int token, std::optional<float> fp8_scale) const {
+  page.key_scales[token] = encode(vectors, key, dtype_, fp8_scale, [&](const auto* encoded) {
+    std::byte* out = page.keys + token * sizeof *encoded;
+    for (size_t i = 0, size = key.size(); i < size; ++i) {
+      std::memcpy(out + i * kPageTokens * sizeof *encoded, encoded + i, sizeof *encoded);
+    }
+  });
+}
+
+void KvCache::store_value(const VectorKernels& vectors, std::span<const float> value,
+                          const HeadPage& page, int token, std::optional<float> fp8_scale) const {
+  page.value_scales[token] = encode(vectors, value, dtype_, fp8_scale, [&](const auto* encoded) {
+    for (size_t i = 0; i < value.size(); i += kTileColumns) {
+      std::memcpy(page.values + (i * kPageTokens + token * kTileColumns) * sizeof *encoded,
+                  encoded + i, kTileColumns * sizeof *encoded);
+    }
+  });
+}
+
+}  // namespace octavo::cpu

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <optional>
+
+#include "backend/cpu/context.h"
+#include "ops/numerics.h"
+
+namespace octavo::cpu {
+
+// One head's part of one page. Real value = stored value * its token's scale, in every format.
+//
+// Keys are [dimension][token] and values are [dimension / 32][token][dimension % 32]. Each is then
+// the right side of a FloatTile as it lies, and attention needs no horizontal sums.
+struct HeadPage {
+  float* key_scales;
+  float* value_scales;
+  std::byte* keys;
+  std::byte* values;
+};
+
+// A page's layers and heads lie together, so that only pages that have been used are resident.
+class KvCache {
+ public:
+  KvCache() = default;
+  KvCache(const KvCacheShape& shape, DType dtype, int pages);
+
+  static uint64_t page_bytes(const KvCacheShape& shape, DType dtype);
+
+  DType dtype() const { return dtype_; }
+  int padded_head_dim() const { return padded_head_dim_; }
+  HeadPage head_page(PageId page, int layer, int kv_head) const;
+
+  // These take a padded head. `fp8_scale` replaces the token's own scale in an FP8 cache.
+  void store_key(const VectorKernels& vectors, std::span<const float> key, const HeadPage& page,
+                 int token, std::optional<float> fp8_scale) const;
+  void store_value(const VectorKernels& vectors, std::span<const float> value, const HeadPage& page,
+                   int token, std::optional<float> fp8_scale) const;
+
+ private:
+  KvCacheShape shape_;
+  DType dtype_ = DType::kFloat16;
+  int padded_head_dim_ = 0;
+  MemoryBlock memory_;
+};
+
+}  // namespace octavo::cpu

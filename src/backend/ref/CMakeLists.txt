@@ -1,0 +1,1 @@
+octavo_library(octavo_backend_ref PUBLIC octavo_ops)

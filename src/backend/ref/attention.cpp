@@ -1,0 +1,84 @@
+#include "backend/ref/attention.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/arithmetic.h"
+#include "ops/numerics.h"
+
+namespace octavo::ref {
+namespace {
+
+Row turned(Row head, const Row& angles) {
+  const size_t pairs = angles.size() / 2;
+  for (size_t i = 0; i < pairs; ++i) {
+    const double a = head[i];
+    const double b = head[pairs + i];
+    head[i] = static_cast<float>(a * angles[i] - b * angles[pairs + i]);
+    head[pairs + i] = static_cast<float>(b * angles[i] + a * angles[pairs + i]);
+  }
+  return head;
+}
+
+Row softmax_average(const std::vector<double>& scores, const std::vector<const Row*>& values) {
+  const double largest = std::ranges::max(scores);
+  std::vector<double> sums(values.front()->size());
+  double total = 0;
+  for (size_t key = 0; key < scores.size(); ++key) {
+    const double weight = std::exp(scores[key] - largest);
+    total += weight;
+    for (size_t i = 0; i < sums.size(); ++i) sums[i] += weight * (*values[key])[i];
+  }
+  Row average(sums.size());
+  for (size_t i = 0; i < sums.size(); ++i) average[i] = static_cast<float>(sums[i] / total);
+  return average;
+}
+
+}  // namespace
+
+Row Attention::in_cache_basis(Row head) const {
+  const int size = round_up(static_cast<int>(head.size()), kHeadAlignment);
+  head.resize(size);
+  return cache_dtype_ == DType::kInt8 ? rotated(head, head_rotation_width(size)) : head;
+}
+
+Row Attention::apply(const Batch& batch, int row, const AttentionSpec& layer, const Row& angles,
+                     const Row& qkv) {
+  const auto head_at = [&](int index) {
+    return Row(qkv.begin() + index * layer.head_dim, qkv.begin() + (index + 1) * layer.head_dim);
+  };
+  const auto entry_at = [&](int position, int kv_head) -> Entry& {
+    const PageId page = batch.page_at(batch.spans[batch.span_of_row[row]], position);
+    return cache_[{page, position % kPageTokens, layer.cache_layer, kv_head}];
+  };
+  const int position = batch.positions[row];
+
+  for (int kv_head = 0; kv_head < layer.kv_heads; ++kv_head) {
+    const auto cached = [&](const Row& head, const std::vector<float>& scales) {
+      return rounded(in_cache_basis(head), cache_dtype_,
+                     scales.empty() ? std::nullopt : std::optional(scales[kv_head]));
+    };
+    const Row key = turned(normalized(head_at(layer.heads + kv_head), layer.key_norm), angles);
+    entry_at(position, kv_head) = {
+        .key = cached(key, layer.key_scales),
+        .value = cached(head_at(layer.heads + layer.kv_heads + kv_head), layer.value_scales)};
+  }
+
+  Row out;
+  for (int head = 0; head < layer.heads; ++head) {
+    const Row query = in_cache_basis(turned(normalized(head_at(head), layer.query_norm), angles));
+    std::vector<double> scores;
+    std::vector<const Row*> values;
+    for (int key = 0; key <= position; ++key) {
+      const Entry& entry = entry_at(key, head / (layer.heads / layer.kv_heads));
+      OCTAVO_CHECK(!entry.key.empty());
+      scores.push_back(dot(query, entry.key) / std::sqrt(layer.head_dim));
+      values.push_back(&entry.value);
+    }
+    const Row average = in_cache_basis(softmax_average(scores, values));
+    out.insert(out.end(), average.begin(), average.begin() + layer.head_dim);
+  }
+  return out;
+}
+
+}  // namespace octavo::ref

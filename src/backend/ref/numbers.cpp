@@ -1,0 +1,83 @@
+#include "backend/ref/numbers.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <numeric>
+
+#include "base/arithmetic.h"
+
+namespace octavo::ref {
+namespace {
+
+float rounded_value(float value, DType dtype, float scale) {
+  switch (dtype) {
+    case DType::kFloat32:
+      return value;
+    case DType::kFloat16:
+      return from_float16(to_float16(value));
+    case DType::kBFloat16:
+      return from_bfloat16(to_bfloat16(value));
+    case DType::kFloat8:
+      return from_float8(to_float8(value / scale)) * scale;
+    case DType::kInt8:
+      break;
+  }
+  return std::rint(value / scale) * scale;
+}
+
+}  // namespace
+
+double dot(std::span<const float> a, std::span<const float> b) {
+  double sum = 0;
+  for (size_t i = 0; i < a.size(); ++i) sum += double{a[i]} * b[i];
+  return sum;
+}
+
+Row normalized(Row row, const std::optional<RmsNorm>& norm) {
+  if (!norm) return row;
+  const double rms = std::sqrt(dot(row, row) / static_cast<double>(row.size()) + norm->epsilon);
+  for (size_t i = 0; i < row.size(); ++i)
+    row[i] = static_cast<float>(row[i] / rms * norm->gains[i]);
+  return row;
+}
+
+Row rotated(Row row, int width) {
+  const auto size = static_cast<size_t>(width);
+  row.resize(round_up(row.size(), size));
+  Row out(row.size());
+  for (size_t i = 0; i < row.size(); ++i) {
+    const size_t block = i - i % size;
+    double sum = 0;
+    for (size_t j = 0; j < size; ++j) {
+      sum += std::popcount(i & j) % 2 == 0 ? row[block + j] : -row[block + j];
+    }
+    out[i] = static_cast<float>(sum / std::sqrt(width));
+  }
+  return out;
+}
+
+Row rounded(Row row, DType dtype, std::optional<float> fp8_scale) {
+  float largest = 0;
+  for (const float value : row) largest = std::max(largest, std::abs(value));
+  if (largest == 0) return row;
+  const float scale =
+      dtype == DType::kFloat8 ? fp8_scale.value_or(largest / kFloat8Max) : largest / 127;
+  for (float& value : row) {
+    value = std::isfinite(value) ? rounded_value(value, dtype, scale) : std::nanf("");
+  }
+  return row;
+}
+
+std::vector<int> ranking(const Row& values) {
+  std::vector<int> order(values.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, [&](int a, int b) { return values[a] > values[b]; });
+  return order;
+}
+
+bool all_finite(const Row& values) {
+  return std::ranges::all_of(values, [](float value) { return std::isfinite(value); });
+}
+
+}  // namespace octavo::ref

@@ -1,0 +1,30 @@
+// The arithmetic that the reference operations share. Sums are in double precision.
+#pragma once
+
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "ops/weights.h"
+
+namespace octavo::ref {
+
+using Row = std::vector<float>;
+
+double dot(std::span<const float> a, std::span<const float> b);
+
+Row normalized(Row row, const std::optional<RmsNorm>& norm);
+
+// Pads with zeros to whole blocks, and multiplies each by a normalised Hadamard matrix.
+Row rotated(Row row, int width);
+
+// The values after a round trip through `dtype`. Int8 has one scale for the row, and so has FP8
+// unless it is given one.
+Row rounded(Row row, DType dtype, std::optional<float> fp8_scale = {});
+
+// The places of all values, largest first, and the earlier of equal ones first.
+std::vector<int> ranking(const Row& values);
+
+bool all_finite(const Row& values);
+
+}  // namespace octavo::ref

@@ -1,0 +1,131 @@
+#include "backend/ref/ref_backend.h"
+
+#include <algorithm>
+
+#include "backend/ref/attention.h"
+#include "backend/ref/linear.h"
+#include "backend/ref/sampler.h"
+#include "ops/rope_angles.h"
+
+namespace octavo::ref {
+namespace {
+
+struct RowList : Activations {
+  int width = 0;
+  std::vector<Row> rows;
+};
+
+const std::vector<Row>& rows_of(const Activations& activations) {
+  return static_cast<const RowList&>(activations).rows;
+}
+
+// Replaces each row by what update(index, row) leaves in it.
+template <class Update>
+void update_rows(size_t count, Activations& out, const Update& update) {
+  auto& list = static_cast<RowList&>(out);
+  list.rows.resize(count, Row(list.width));
+  for (size_t i = 0; i < count; ++i) update(static_cast<int>(i), list.rows[i]);
+}
+
+class RefBackend : public Backend {
+ public:
+  explicit RefBackend(const Numerics& numerics)
+      : numerics_(numerics), attention_(numerics.kv_cache) {}
+
+  std::unique_ptr<EmbeddingWeights> store_embedding(const QuantizedTensor& table) override {
+    return std::make_unique<KeptEmbedding>(table);
+  }
+
+  std::unique_ptr<LinearWeights> store_linear(const LinearSpec& spec) override {
+    return std::make_unique<Linear>(spec, numerics_);
+  }
+
+  std::unique_ptr<AttentionWeights> store_attention(const AttentionSpec& spec) override {
+    return std::make_unique<KeptAttention>(spec);
+  }
+
+  std::unique_ptr<RopeWeights> store_rope(const RopeSpec& spec) override {
+    return std::make_unique<KeptRope>(spec);
+  }
+
+  std::unique_ptr<Activations> make_activations(int /*max_rows*/, int width) override {
+    auto list = std::make_unique<RowList>();
+    list->width = width;
+    return list;
+  }
+
+  uint64_t page_bytes(const KvCacheShape& shape) const override {
+    return sizeof(float) * 2 * kPageTokens * shape.layers * shape.kv_heads * shape.head_dim;
+  }
+
+  void allocate_cache(const KvCacheShape& /*shape*/, int /*pages*/) override {
+    attention_ = Attention(numerics_.kv_cache);
+  }
+
+  void embed(const Batch& batch, const EmbeddingWeights& table, Activations& out) override {
+    update_rows(batch.rows(), out, [&](int i, Row& row) {
+      KeptEmbedding::of(table).dequantize_row(batch.tokens[i], row);
+    });
+  }
+
+  void linear(const Activations& in, const LinearWeights& weights, Activations& out,
+              Epilogue epilogue) override {
+    update_rows(rows_of(in).size(), out, [&](int i, Row& row) {
+      const Row result = static_cast<const Linear&>(weights).apply(rows_of(in)[i]);
+      for (size_t j = 0; j < row.size(); ++j) {
+        row[j] = epilogue == Epilogue::kAddResidual ? row[j] + result[j] : result[j];
+      }
+    });
+  }
+
+  void rope_angles(const Batch& batch, const RopeWeights& rope, Activations& out) override {
+    update_rows(batch.rows(), out, [&](int i, Row& row) {
+      fill_rope_angles(KeptRope::of(rope), batch.positions[i], row);
+    });
+  }
+
+  void attention(const Batch& batch, const AttentionWeights& layer, const Activations& angles,
+                 const Activations& qkv, Activations& out) override {
+    update_rows(batch.rows(), out, [&](int i, Row& row) {
+      row =
+          attention_.apply(batch, i, KeptAttention::of(layer), rows_of(angles)[i], rows_of(qkv)[i]);
+    });
+  }
+
+  void gather_rows(const Activations& in, std::span<const int32_t> rows,
+                   Activations& out) override {
+    update_rows(rows.size(), out, [&](int i, Row& row) { row = rows_of(in)[rows[i]]; });
+  }
+
+  void sample(Activations& logits, std::span<const SampleRow> rows,
+              std::span<SampleResult> results) override {
+    for (size_t i = 0; i < rows.size(); ++i) results[i] = ref::sample(rows_of(logits)[i], rows[i]);
+  }
+
+  void write(std::span<const float> values, Activations& out) override {
+    const size_t width = static_cast<RowList&>(out).width;
+    update_rows(values.size() / width, out, [&](int i, Row& row) {
+      std::ranges::copy(values.subspan(i * width, width), row.begin());
+    });
+  }
+
+  void read(const Activations& in, std::span<float> values) override {
+    auto next = values.begin();
+    for (const Row& row : rows_of(in)) next = std::ranges::copy(row, next).out;
+  }
+
+ private:
+  Numerics numerics_;
+  Attention attention_;
+};
+
+}  // namespace
+}  // namespace octavo::ref
+
+namespace octavo {
+
+std::unique_ptr<Backend> make_ref_backend(const Numerics& numerics) {
+  return std::make_unique<ref::RefBackend>(numerics);
+}
+
+}  // namespace octavo

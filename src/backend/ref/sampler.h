@@ -1,0 +1,10 @@
+#pragma once
+
+#include "backend/ref/numbers.h"
+#include "ops/backend.h"
+
+namespace octavo::ref {
+
+SampleResult sample(const Row& logits, const SampleRow& row);
+
+}  // namespace octavo::ref

@@ -1,0 +1,29 @@
+// What this process may use: cores, memory and instruction sets, container limits included.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <string_view>
+#include <vector>
+
+namespace octavo {
+
+// The affinity mask's size, or the cgroup's CPU quota rounded down if that is less; at least 1.
+// `root` stands for "/", so that tests can supply /proc and /sys.
+int usable_cores(const std::filesystem::path& root = "/");
+
+// What can be allocated without swapping or passing the cgroup's limit.
+uint64_t available_memory_bytes(const std::filesystem::path& root = "/");
+
+// kAvx512 includes VNNI, and kNeon includes the dot product extension.
+enum class Isa { kGeneric, kNeon, kAvx2, kAvx512 };
+
+std::string_view name_of(Isa isa);
+
+// Those that this CPU executes, best last.
+std::vector<Isa> supported_isas();
+
+// The best one, or the one that OCTAVO_ISA names. Throws an InputError if the CPU lacks that.
+Isa selected_isa();
+
+}  // namespace octavo

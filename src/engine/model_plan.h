@@ -1,0 +1,31 @@
+#pragma once
+
+#include <memory>
+
+#include "checkpoint/model_source.h"
+#include "checkpoint/weight_reader.h"
+#include "engine/model_report.h"
+#include "ops/backend.h"
+#include "ops/numerics.h"
+
+namespace octavo {
+
+// Every decision about how a model will run. It is made before any weight is loaded, so that
+// `inspect` can show it and a model that cannot run is refused early.
+struct ModelPlan {
+  std::unique_ptr<ModelSource> source;
+  ModelReport report;
+  Numerics numerics;
+  int max_step_tokens = 0;
+  int cache_pages = 0;
+};
+
+// Reads the configs, and no weights. Throws an InputError if the options do not suit the model.
+ModelPlan plan_model(const EngineOptions& options);
+
+// The checkpoint's tensors, after checking that the model finds each one with its right shape.
+std::unique_ptr<WeightReader> open_checked_weights(const ModelPlan& plan);
+
+std::unique_ptr<Backend> make_backend(Device device, const Numerics& numerics, int threads);
+
+}  // namespace octavo

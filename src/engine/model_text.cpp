@@ -1,0 +1,59 @@
+#include "engine/model_text.h"
+
+#include <algorithm>
+
+#include "base/log.h"
+#include "base/text_file.h"
+
+namespace octavo {
+
+ModelText::ModelText(const EngineOptions& options, const ModelPlan& plan)
+    : generation_config_(read_generation_config(*plan.source)) {
+  std::unique_ptr<ModelSource> own_source;
+  if (!options.tokenizer.empty() && options.tokenizer != options.model) {
+    HubOptions hub = options.hub;
+    hub.revision.clear();
+    own_source = open_model_source(options.tokenizer, hub);
+  }
+  ModelSource& source = own_source ? *own_source : *plan.source;
+  tokenizer_.emplace(source.require("tokenizer.json"));
+  const TokenizerConfig config =
+      read_tokenizer_config([&](const std::string& name) { return source.find(name); });
+  load_chat_template(options, config);
+
+  const auto add_eos = [&](TokenId id) {
+    const bool is_new = std::ranges::find(eos_token_ids_, id) == eos_token_ids_.end();
+    if (is_new && id >= 0 && id < plan.report.config.vocab_size) eos_token_ids_.push_back(id);
+  };
+  if (const auto name = config.special_tokens.find("eos_token");
+      name != config.special_tokens.end()) {
+    add_eos(tokenizer_->find_token(name->second).value_or(-1));
+  }
+  std::ranges::for_each(generation_config_.eos_token_ids, add_eos);
+  std::ranges::for_each(plan.report.config.eos_token_ids, add_eos);
+}
+
+void ModelText::load_chat_template(const EngineOptions& options, TokenizerConfig config) {
+  if (!options.chat_template.empty()) {
+    config.chat_template = {options.chat_template, read_text_file(options.chat_template)};
+    config.tool_use_template.reset();
+    chat_template_.emplace(config);
+    return;
+  }
+  if (!config.chat_template) return;
+  // Completions still work without it.
+  try {
+    chat_template_.emplace(config);
+  } catch (const InputError& error) {
+    why_no_template_ = error.what();
+    log_warning("Chat requests will be refused. {}", why_no_template_);
+  }
+}
+
+const ChatTemplate& ModelText::chat_template() const {
+  if (!chat_template_)
+    throw_input_error("{} Give one with --chat-template FILE.", why_no_template_);
+  return *chat_template_;
+}
+
+}  // namespace octavo

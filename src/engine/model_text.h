@@ -1,0 +1,37 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "checkpoint/generation_config.h"
+#include "engine/model_plan.h"
+#include "text/chat_template.h"
+#include "text/tokenizer.h"
+
+namespace octavo {
+
+// All of a model but its weights: tokenizer, template, stop tokens and sampling defaults.
+class ModelText {
+ public:
+  ModelText(const EngineOptions& options, const ModelPlan& plan);
+
+  const Tokenizer& tokenizer() const { return *tokenizer_; }
+  bool has_chat_template() const { return chat_template_.has_value(); }
+  // Throws an InputError if there is none.
+  const ChatTemplate& chat_template() const;
+  const GenerationConfig& generation_config() const { return generation_config_; }
+  // Those of the tokenizer and both configs, the main one first.
+  const std::vector<TokenId>& eos_token_ids() const { return eos_token_ids_; }
+
+ private:
+  void load_chat_template(const EngineOptions& options, TokenizerConfig config);
+
+  std::optional<Tokenizer> tokenizer_;
+  std::optional<ChatTemplate> chat_template_;
+  std::string why_no_template_ = "The model has no chat template.";
+  GenerationConfig generation_config_;
+  std::vector<TokenId> eos_token_ids_;
+};
+
+}  // namespace octavo

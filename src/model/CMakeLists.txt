@@ -1,0 +1,1 @@
+octavo_library(octavo_model PUBLIC octavo_ops)

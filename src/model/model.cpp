@@ -1,0 +1,73 @@
+#include "model/model.h"
+
+#include <string>
+
+#include "model/rope.h"
+
+namespace octavo {
+
+Model::Model(const ModelConfig& config, WeightReader& reader, WeightStore& store)
+    : config_(config) {
+  ModelBuilder builder = {.config = config, .reader = reader, .store = store};
+  const QuantizedTensor table =
+      reader.matrix("model.embed_tokens", config.vocab_size, config.hidden_size);
+  embedding_ = store.store_embedding(table);
+  rope_ = store.store_rope(make_rope_spec(config.rope));
+  for (int layer = 0; layer < config.num_hidden_layers; ++layer) {
+    add_layer(builder, "model.layers." + std::to_string(layer), blocks_);
+  }
+
+  // Transformers also takes a stored head over the embedding that the config ties it to.
+  const bool tied = config.tie_word_embeddings && !reader.contains("lm_head.weight");
+  if (tied) reader.skip("lm_head");
+  head_ = store.store_linear(
+      {.parts = {tied ? table : reader.matrix("lm_head", config.vocab_size, config.hidden_size)},
+       .input_norm = builder.read_norm("model.norm", config.hidden_size),
+       .role = LinearSpec::Role::kHead});
+  reader.check_all_read();
+
+  kv_cache_shape_ = {.layers = builder.attention_layers,
+                     .kv_heads = config.num_key_value_heads,
+                     .head_dim = config.head_dim};
+}
+
+template <class Visit>
+void Model::for_each_activation(int max_tokens, Visit visit) const {
+  const int heads = config_.num_attention_heads;
+  visit(&Scratch::hidden, max_tokens, config_.hidden_size);
+  visit(&Scratch::rope_angles, max_tokens, config_.rope.rotary_dim);
+  visit(&Scratch::qkv, max_tokens, (heads + 2 * config_.num_key_value_heads) * config_.head_dim);
+  visit(&Scratch::attended, max_tokens, heads * config_.head_dim);
+  visit(&Scratch::mlp, max_tokens, config_.intermediate_size);
+  visit(&Scratch::selected, kMaxLogitRows, config_.hidden_size);
+  visit(&Scratch::logits, kMaxLogitRows, config_.vocab_size);
+}
+
+Scratch Model::make_scratch(Backend& backend, int max_tokens) const {
+  Scratch scratch;
+  for_each_activation(max_tokens, [&](auto member, int rows, int width) {
+    scratch.*member = backend.make_activations(rows, width);
+  });
+  return scratch;
+}
+
+uint64_t Model::scratch_bytes(int max_tokens) const {
+  uint64_t bytes = 0;
+  for_each_activation(max_tokens, [&](auto /*member*/, int rows, int width) {
+    bytes += sizeof(float) * rows * width;
+  });
+  return bytes;
+}
+
+void Model::forward(Backend& backend, const Batch& batch, Scratch& s) const {
+  backend.embed(batch, *embedding_, *s.hidden);
+  backend.rope_angles(batch, *rope_, *s.rope_angles);
+  for (const auto& block : blocks_) block->forward(backend, batch, s);
+}
+
+void Model::compute_logits(Backend& backend, std::span<const int32_t> rows, Scratch& s) const {
+  backend.gather_rows(*s.hidden, rows, *s.selected);
+  backend.linear(*s.selected, *head_, *s.logits, Epilogue::kStore);
+}
+
+}  // namespace octavo

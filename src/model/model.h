@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+
+#include "checkpoint/model_config.h"
+#include "checkpoint/weight_reader.h"
+#include "model/families.h"
+
+namespace octavo {
+
+// Logits are made for this many rows at a time, since a row can take a megabyte.
+inline constexpr int kMaxLogitRows = 32;
+
+// A decoder-only language model: an embedding, residual blocks and a head.
+class Model {
+ public:
+  // Reads every tensor into `store`. Throws an InputError if one is missing, wrong or left over.
+  Model(const ModelConfig& config, WeightReader& reader, WeightStore& store);
+
+  KvCacheShape kv_cache_shape() const { return kv_cache_shape_; }
+  Scratch make_scratch(Backend& backend, int max_tokens) const;
+  uint64_t scratch_bytes(int max_tokens) const;
+
+  // Runs the batch through every block. `backend` is the one that stored the weights.
+  void forward(Backend& backend, const Batch& batch, Scratch& s) const;
+  // After forward, fills s.logits for up to kMaxLogitRows of the batch's rows.
+  void compute_logits(Backend& backend, std::span<const int32_t> rows, Scratch& s) const;
+
+ private:
+  // Calls visit(member of Scratch, rows, width) for each member.
+  template <class Visit>
+  void for_each_activation(int max_tokens, Visit visit) const;
+
+  ModelConfig config_;
+  KvCacheShape kv_cache_shape_;
+  std::unique_ptr<EmbeddingWeights> embedding_;
+  std::unique_ptr<RopeWeights> rope_;
+  Blocks blocks_;
+  std::unique_ptr<LinearWeights> head_;
+};
+
+}  // namespace octavo

@@ -1,0 +1,1 @@
+octavo_library(octavo_ops PUBLIC octavo_checkpoint)

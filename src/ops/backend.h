@@ -1,0 +1,78 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+
+#include "ops/batch.h"
+#include "ops/sampling.h"
+#include "ops/weights.h"
+
+namespace octavo {
+
+// FP32 rows of one width, one for each token. An operation sets the row count of its output.
+class Activations : public DeviceObject {};
+
+enum class Epilogue { kStore, kAddResidual };
+
+struct KvCacheShape {
+  int layers = 0;
+  int kv_heads = 0;
+  int head_dim = 0;
+};
+
+// What to do with one row of logits.
+struct SampleRow {
+  // If set, this token is scored and none is drawn.
+  std::optional<TokenId> given_token;
+  const SamplingParams* params = nullptr;
+  // The sequence so far. Its length is the counter of the random draw.
+  std::span<const TokenId> history;
+  int prompt_tokens = 0;
+  std::span<const TokenId> banned;
+  // If set, the token is scored, and so are this many of the most likely ones.
+  std::optional<int> top_logprobs;
+};
+
+struct SampleResult {
+  // False if the logits hold a NaN or an infinity. Nothing else is then set.
+  bool finite = true;
+  TokenLogprob chosen;
+  std::array<TokenLogprob, kMaxTopLogprobs> top{};
+  int top_count = 0;
+};
+
+// The operations of a forward pass. backend/ref is their specification.
+//
+// Each row's result depends on that row's sequence alone, to the bit: not on the other rows, the
+// length of its span or the number of threads. Operations allocate nothing, and may only enqueue
+// their work: `sample` and `read` are the ones that wait. One thread at a time calls a back end.
+class Backend : public WeightStore {
+ public:
+  virtual std::unique_ptr<Activations> make_activations(int max_rows, int width) = 0;
+  virtual uint64_t page_bytes(const KvCacheShape& shape) const = 0;
+  virtual void allocate_cache(const KvCacheShape& shape, int pages) = 0;
+
+  virtual void embed(const Batch& batch, const EmbeddingWeights& table, Activations& out) = 0;
+  virtual void linear(const Activations& in, const LinearWeights& weights, Activations& out,
+                      Epilogue epilogue) = 0;
+  // Each row of `out` gets its position's cosines, then its sines. All layers share them.
+  virtual void rope_angles(const Batch& batch, const RopeWeights& rope, Activations& out) = 0;
+  // A row of `qkv` is all queries, all keys, all values. Applies the head norms and RoPE, stores
+  // keys and values, and attends causally to what the cache then holds, as it is stored.
+  virtual void attention(const Batch& batch, const AttentionWeights& layer,
+                         const Activations& angles, const Activations& qkv, Activations& out) = 0;
+  virtual void gather_rows(const Activations& in, std::span<const int32_t> rows,
+                           Activations& out) = 0;
+  // Overwrites the logits.
+  virtual void sample(Activations& logits, std::span<const SampleRow> rows,
+                      std::span<SampleResult> results) = 0;
+
+  // Whole rows, one after another.
+  virtual void write(std::span<const float> values, Activations& out) = 0;
+  virtual void read(const Activations& in, std::span<float> values) = 0;
+};
+
+}  // namespace octavo

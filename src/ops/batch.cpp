@@ -1,0 +1,41 @@
+#include "ops/batch.h"
+
+#include "base/arithmetic.h"
+#include "base/error.h"
+
+namespace octavo {
+
+void Batch::reserve(int max_tokens, int max_page_entries) {
+  tokens.reserve(max_tokens);
+  positions.reserve(max_tokens);
+  spans.reserve(max_tokens);
+  span_of_row.reserve(max_tokens);
+  page_table.reserve(max_page_entries);
+}
+
+void Batch::clear() {
+  tokens.clear();
+  positions.clear();
+  spans.clear();
+  span_of_row.clear();
+  page_table.clear();
+}
+
+void Batch::add_span(std::span<const TokenId> span_tokens, int first_position,
+                     std::span<const PageId> pages, SlotId state_slot) {
+  const auto token_count = static_cast<int>(span_tokens.size());
+  const size_t page_count = divide_up(first_position + token_count, kPageTokens);
+  OCTAVO_CHECK(token_count > 0 && page_count <= pages.size());
+
+  span_of_row.insert(span_of_row.end(), token_count, static_cast<int32_t>(spans.size()));
+  spans.push_back({.first_row = rows(),
+                   .token_count = token_count,
+                   .first_position = first_position,
+                   .first_page_entry = static_cast<int32_t>(page_table.size()),
+                   .state_slot = state_slot});
+  tokens.insert(tokens.end(), span_tokens.begin(), span_tokens.end());
+  for (int i = 0; i < token_count; ++i) positions.push_back(first_position + i);
+  page_table.insert(page_table.end(), pages.begin(), pages.begin() + page_count);
+}
+
+}  // namespace octavo

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "base/token_id.h"
+
+namespace octavo {
+
+// A page holds the keys and values of this many consecutive tokens, for every attention layer.
+inline constexpr int kPageTokens = 32;
+
+enum class PageId : int32_t {};
+// A running sequence's place in the pool of fixed-size recurrent state.
+enum class SlotId : int32_t {};
+
+// Consecutive tokens of one sequence. Prefill and decode differ only in `token_count`.
+struct Span {
+  int32_t first_row;
+  int32_t token_count;
+  int32_t first_position;
+  // Where this sequence's pages start in Batch::page_table.
+  int32_t first_page_entry;
+  SlotId state_slot;
+};
+
+// The input of one step: flat, ragged and free of pointers, so that it can be sent as it is to a
+// device or another rank. Each token is a row of the step's activations.
+struct Batch {
+  std::vector<TokenId> tokens;
+  std::vector<int32_t> positions;
+  std::vector<Span> spans;
+  // For each span, the pages from position 0 to its last token.
+  std::vector<PageId> page_table;
+  // For each row, its index in `spans`.
+  std::vector<int32_t> span_of_row;
+
+  // After this, a batch within these sizes allocates nothing.
+  void reserve(int max_tokens, int max_page_entries);
+  void clear();
+  void add_span(std::span<const TokenId> span_tokens, int first_position,
+                std::span<const PageId> pages, SlotId state_slot);
+
+  int rows() const { return static_cast<int>(tokens.size()); }
+  PageId page_at(const Span& span, int position) const {
+    return page_table[span.first_page_entry + position / kPageTokens];
+  }
+};
+
+}  // namespace octavo

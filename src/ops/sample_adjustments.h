@@ -1,0 +1,16 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include "ops/backend.h"
+
+namespace octavo {
+
+// Applies biases, then the repetition penalty (over prompt and output), then the frequency and
+// presence penalties (over the output), as vLLM does. Banned tokens become minus infinity.
+//
+// `counts` is scratch with an entry for each token. It must be zero, and is left so.
+void adjust_logits(const SampleRow& row, std::span<float> logits, std::span<int32_t> counts);
+
+}  // namespace octavo

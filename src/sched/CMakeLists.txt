@@ -1,0 +1,1 @@
+octavo_library(octavo_sched PUBLIC octavo_ops)
