@@ -1,15 +1,16 @@
 // The WeightReader of --load-format dummy. A random byte picks each value from 256 evenly spaced
 // levels, which makes weights about as fast as memory can be filled.
-#include <unistd.h>
-
 #include <algorithm>
 #include <array>
 #include <cmath>
 #include <cstring>
 #include <utility>
 
+#include "base/arithmetic.h"
 #include "base/error.h"
+#include "base/machine.h"
 #include "base/printable.h"
+#include "base/random.h"
 #include "checkpoint/model_config.h"
 #include "checkpoint/quantization_config.h"
 #include "checkpoint/weight_reader.h"
@@ -21,29 +22,17 @@ constexpr int kLevels = 256;
 // The largest cached key or value that the dummy KV scales cover.
 constexpr float kCacheRange = 32;
 
-// SplitMix64, seeded by the FNV-1a hash of a name: the same on every platform.
-class NamedRandom {
- public:
-  explicit NamedRandom(std::string_view name) {
-    for (const char c : name) state_ = (state_ ^ static_cast<uint8_t>(c)) * 0x100000001b3;
-  }
-
-  uint64_t next() {
-    uint64_t bits = state_ += 0x9e3779b97f4a7c15;
-    bits = (bits ^ (bits >> 30)) * 0xbf58476d1ce4e5b9;
-    bits = (bits ^ (bits >> 27)) * 0x94d049bb133111eb;
-    return bits ^ (bits >> 31);
-  }
-
- private:
-  uint64_t state_ = 0xcbf29ce484222325;
-};
+uint64_t seed_of(std::string_view name) {
+  uint64_t seed = 0;
+  for (const char c : name) seed = random_bits(seed, static_cast<uint8_t>(c));
+  return seed;
+}
 
 // From -1 to 1.
 float level_of(uint8_t index) { return (static_cast<float>(index) - 127.5F) / 127.5F; }
 
 template <class Encode>
-std::vector<std::byte> draw_values(NamedRandom random, size_t count, float peak, Encode encode) {
+std::vector<std::byte> draw_values(uint64_t seed, size_t count, float peak, Encode encode) {
   using Stored = decltype(encode(peak));
   std::array<Stored, kLevels> levels{};
   for (int i = 0; i < kLevels; ++i) levels[i] = encode(peak * level_of(i));
@@ -52,7 +41,7 @@ std::vector<std::byte> draw_values(NamedRandom random, size_t count, float peak,
   std::vector<std::byte> bytes((count + kPerDraw) * sizeof(Stored));
   std::byte* out = bytes.data();
   for (size_t done = 0; done < count; done += kPerDraw) {
-    uint64_t bits = random.next();
+    uint64_t bits = random_bits(seed, done);
 #pragma GCC unroll 8
     for (size_t i = 0; i < kPerDraw; ++i, bits >>= 8, out += sizeof(Stored)) {
       std::memcpy(out, &levels[bits % kLevels], sizeof(Stored));
@@ -62,13 +51,12 @@ std::vector<std::byte> draw_values(NamedRandom random, size_t count, float peak,
   return bytes;
 }
 
-std::vector<std::byte> draw_values(NamedRandom random, size_t count, float peak, DType dtype) {
-  if (dtype == DType::kBFloat16) return draw_values(random, count, peak, to_bfloat16);
-  if (dtype == DType::kFloat16) return draw_values(random, count, peak, to_float16);
-  if (dtype == DType::kFloat8) return draw_values(random, count, peak, to_float8);
-  if (dtype == DType::kFloat32) return draw_values(random, count, peak, [](float x) { return x; });
-  return draw_values(random, count, peak,
-                     [](float x) { return static_cast<int8_t>(std::lrint(x)); });
+std::vector<std::byte> draw_values(uint64_t seed, size_t count, float peak, DType dtype) {
+  if (dtype == DType::kBFloat16) return draw_values(seed, count, peak, to_bfloat16);
+  if (dtype == DType::kFloat16) return draw_values(seed, count, peak, to_float16);
+  if (dtype == DType::kFloat8) return draw_values(seed, count, peak, to_float8);
+  if (dtype == DType::kFloat32) return draw_values(seed, count, peak, [](float x) { return x; });
+  return draw_values(seed, count, peak, [](float x) { return static_cast<int8_t>(std::lrint(x)); });
 }
 
 class DummyWeights final : public WeightReader {
@@ -93,16 +81,17 @@ class DummyWeights final : public WeightReader {
       peak = stored_peak;
     }
     tensor.buffer = std::make_shared<const std::vector<std::byte>>(
-        draw_values(NamedRandom(module), static_cast<size_t>(rows) * columns, peak, tensor.dtype));
+        draw_values(seed_of(module), static_cast<size_t>(rows) * columns, peak, tensor.dtype));
     tensor.values = *tensor.buffer;
     return tensor;
   }
 
   std::vector<float> vector(const std::string& tensor_name, int size) override {
-    NamedRandom random(tensor_name);
+    const uint64_t seed = seed_of(tensor_name);
     const float centre = tensor_name.ends_with("bias") ? 0 : 1;
     std::vector<float> values(size);
-    for (float& value : values) value = centre + 0.1F * level_of(random.next() % kLevels);
+    for (int i = 0; i < size; ++i)
+      values[i] = centre + 0.1F * level_of(random_bits(seed, i) % kLevels);
     return values;
   }
 
@@ -121,8 +110,8 @@ class DummyWeights final : public WeightReader {
     const bool blocks = quantization_.block_rows > 0;
     tensor.block_rows = blocks ? quantization_.block_rows : 1;
     tensor.block_columns = blocks ? quantization_.block_columns : tensor.columns;
-    const size_t down = (tensor.rows - 1) / tensor.block_rows + 1;
-    const size_t across = (tensor.columns - 1) / tensor.block_columns + 1;
+    const size_t down = divide_up(tensor.rows, tensor.block_rows);
+    const size_t across = divide_up(tensor.columns, tensor.block_columns);
     tensor.scales.assign(down * across, scale);
   }
 
@@ -137,11 +126,11 @@ void refuse_larger_than_memory(const ModelConfig& config) {
   const uint64_t layer_rows = 2 * heads * config.head_dim + 3 * config.intermediate_size;
   const uint64_t weights =
       (layer_rows * config.num_hidden_layers + config.vocab_size) * config.hidden_size;
-  const auto memory_bytes =
-      static_cast<uint64_t>(::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGESIZE));
+  const uint64_t memory_bytes = available_memory_bytes();
   if (weights <= memory_bytes) return;
   throw_input_error(
-      "{}: dummy weights of these sizes need {} even in 8 bits, and this machine has {} of memory.",
+      "{}: dummy weights of these sizes need {} even in 8 bits, and this machine has {} of free "
+      "memory.",
       config.path.string(), format_bytes(weights), format_bytes(memory_bytes));
 }
 

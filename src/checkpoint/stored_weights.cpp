@@ -7,6 +7,7 @@
 #include <set>
 #include <utility>
 
+#include "base/arithmetic.h"
 #include "base/error.h"
 #include "checkpoint/quantization_config.h"
 #include "checkpoint/safetensors.h"
@@ -185,9 +186,12 @@ class StoredWeights final : public WeightReader {
       const std::string key = attention + std::string(names.key);
       const std::string value = attention + std::string(names.value);
       if (!contains(key) && !contains(value)) continue;
+      // The `fp8` dialect's scales come from Quark or AutoFP8, which both observe k_proj.
+      const bool before_norm =
+          names.key_measured_before_norm || quantization_.dialect == Dialect::kFp8;
       return KvScales{.key = read_head_scales(require(key), kv_heads),
                       .value = read_head_scales(require(value), kv_heads),
-                      .key_measured_before_norm = names.key_measured_before_norm};
+                      .key_measured_before_norm = before_norm};
     }
     return std::nullopt;
   }
@@ -249,8 +253,8 @@ class StoredWeights final : public WeightReader {
     if (quantization_.block_rows > 0) {
       tensor.block_rows = quantization_.block_rows;
       tensor.block_columns = quantization_.block_columns;
-      const uint64_t down = (tensor.rows - 1) / tensor.block_rows + 1;
-      const uint64_t across = (tensor.columns - 1) / tensor.block_columns + 1;
+      const uint64_t down = divide_up(tensor.rows, tensor.block_rows);
+      const uint64_t across = divide_up(tensor.columns, tensor.block_columns);
       if (shape == Shape{down, across} || shape == Shape{down, 1, across, 1}) return;
       expected = fmt::format("[{}, {}] block scales", down, across);
     }

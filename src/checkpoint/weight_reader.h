@@ -18,7 +18,7 @@ struct QuantizationConfig;
 struct KvScales {
   std::vector<float> key;
   std::vector<float> value;
-  // Quark observes k_proj's output, so its key scale is wrong where a norm follows.
+  // Quark and AutoFP8 observe k_proj's output, so their key scale is wrong where a norm follows.
   bool key_measured_before_norm = false;
 };
 

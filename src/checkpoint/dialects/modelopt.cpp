@@ -11,7 +11,7 @@ LayerScheme read_algorithm(const Settings& settings) {
   if (name == "FP8_PER_CHANNEL_PER_TOKEN") {
     return {.per_channel = true, .activations = Activations::kDynamic};
   }
-  if (name == "FP8_PB_WO" || name == "fp8_pb_wo") return {.block = BlockSize{128, 128}};
+  if (name == "FP8_PB_WO") return {.block = BlockSize{128, 128}};
   refuse_scheme(settings, "quant_algo",
                 name.find('4') != std::string::npos ? "4-bit quantization" : "That algorithm");
 }

@@ -64,7 +64,7 @@ void read_layer(const Settings& layer, Recipe& recipe) {
 void refuse_run_time_steps(const Settings& algorithm) {
   const std::optional<std::string> name = algorithm.text("name");
   if (name == "svdquant") refuse_scheme(algorithm, "name", "A low-rank correction");
-  for (const std::string_view key : {"online_r1_rotation", "r3", "r4"}) {
+  for (const std::string_view key : {"online_had", "online_r1_rotation", "r3", "r4"}) {
     if (algorithm.is_set(key)) refuse_scheme(algorithm, key, "A rotation at run time");
   }
 }

@@ -62,7 +62,7 @@ class AppendedFile {
   }
 
   void clear() {
-    if (::ftruncate(descriptor_, 0) != 0) refuse_write(path_, last_error());
+    if (size_bytes_ > 0 && ::ftruncate(descriptor_, 0) != 0) refuse_write(path_, last_error());
     size_bytes_ = 0;
   }
 
@@ -78,6 +78,13 @@ class AppendedFile {
   int descriptor_ = -1;
   uint64_t size_bytes_ = 0;
 };
+
+// Lets a user replace a truncated file by deleting the link that the error named.
+bool is_whole(const fs::path& blob, const RemoteFile& file) {
+  std::error_code error;
+  const uint64_t size_bytes = fs::file_size(blob, error);
+  return !error && size_bytes == file.size_bytes.value_or(size_bytes);
+}
 
 void check_free_space(const RemoteFile& file, const AppendedFile& partial) {
   const fs::path folder = partial.path().parent_path();
@@ -143,16 +150,16 @@ bool fetch_verified(HubApi& api, const RemoteFile& file, AppendedFile& partial) 
 
 void download_blob(HubApi& api, const RepoCache& cache, const RemoteFile& file) {
   const fs::path blob = cache.blob_path(file.etag);
-  std::error_code ignored;
-  if (fs::exists(blob, ignored)) return;
+  if (is_whole(blob, file)) return;
   const AppendedFile lock_file(cache.lock_path(file.etag));
   const bool locked = lock_file.lock(file.name);
-  if (fs::exists(blob, ignored)) return;
+  if (is_whole(blob, file)) return;
 
   AppendedFile partial(locked ? fs::path(blob.string() + ".incomplete") : unique_sibling(blob));
   // What an earlier run left may be the part at fault.
   const bool resumed = partial.size_bytes() > 0;
   if (!fetch_verified(api, file, partial) && !(resumed && fetch_verified(api, file, partial))) {
+    std::error_code ignored;
     fs::remove(partial.path(), ignored);
     throw_input_error(
         "{}: the download does not match its checksum {}, and was discarded. Try again, and check "
