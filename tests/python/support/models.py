@@ -1,8 +1,11 @@
-"""Session fixtures that each give the folder of a model. Copy a folder before changing it."""
+"""Fixtures that each give the folder of a model. Only one from `copy_model` may be changed."""
+
+import shutil
 
 import pytest
 
 from support import dialects
+from support.damage import DAMAGES, RESAVES, SHARDED
 from support.model_cache import cached_model
 from support.model_files import dequantized_model
 from support.quark_export import export_quark
@@ -29,6 +32,12 @@ def tiny_qwen2():
 @pytest.fixture(scope="session")
 def tiny_qwen3():
     return cached_model("tiny-qwen3", make_tiny, "qwen3")
+
+
+@pytest.fixture(scope="session")
+def tiny_qwen3_sharded():
+    """The values of tiny_qwen3, in three BF16 shards."""
+    return cached_model("tiny-qwen3-sharded", make_tiny, "qwen3", "bfloat16", "10MB")
 
 
 @pytest.fixture(scope="session")
@@ -93,3 +102,28 @@ def tiny_fp8_tensor(tiny_qwen2):
 def tiny_modelopt(tiny_llama):
     """With the KV scales of dialects.kv_scales_of."""
     return cached_model("tiny-modelopt", dialects.export_modelopt, tiny_llama)
+
+
+@pytest.fixture
+def copy_model(request, tmp_path):
+    """A function from a model fixture's name to a copy that lasts for one test."""
+    folder = tmp_path / "model"
+    yield lambda name: shutil.copytree(request.getfixturevalue(name), folder)
+    shutil.rmtree(folder, ignore_errors=True)
+
+
+@pytest.fixture(params=DAMAGES, ids=lambda damage: damage.name)
+def damaged_model(request, copy_model):
+    """Runs a test once for each Damage. Gives the folder and the Damage, to `check` a message."""
+    damage = request.param
+    folder = copy_model(damage.base)
+    damage.apply(folder / damage.file)
+    return folder, damage
+
+
+@pytest.fixture(params=RESAVES)
+def resaved_model(request, copy_model):
+    """Runs a test once for each harmless change. Gives a folder equal to tiny_qwen3_sharded."""
+    folder = copy_model(SHARDED)
+    RESAVES[request.param](folder)
+    return folder

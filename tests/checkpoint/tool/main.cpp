@@ -1,0 +1,218 @@
+// Lets the Python tests reach the checkpoint layer. It prints JSON, or an error with status 1.
+//
+//   checkpoint_tool config MODEL          the three configs
+//   checkpoint_tool load MODEL [FILE]     those and the tensors, whose FP32 values go to FILE
+//   checkpoint_tool find MODEL NAME...    each file's path, or null
+//   checkpoint_tool list MODEL            the names of the files
+//   checkpoint_tool tensors FILE...       each safetensors file's tensors, or null if it is refused
+//
+// MODEL may end in @REVISION.
+#include <array>
+#include <fstream>
+#include <nlohmann/json.hpp>
+
+#include "base/error.h"
+#include "base/json.h"
+#include "checkpoint/generation_config.h"
+#include "checkpoint/model_config.h"
+#include "checkpoint/model_source.h"
+#include "checkpoint/quantization_config.h"
+#include "checkpoint/safetensors.h"
+#include "checkpoint/weight_reader.h"
+
+namespace octavo {
+namespace {
+
+constexpr std::array<std::string_view, 3> kModelTypes = {"llama", "qwen2", "qwen3"};
+
+template <class Value>
+Json or_null(const std::optional<Value>& value) {
+  return value ? Json(*value) : Json();
+}
+
+Json describe(const RopeConfig& rope) {
+  constexpr std::array kKinds = {"default", "linear", "llama3", "yarn"};
+  return {{"rope_type", kKinds.at(static_cast<size_t>(rope.scaling))},
+          {"rope_theta", rope.theta},
+          {"rotary_dim", rope.rotary_dim},
+          {"factor", rope.factor},
+          {"original_max_position_embeddings", rope.original_max_position_embeddings},
+          {"low_freq_factor", rope.low_freq_factor},
+          {"high_freq_factor", rope.high_freq_factor},
+          {"beta_fast", rope.beta_fast},
+          {"beta_slow", rope.beta_slow},
+          {"attention_factor", rope.attention_factor}};
+}
+
+Json describe(const ModelConfig& config) {
+  return {{"model_type", config.model_type},
+          {"dtype", name_of(config.dtype)},
+          {"vocab_size", config.vocab_size},
+          {"hidden_size", config.hidden_size},
+          {"intermediate_size", config.intermediate_size},
+          {"num_hidden_layers", config.num_hidden_layers},
+          {"num_attention_heads", config.num_attention_heads},
+          {"num_key_value_heads", config.num_key_value_heads},
+          {"head_dim", config.head_dim},
+          {"max_position_embeddings", config.max_position_embeddings},
+          {"rms_norm_eps", config.rms_norm_eps},
+          {"tie_word_embeddings", config.tie_word_embeddings},
+          {"attention_bias", config.attention_bias},
+          {"mlp_bias", config.mlp_bias},
+          {"eos_token_ids", config.eos_token_ids},
+          {"rope", describe(config.rope)}};
+}
+
+Json describe(const QuantizationConfig& config) {
+  return {{"dialect", name_of(config.dialect)}, {"description", config.description}};
+}
+
+Json describe(const GenerationConfig& config) {
+  return {{"eos_token_ids", config.eos_token_ids},
+          {"temperature", or_null(config.temperature)},
+          {"top_k", or_null(config.top_k)},
+          {"top_p", or_null(config.top_p)},
+          {"min_p", or_null(config.min_p)},
+          {"repetition_penalty", or_null(config.repetition_penalty)},
+          {"presence_penalty", or_null(config.presence_penalty)},
+          {"frequency_penalty", or_null(config.frequency_penalty)},
+          {"max_new_tokens", or_null(config.max_new_tokens)}};
+}
+
+// Reads the tensors of any of the three families. Biases and head norms are taken where stored.
+class TensorWalk {
+ public:
+  TensorWalk(const ModelConfig& config, WeightReader& reader, const std::string& values_path)
+      : config_(config), reader_(reader) {
+    if (!values_path.empty()) values_.open(values_path, std::ios::binary);
+  }
+
+  void run(Json& report) {
+    matrix("model.embed_tokens", config_.vocab_size, config_.hidden_size);
+    for (int index = 0; index < config_.num_hidden_layers; ++index) {
+      const std::string name = fmt::format("model.layers.{}.", index);
+      layer(name);
+      const auto scales = reader_.kv_scales(name + "self_attn", config_.num_key_value_heads);
+      report["kv_scales"].push_back(scales ? Json{{"key", scales->key},
+                                                  {"value", scales->value},
+                                                  {"before_norm", scales->key_measured_before_norm}}
+                                           : Json());
+    }
+    vector("model.norm.weight", config_.hidden_size);
+    if (config_.tie_word_embeddings) {
+      reader_.skip("lm_head");
+    } else {
+      matrix("lm_head", config_.vocab_size, config_.hidden_size);
+    }
+    reader_.check_all_read();
+    report["tensors"] = tensors_;
+    report["stored_bytes"] = reader_.stored_bytes();
+  }
+
+ private:
+  void layer(const std::string& name) {
+    const int hidden = config_.hidden_size;
+    const int query = config_.num_attention_heads * config_.head_dim;
+    const int key = config_.num_key_value_heads * config_.head_dim;
+    vector(name + "input_layernorm.weight", hidden);
+    matrix(name + "self_attn.q_proj", query, hidden);
+    matrix(name + "self_attn.k_proj", key, hidden);
+    matrix(name + "self_attn.v_proj", key, hidden);
+    matrix(name + "self_attn.o_proj", hidden, query);
+    for (const char* norm : {"self_attn.q_norm.weight", "self_attn.k_norm.weight"}) {
+      if (reader_.contains(name + norm)) vector(name + norm, config_.head_dim);
+    }
+    vector(name + "post_attention_layernorm.weight", hidden);
+    matrix(name + "mlp.gate_proj", config_.intermediate_size, hidden);
+    matrix(name + "mlp.up_proj", config_.intermediate_size, hidden);
+    matrix(name + "mlp.down_proj", hidden, config_.intermediate_size);
+  }
+
+  void matrix(const std::string& module, int rows, int columns) {
+    const QuantizedTensor tensor = reader_.matrix(module, rows, columns);
+    tensors_[module + ".weight"] = {{"size", int64_t{rows} * columns},
+                                    {"dtype", name_of(tensor.dtype)},
+                                    {"input_scale", or_null(tensor.input_scale)}};
+    std::vector<float> values(columns);
+    for (int row = 0; row < rows && values_.is_open(); ++row) {
+      tensor.dequantize_row(row, values);
+      write(values);
+    }
+    if (reader_.contains(module + ".bias")) vector(module + ".bias", rows);
+  }
+
+  void vector(const std::string& name, int size) {
+    write(reader_.vector(name, size));
+    tensors_[name] = {{"size", size}};
+  }
+
+  void write(const std::vector<float>& values) {
+    values_.write(reinterpret_cast<const char*>(values.data()), values.size() * sizeof(float));
+  }
+
+  const ModelConfig& config_;
+  WeightReader& reader_;
+  std::ofstream values_;
+  Json tensors_;
+};
+
+Json describe_safetensors(const std::string& path) {
+  try {
+    Json tensors = Json::object();
+    for (const auto& [name, tensor] : read_safetensors(path)) {
+      const auto* bytes = reinterpret_cast<const uint8_t*>(tensor.bytes.data());
+      tensors[name] = {{"dtype", tensor.dtype_name},
+                       {"shape", tensor.shape},
+                       {"data", std::vector<uint8_t>(bytes, bytes + tensor.bytes.size())}};
+    }
+    return tensors;
+  } catch (const InputError&) {
+    return nullptr;
+  }
+}
+
+std::unique_ptr<ModelSource> open_with_revision(const std::string& model) {
+  const size_t at = model.find('@');
+  return open_model_source(model.substr(0, at),
+                           {.revision = at == std::string::npos ? "" : model.substr(at + 1)});
+}
+
+Json run(const std::string& command, std::span<const std::string> arguments) {
+  Json report;
+  if (command == "tensors") {
+    for (const std::string& path : arguments) report.push_back(describe_safetensors(path));
+    return report;
+  }
+  const auto source = open_with_revision(arguments[0]);
+  if (command == "list") return source->list_files();
+  if (command == "find") {
+    for (const std::string& name : arguments.subspan(1)) report[name] = or_null(source->find(name));
+    return report;
+  }
+  const ModelConfig config = read_model_config(*source, kModelTypes);
+  const QuantizationConfig quantization = read_quantization_config(*source);
+  report = {{"config", describe(config)},
+            {"quantization", describe(quantization)},
+            {"generation", describe(read_generation_config(*source))}};
+  if (command == "load") {
+    const auto reader = open_weights(*source, quantization);
+    TensorWalk(config, *reader, arguments.size() > 1 ? arguments[1] : "").run(report);
+  }
+  return report;
+}
+
+}  // namespace
+}  // namespace octavo
+
+// Any other exception must end in an abort, which the tests tell from a refusal.
+int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape)
+  OCTAVO_CHECK(argc >= 3);
+  try {
+    const std::vector<std::string> arguments(argv + 2, argv + argc);
+    fmt::print("{}\n", octavo::dump_json(octavo::run(argv[1], arguments)));
+    return 0;
+  } catch (const octavo::InputError& error) {
+    fmt::print(stderr, "{}\n", error.what());
+    return 1;
+  }
+}
