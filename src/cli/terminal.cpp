@@ -57,7 +57,7 @@ void print_error(std::string_view message) { print_note(fmt::format("error: {}",
 
 std::string read_piped_text() {
   const std::string bytes = read_stdin();
-  if (replace_invalid_utf8(bytes) != bytes || bytes.find('\0') != std::string::npos) {
+  if (find_invalid_utf8(bytes) != std::string::npos || bytes.find('\0') != std::string::npos) {
     throw_input_error("stdin: the prompt is not UTF-8 text. Save it as UTF-8.");
   }
   std::string text;

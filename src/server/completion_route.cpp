@@ -5,16 +5,12 @@
 #include "engine/engine.h"
 #include "server/openai_format.h"
 #include "text/tokenizer.h"
+#include "text/utf8.h"
 
 namespace octavo {
 namespace {
 
 constexpr int kDefaultMaxTokens = 16;
-
-// A token may hold part of a character. The one with its first byte counts it.
-size_t characters_begun(std::string_view bytes) {
-  return std::ranges::count_if(bytes, [](char byte) { return (byte & 0xC0) != 0x80; });
-}
 
 class CompletionFormat final : public OpenAiFormat {
  public:
@@ -60,18 +56,19 @@ class CompletionFormat final : public OpenAiFormat {
     return json;
   }
 
+  // A character that is split over tokens counts for the one with its first byte.
   std::vector<PlacedToken> place_tokens(const Job& job, const Piece& piece) {
     std::vector<PlacedToken> placed;
     size_t& offset = text_offsets_[piece.choice];
     if (starts_with_echo(piece)) {
       placed = place_prompt(job, piece);
-      offset = characters_begun(echoes_[job.prompt_of(piece.choice)]);
+      offset = count_characters(echoes_[job.prompt_of(piece.choice)]);
     }
     for (const PositionLogprobs& position : piece.logprobs) {
       const TokenId id = position.chosen.token;
       placed.push_back({id, &position, offset});
       if (job.options.request.text.skip_special_tokens && tokenizer_.is_special(id)) continue;
-      offset += characters_begun(tokenizer_.token_bytes(id));
+      offset += count_characters(tokenizer_.token_bytes(id));
     }
     return placed;
   }
@@ -86,7 +83,7 @@ class CompletionFormat final : public OpenAiFormat {
       const std::string_view bytes = tokenizer_.token_bytes(id);
       const bool is_added_bos =
           index == 0 && tokenizer_.is_special(id) && !echoes_[prompt].starts_with(bytes);
-      if (!is_added_bos) offset += characters_begun(bytes);
+      if (!is_added_bos) offset += count_characters(bytes);
     }
     return placed;
   }
@@ -138,7 +135,9 @@ void answer_completion(const Call& call) {
         text ? engine.tokenizer().encode(*text, encoding) : field.as_token_ids());
     if (prompt.empty()) field.fail("must not be empty");
     const bool cut = truncate_prompt(prompt, job.options);
-    if (echo) echoes.push_back(text && !cut ? *text : engine.tokenizer().decode(prompt));
+    // A prompt that does not fit is about to be refused, and its text could be huge.
+    if (!echo || std::ssize(prompt) > engine.max_model_len()) continue;
+    echoes.push_back(text && !cut ? *text : engine.tokenizer().decode(prompt));
   }
   auto format = std::make_unique<CompletionFormat>(call, job, std::move(echoes), prompt_top_count);
   generate(engine, std::move(job), std::move(format), call.exchange);

@@ -28,9 +28,9 @@ void append(Piece& piece, Update update) {
 }
 
 // One job in flight. The engine's thread only puts updates in the inbox; `drain` does the rest.
-class Generation : public std::enable_shared_from_this<Generation> {
+class RunningJob : public std::enable_shared_from_this<RunningJob> {
  public:
-  Generation(Engine& engine, Job job, std::unique_ptr<ReplyFormat> format,
+  RunningJob(Engine& engine, Job job, std::unique_ptr<ReplyFormat> format,
              std::shared_ptr<Exchange> exchange)
       : engine_(engine),
         job_(std::move(job)),
@@ -156,7 +156,7 @@ void generate(Engine& engine, Job job, std::unique_ptr<ReplyFormat> format,
   for (size_t choice = 0; choice < job.choices(); choice += job.options.n) {
     engine.validate(make_request(job.prompts, job.options, choice));
   }
-  std::make_shared<Generation>(engine, std::move(job), std::move(format), std::move(exchange))
+  std::make_shared<RunningJob>(engine, std::move(job), std::move(format), std::move(exchange))
       ->start();
 }
 

@@ -10,6 +10,7 @@
 #include <boost/asio/steady_timer.hpp>
 #include <boost/asio/thread_pool.hpp>
 #include <csignal>
+#include <tuple>
 #include <unordered_set>
 
 #include "base/error.h"
@@ -51,7 +52,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
 
   void start() {
     error_code ignored;
-    socket_.set_option(tcp::no_delay(true), ignored);
+    std::ignore = socket_.set_option(tcp::no_delay(true), ignored);
     restart_timer();
     read();
   }
@@ -59,7 +60,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   void close() {
     if (closed_.exchange(true)) return;
     error_code ignored;
-    socket_.close(ignored);
+    std::ignore = socket_.close(ignored);
     timer_.cancel();
     if (const auto callback = std::exchange(on_departure_, {})) callback();
     network_.connections.erase(shared_from_this());
@@ -151,7 +152,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
       parse();
     } else {
       error_code ignored;
-      socket_.shutdown(tcp::socket::shutdown_send, ignored);
+      std::ignore = socket_.shutdown(tcp::socket::shutdown_send, ignored);
     }
     read();
   }
@@ -331,7 +332,7 @@ class HttpServer::Listener {
   void stop() {
     asio::post(network_.io, [this] {
       error_code ignored;
-      acceptor_.close(ignored);
+      std::ignore = acceptor_.close(ignored);
       retry_timer_.cancel();
       signals_.cancel();
       signals_.clear();

@@ -12,6 +12,13 @@
 namespace octavo {
 namespace {
 
+// A token's text can be fifty times the size of its id.
+void limit_spelled_tokens(const JsonField& field, size_t count) {
+  constexpr size_t kMaxTokens = size_t{1} << 20;
+  if (count <= kMaxTokens) return;
+  field.fail(fmt::format("is limited to {} tokens, but there are {}", kMaxTokens, count));
+}
+
 void reply_with(const Call& call, const Json& json) {
   call.exchange->reply(json_reply(dump_json(json)));
 }
@@ -48,6 +55,7 @@ void answer_tokenize(const Call& call) {
   const Engine& engine = call.model.engine;
   const bool wants_names = call.body["return_token_strs"].as_bool().value_or(false);
   const std::vector<TokenId> tokens = encode_prompt_or_messages(call.body, engine);
+  if (wants_names) limit_spelled_tokens(call.body["return_token_strs"], tokens.size());
   Json reply;
   reply["count"] = tokens.size();
   reply["max_model_len"] = engine.max_model_len();
@@ -63,6 +71,7 @@ void answer_tokenize(const Call& call) {
 void answer_detokenize(const Call& call) {
   const Engine& engine = call.model.engine;
   const JsonField field = call.body["tokens"].required();
+  limit_spelled_tokens(field, field.size());
   const std::vector<TokenId> tokens = field.as_token_ids();
   const int id_count = std::max(engine.vocab_size(), engine.tokenizer().size());
   for (const TokenId token : tokens) {
