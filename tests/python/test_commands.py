@@ -1,0 +1,160 @@
+"""`octavo run` and `octavo inspect`, and how every command fails."""
+
+import json
+import math
+import os
+import re
+import subprocess
+
+import pexpect
+import pytest
+from safetensors import safe_open
+from support.paths import OCTAVO
+from support.server import PATIENCE_S, serve
+
+QUESTION = "What is the capital of France?"
+SPEED_LINE = r"prompt: (\d+) tokens, [\d.]+ tokens/s; answer: (\d+) tokens, [\d.]+ tokens/s"
+
+
+def octavo(*arguments, stdin=b"", stdout=subprocess.PIPE):
+    command = [OCTAVO, *map(str, arguments)]
+    result = subprocess.run(
+        command, input=stdin, stdout=stdout, stderr=subprocess.PIPE, timeout=PATIENCE_S
+    )
+    return result.returncode, (result.stdout or b"").decode(), result.stderr.decode()
+
+
+def test_run_prints_only_the_answer_that_the_server_gives(smollm):
+    flags = ["--system", "Be odd.", "--temperature", 1.5, "--seed", 4, "--max-tokens", 6]
+    status, answer, note = octavo("run", smollm, "Tell a story.", "-q", "int8", *flags)
+    messages = [
+        {"role": "system", "content": "Be odd."},
+        {"role": "user", "content": "Tell a story."},
+    ]
+    with serve(smollm, "-q", "int8") as server:
+        body = {"messages": messages, "temperature": 1.5, "seed": 4, "max_tokens": 6}
+        reply = server.post("/v1/chat/completions", body)
+    assert (status, answer) == (0, reply["choices"][0]["message"]["content"] + "\n")
+    counts = re.fullmatch(SPEED_LINE + "; cut at the length limit\n", note).groups()
+    assert counts == (str(reply["usage"]["prompt_tokens"]), "6")
+
+
+def test_piped_prompt_reads_like_the_argument_however_it_was_saved(smollm):
+    run = ["run", smollm, "-q", "int8", "--temperature", 0, "--max-tokens", 9]
+    given = octavo(*run, f"Héllo.\n{QUESTION}")
+    piped = octavo(*run, stdin=f"\ufeff\r\nHéllo.\r\n{QUESTION}\r\n\r\n".encode())
+    assert "Paris" in given[1] and piped[:2] == given[:2]
+    assert re.match(SPEED_LINE, piped[2]).groups() == re.match(SPEED_LINE, given[2]).groups()
+
+
+class Terminal:
+    def __init__(self, model, *flags):
+        arguments = ["run", str(model), "-q", "int8", "--temperature", "0", *flags]
+        environment = os.environ | {"TERM": "xterm", "LC_ALL": "C", "EDITRC": os.devnull}
+        self.child = pexpect.spawn(
+            str(OCTAVO), arguments, env=environment, encoding="utf-8", timeout=PATIENCE_S
+        )
+        self.wait_for_prompt()
+
+    def wait_for_prompt(self):
+        self.child.expect_exact("\n> ")
+        # The prompt is drawn just before the editor takes the terminal over.
+        self.child.waitnoecho()
+        return self.child.before
+
+    def enter(self, keys):
+        self.child.send(keys + "\r")
+        return self.wait_for_prompt()
+
+    def leave(self):
+        self.child.sendeof()
+        self.child.expect(pexpect.EOF)
+        return self.child.wait()
+
+
+def prompt_tokens(screen):
+    return int(re.search(SPEED_LINE, screen)[1])
+
+
+def test_chat_edits_lines_remembers_turns_and_outlives_ctrl_c(smollm):
+    terminal = Terminal(smollm)
+    # Backspace over a character of two bytes, then Ctrl-A to mend the start.
+    first = terminal.enter(QUESTION[1:] + "é\x7f\x01W")
+    assert "Paris" in first
+    assert prompt_tokens(first) == prompt_tokens(
+        octavo("run", smollm, QUESTION, "--max-tokens", 2)[2]
+    )
+    recalled = terminal.enter("\x1b[A")
+    assert QUESTION in recalled and prompt_tokens(recalled) > prompt_tokens(first)
+
+    terminal.child.send("Write a very long story about a dragon.\r")
+    terminal.child.expect(r"\n\w+ ")
+    terminal.child.sendintr()
+    assert "; interrupted" in terminal.wait_for_prompt()
+    terminal.child.send("half a line")
+    terminal.child.expect_exact("half a line")
+    terminal.child.sendintr()
+    assert "prompt:" not in terminal.wait_for_prompt()
+    assert "Paris" in terminal.enter(QUESTION)
+    assert terminal.leave() == 0
+
+
+def test_chat_goes_on_when_the_context_is_full(smollm):
+    terminal = Terminal(smollm, "--max-model-len", "64", "--max-tokens", "12")
+    first = terminal.enter(QUESTION)
+    assert "maximum context length is 64 tokens" in terminal.enter("word " * 70)
+    second = terminal.enter(QUESTION)
+    assert "forgotten" in second and prompt_tokens(second) == prompt_tokens(first)
+    assert terminal.leave() == 0
+
+
+def test_inspect_agrees_with_the_files(smollm):
+    status, text, _ = octavo("inspect", smollm, "--json", "-q", "int8", "--max_model_len", "1K")
+    report = json.loads(text)
+    config = json.loads((smollm / "config.json").read_text())
+    config |= {"dtype": config["torch_dtype"], "head_dim": 64}
+    with safe_open(smollm / "model.safetensors", "numpy") as tensors:
+        names = tensors.keys()
+        parameters = sum(math.prod(tensors.get_slice(name).get_shape()) for name in names)
+    assert (status, report["parameters"], report["quantization"]) == (0, parameters, None)
+    assert report["config"].items() <= config.items()
+    wanted = {"weight_dtype": "int8", "kv_cache_dtype": "int8", "max_model_len": 1024}
+    assert report["runtime"].items() >= wanted.items()
+    memory = report["memory"]
+    assert parameters <= memory["weight_bytes"] < memory["needed_bytes"] and memory["fits"]
+
+    status, text, _ = octavo("inspect", smollm)
+    assert status == 0 and "llama, 134.5 million parameters" in text
+    assert re.search(r"^Weights +bfloat16", text, re.MULTILINE)
+
+
+def test_inspect_names_a_checkpoints_quantization(tiny_compressed_int8):
+    found = json.loads(octavo("inspect", tiny_compressed_int8, "--json")[1])["quantization"]
+    assert (found["quant_method"], found["weight_dtype"]) == ("compressed-tensors", "int8")
+    assert found["description"] in octavo("inspect", tiny_compressed_int8)[1]
+
+
+@pytest.mark.parametrize("command", [["serve", "--port", 0], ["run"], ["inspect"]])
+def test_bad_model_is_one_line_and_status_1(command, tmp_path):
+    folder = tmp_path / "two\nlines"
+    folder.mkdir()
+    status, output, message = octavo(*command, folder, stdin=b"Hello")
+    assert (status, output, message.count("\n")) == (1, "", 1)
+    assert "config.json" in message and "two\\x0alines" in message.lower()
+
+
+@pytest.mark.parametrize(("stdin", "words"), [(b"\n", "empty"), ("Hi".encode("utf-16"), "UTF-8")])
+def test_bad_piped_prompt_is_refused_before_the_model_is_read(stdin, words, tmp_path):
+    status, _, message = octavo("run", tmp_path, stdin=stdin)
+    assert status == 1 and words in message
+
+
+def test_usage_error_is_status_2():
+    message = "error: `octavo serve` does not support --enable-lora. See `octavo serve --help`.\n"
+    assert octavo("serve", "model", "--enable-lora") == (2, "", message)
+
+
+def test_full_disk_under_stdout_is_an_error():
+    with open("/dev/full", "wb") as full:
+        status, _, message = octavo("--help", stdout=full)
+    assert (status, message) == (1, "error: stdout: No space left on device.\n")
