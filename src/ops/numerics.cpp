@@ -1,8 +1,31 @@
 #include "ops/numerics.h"
 
 #include <algorithm>
+#include <cmath>
 
 namespace octavo {
+namespace {
+
+// Some of Qwen3's key gains are far larger than the rest, and would set the scale of a whole
+// cached key. Moving a power of two from key to query leaves every product exactly as it was, if
+// both values of a RoPE pair get the same one.
+void balance_gains(std::vector<float>& query, std::vector<float>& key, int rotary_dim) {
+  const int pairs = rotary_dim / 2;
+  for (int i = 0; i < static_cast<int>(key.size()); ++i) {
+    if (i >= pairs && i < rotary_dim) continue;
+    const int partner = i < pairs ? i + pairs : i;
+    const float ratio = std::hypot(key[i], key[partner]) / std::hypot(query[i], query[partner]);
+    if (!std::isnormal(ratio)) continue;
+    const float factor = std::exp2(std::clamp(std::round(std::log2(ratio) / 2), -4.0F, 8.0F));
+    query[i] *= factor;
+    key[i] /= factor;
+    if (partner == i) continue;
+    query[partner] *= factor;
+    key[partner] /= factor;
+  }
+}
+
+}  // namespace
 
 DType Numerics::weight_dtype(const LinearSpec& spec) const {
   const bool stored_in_8_bits = std::ranges::all_of(
@@ -21,6 +44,15 @@ DType Numerics::weight_dtype(const LinearSpec& spec) const {
 
 bool Numerics::rescores(const LinearSpec& spec) const {
   return spec.role == LinearSpec::Role::kHead && weight_dtype(spec) == DType::kInt8;
+}
+
+AttentionSpec Numerics::fitted_to_cache(AttentionSpec spec) const {
+  if (kv_cache != DType::kFloat8 || spec.key_scales_misplaced) spec.key_scales.clear();
+  // A stored scale holds for the keys as the checkpoint makes them.
+  if (spec.query_norm && spec.key_norm && spec.key_scales.empty()) {
+    balance_gains(spec.query_norm->gains, spec.key_norm->gains, spec.rotary_dim);
+  }
+  return spec;
 }
 
 }  // namespace octavo

@@ -43,6 +43,8 @@ struct Numerics {
   // kInt8 also means int8 activations. With any other, activations are FP32.
   DType weight_dtype(const LinearSpec& spec) const;
   bool rescores(const LinearSpec& spec) const;
+  // The same function, in the form that loses least in this cache.
+  AttentionSpec fitted_to_cache(AttentionSpec spec) const;
 };
 
 }  // namespace octavo

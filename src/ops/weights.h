@@ -48,12 +48,15 @@ struct AttentionSpec {
   int heads = 0;
   int kv_heads = 0;
   int head_dim = 0;
+  int rotary_dim = 0;
   // On each head, before RoPE.
   std::optional<RmsNorm> query_norm;
   std::optional<RmsNorm> key_norm;
   // For an FP8 cache, one for each KV head. If empty, each token and head gets its own.
   std::vector<float> key_scales;
   std::vector<float> value_scales;
+  // They were measured before the key norm, so they would clip most keys.
+  bool key_scales_misplaced = false;
 };
 
 struct RopeSpec {

@@ -38,7 +38,7 @@ class CpuBackend : public Backend {
 
   std::unique_ptr<AttentionWeights> store_attention(const AttentionSpec& spec) override {
     attention_.reserve_for(spec);
-    return std::make_unique<KeptAttention>(spec);
+    return std::make_unique<KeptAttention>(numerics_.fitted_to_cache(spec));
   }
 
   std::unique_ptr<RopeWeights> store_rope(const RopeSpec& spec) override {
