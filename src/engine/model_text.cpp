@@ -16,7 +16,12 @@ ModelText::ModelText(const EngineOptions& options, const ModelPlan& plan)
     own_source = open_model_source(options.tokenizer, hub);
   }
   ModelSource& source = own_source ? *own_source : *plan.source;
-  tokenizer_.emplace(source.require("tokenizer.json"));
+  if (options.load_format == LoadFormat::kDummy && !own_source && !source.find("tokenizer.json")) {
+    log_info("{} has no tokenizer.json, so each byte is a token.", source.name());
+    tokenizer_ = Tokenizer::of_bytes();
+  } else {
+    tokenizer_.emplace(source.require("tokenizer.json"));
+  }
   const TokenizerConfig config =
       read_tokenizer_config([&](const std::string& name) { return source.find(name); });
   load_chat_template(options, config);

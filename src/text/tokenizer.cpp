@@ -1,6 +1,7 @@
 #include "text/tokenizer.h"
 
 #include "base/error.h"
+#include "text/bpe/byte_alphabet.h"
 #include "text/bpe/nfc.h"
 #include "text/bpe/piece_encoder.h"
 #include "text/bpe/tokenizer_file.h"
@@ -29,6 +30,18 @@ struct Tokenizer::Parts : bpe::TokenizerFile {};
 
 Tokenizer::Tokenizer(const std::filesystem::path& tokenizer_json)
     : parts_(std::make_unique<Parts>(Parts{bpe::read_tokenizer_file(tokenizer_json)})) {}
+Tokenizer::Tokenizer(std::unique_ptr<const Parts> parts) : parts_(std::move(parts)) {}
+
+Tokenizer Tokenizer::of_bytes() {
+  bpe::Model model{.vocabulary = bpe::Vocabulary(256), .merges = bpe::MergeTable(0)};
+  for (TokenId byte = 0; byte < 256; ++byte) {
+    const std::string name = bpe::spell_bytes(std::string(1, static_cast<char>(byte)));
+    model.vocabulary.add(name, byte, bpe::Vocabulary::Source::kModel);
+    model.byte_tokens[byte] = byte;
+  }
+  return Tokenizer(std::make_unique<Parts>(Parts{{.model = std::move(model)}}));
+}
+
 Tokenizer::~Tokenizer() = default;
 Tokenizer::Tokenizer(Tokenizer&&) noexcept = default;
 Tokenizer& Tokenizer::operator=(Tokenizer&&) noexcept = default;

@@ -26,6 +26,8 @@ class Tokenizer {
  public:
   // Throws an InputError that names the file.
   explicit Tokenizer(const std::filesystem::path& tokenizer_json);
+  // Token i is byte i, for a model that has random weights and no tokenizer.
+  static Tokenizer of_bytes();
   ~Tokenizer();
   Tokenizer(Tokenizer&&) noexcept;
   Tokenizer& operator=(Tokenizer&&) noexcept;
@@ -46,6 +48,8 @@ class Tokenizer {
 
  private:
   struct Parts;
+  explicit Tokenizer(std::unique_ptr<const Parts> parts);
+
   std::unique_ptr<const Parts> parts_;
 };
 
