@@ -1,0 +1,73 @@
+// What the tests that hold each back end to backend/ref share.
+#pragma once
+
+#include <gtest/gtest.h>
+
+#include <cmath>
+#include <cstring>
+#include <memory>
+#include <random>
+#include <vector>
+
+#include "backend/cpu/cpu_backend.h"
+#include "backend/ref/ref_backend.h"
+
+namespace octavo {
+
+std::vector<Isa> tested_isas();
+
+inline void PrintTo(Isa isa, std::ostream* out) { *out << name_of(isa); }
+
+class IsaTest : public testing::TestWithParam<Isa> {
+ protected:
+  std::unique_ptr<Backend> make_backend(const Numerics& numerics, int threads = 2) const {
+    return make_cpu_backend(numerics, GetParam(), threads);
+  }
+};
+
+#define OCTAVO_FOR_EACH_ISA(Suite)                                    \
+  INSTANTIATE_TEST_SUITE_P(, Suite, testing::ValuesIn(tested_isas()), \
+                           testing::PrintToStringParamName())
+
+using Values = std::vector<float>;
+
+inline Values normal_values(size_t count, int seed, float deviation = 1) {
+  std::mt19937 random(seed);
+  std::normal_distribution<float> normal(0, deviation);
+  Values values(count);
+  for (float& value : values) value = normal(random);
+  return values;
+}
+
+inline std::unique_ptr<Activations> upload(Backend& backend, std::span<const float> values,
+                                           int width) {
+  auto activations = backend.make_activations(static_cast<int>(values.size()) / width, width);
+  backend.write(values, *activations);
+  return activations;
+}
+
+inline Values download(Backend& backend, const Activations& activations, size_t count) {
+  Values values(count);
+  backend.read(activations, values);
+  return values;
+}
+
+// The largest error, over the root mean square of the wanted values. NaN if any value is.
+inline double relative_error(const Values& got, const Values& wanted) {
+  EXPECT_EQ(got.size(), wanted.size());
+  double largest = 0;
+  double squares = 0;
+  for (size_t i = 0; i < wanted.size(); ++i) {
+    const double error = std::abs(double{got[i]} - wanted[i]);
+    if (std::isnan(error)) return error;
+    largest = std::max(largest, error);
+    squares += double{wanted[i]} * wanted[i];
+  }
+  return largest / std::sqrt(squares / static_cast<double>(wanted.size()));
+}
+
+inline bool same_bits(std::span<const float> a, std::span<const float> b) {
+  return a.size() == b.size() && std::memcmp(a.data(), b.data(), a.size_bytes()) == 0;
+}
+
+}  // namespace octavo

@@ -1,0 +1,130 @@
+#include <algorithm>
+
+#include "backend/conformance.h"
+#include "support/input_error.h"
+
+namespace octavo {
+namespace {
+
+constexpr Numerics kInt8 = {.mode = Numerics::Mode::kInt8Everywhere};
+constexpr Numerics kFloat32 = {};
+constexpr Numerics kAllNumerics[] = {kInt8,
+                                     kFloat32,
+                                     {.narrow_float32_to = DType::kBFloat16},
+                                     {.narrow_float32_to = DType::kFloat16}};
+
+QuantizedTensor matrix_of(const Values& values, int columns) {
+  const auto bytes = std::as_bytes(std::span(values));
+  auto buffer = std::make_shared<std::vector<std::byte>>(bytes.begin(), bytes.end());
+  return {.origin = "the test's matrix",
+          .rows = static_cast<int>(values.size()) / columns,
+          .columns = columns,
+          .values = *buffer,
+          .buffer = buffer};
+}
+
+QuantizedTensor random_matrix(int rows, int columns, int seed) {
+  return matrix_of(normal_values(rows * columns, seed, 1 / std::sqrt(columns)), columns);
+}
+
+LinearSpec fused_spec(int rows, int columns, bool swiglu) {
+  return {.parts = {random_matrix(rows, columns, 1), random_matrix(rows, columns, 2)},
+          .bias = normal_values(2 * rows, 3),
+          .input_norm = RmsNorm{normal_values(columns, 4), 1e-5F},
+          .swiglu = swiglu};
+}
+
+Values apply(Backend& backend, const LinearSpec& spec, std::span<const float> input,
+             Epilogue epilogue = Epilogue::kStore) {
+  const auto weights = backend.store_linear(spec);
+  const size_t count = input.size() / spec.inputs() * spec.outputs();
+  const auto out = upload(backend, normal_values(count, 5), spec.outputs());
+  backend.linear(*upload(backend, input, spec.inputs()), *weights, *out, epilogue);
+  return download(backend, *out, count);
+}
+
+using Linear = IsaTest;
+
+TEST_P(Linear, MatchesTheReference) {
+  for (const Numerics& numerics : kAllNumerics) {
+    for (const auto& [tokens, rows, columns] :
+         {std::tuple{1, 37, 200}, {14, 16, 64}, {131, 9, 7}}) {
+      for (const bool swiglu : {false, true}) {
+        const LinearSpec spec = fused_spec(rows, columns, swiglu);
+        const Epilogue epilogue = swiglu ? Epilogue::kStore : Epilogue::kAddResidual;
+        const Values input = normal_values(tokens * columns, 6, 3);
+        // A value on the edge between two int8 codes may round either way.
+        EXPECT_LT(relative_error(apply(*make_backend(numerics), spec, input, epilogue),
+                                 apply(*make_ref_backend(numerics), spec, input, epilogue)),
+                  numerics.mode == kInt8.mode ? 5e-3 : 2e-5)
+            << tokens << " tokens, " << name_of(numerics.weight_dtype(spec));
+      }
+    }
+  }
+}
+
+TEST_P(Linear, ATokenGetsTheSameBitsAloneAndInABatch) {
+  constexpr int kColumns = 150;
+  const LinearSpec spec = fused_spec(20, kColumns, true);
+  const Values input = normal_values(139 * kColumns, 6);
+  for (const Numerics& numerics : kAllNumerics) {
+    const Values together = apply(*make_backend(numerics, 3), spec, input);
+    for (const int token : {0, 5, 71, 138}) {
+      const auto own_input = std::span(input).subspan(token * kColumns, kColumns);
+      EXPECT_TRUE(same_bits(apply(*make_backend(numerics, 1), spec, own_input),
+                            std::span(together).subspan(token * 20, 20)));
+    }
+  }
+}
+
+TEST_P(Linear, Int8CopesWithAnOutlierChannel) {
+  constexpr int kColumns = 256;
+  Values weights = normal_values(64 * kColumns, 1);
+  Values input = normal_values(8 * kColumns, 2);
+  for (int row = 0; row < 64; ++row) weights[row * kColumns + 17] = 0;
+  for (int token = 0; token < 8; ++token) input[token * kColumns + 17] = 50;
+  const LinearSpec spec = {.parts = {matrix_of(weights, kColumns)}};
+  // Unrotated, a step of 50 / 127 would give errors of 0.11 on average, and 0.35 at worst.
+  EXPECT_LT(relative_error(apply(*make_backend(kInt8), spec, input),
+                           apply(*make_ref_backend(kFloat32), spec, input)),
+            0.12);
+}
+
+TEST_P(Linear, AnInt8HeadGivesItsLargestLogitsExactly) {
+  const LinearSpec spec = {.parts = {random_matrix(500, 96, 1)},
+                           .input_norm = RmsNorm{normal_values(96, 2), 1e-5F},
+                           .role = LinearSpec::Role::kHead};
+  const Values input = normal_values(96, 3);
+  Values got = apply(*make_backend(kInt8), spec, input);
+  Values exact = apply(*make_ref_backend(kFloat32), spec, input);
+  EXPECT_GT(relative_error(got, exact), 1e-3);
+  for (Values* logits : {&got, &exact}) {
+    std::ranges::sort(*logits, std::greater());
+    logits->resize(kMaxTopLogprobs);
+  }
+  EXPECT_LT(relative_error(got, exact), 1e-5);
+}
+
+TEST_P(Linear, ANanStaysInItsOwnRow) {
+  const LinearSpec spec = {.parts = {random_matrix(10, 70, 1)}};
+  Values input = normal_values(3 * 70, 2);
+  input[70 + 69] = NAN;
+  for (const Numerics& numerics : kAllNumerics) {
+    const Values out = apply(*make_backend(numerics), spec, input);
+    for (size_t i = 0; i < out.size(); ++i) ASSERT_EQ(std::isnan(out[i]), i / 10 == 1);
+  }
+}
+
+TEST_P(Linear, RefusesWeightsThatAreNotFinite) {
+  Values weights = normal_values(40 * 10, 1);
+  weights.back() = INFINITY;
+  const LinearSpec spec = {.parts = {matrix_of(weights, 10)}};
+  EXPECT_TRUE(input_error_of([&] {
+                make_backend(kInt8)->store_linear(spec);
+              }).starts_with("the test's matrix holds a NaN or an infinity"));
+}
+
+OCTAVO_FOR_EACH_ISA(Linear);
+
+}  // namespace
+}  // namespace octavo

@@ -1,0 +1,1 @@
+octavo_test(octavo_base_test octavo_base)

@@ -1,0 +1,2 @@
+octavo_test(octavo_engine_test octavo_engine)
+add_subdirectory(tools)

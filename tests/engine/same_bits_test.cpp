@@ -1,0 +1,106 @@
+#include <gtest/gtest.h>
+
+#include "engine/model_report.h"
+#include "engine/tiny_model.h"
+
+namespace octavo {
+namespace {
+
+struct Formats {
+  const char* quantization;
+  DType kv_cache;
+};
+
+void PrintTo(const Formats& formats, std::ostream* out) {
+  *out << (*formats.quantization != 0 ? "int8" : "bfloat16") << "_" << name_of(formats.kv_cache);
+}
+
+class SameBits : public testing::TestWithParam<Formats> {
+ protected:
+  static constexpr int kPromptTokens = 250;
+  static constexpr int kNewTokens = 40;
+
+  void SetUp() override {
+    options_.quantization = GetParam().quantization;
+    options_.kv_cache_dtype = GetParam().kv_cache;
+    request_.logprobs = kMaxTopLogprobs;
+    request_.prompt_logprobs = 2;
+    Engine engine(options_);
+    alone_ = answer(engine, request_);
+    ASSERT_EQ(alone_.logprobs.size(), kNewTokens);
+    ASSERT_EQ(alone_.prompt_logprobs.size(), kPromptTokens - 1);
+  }
+
+  // Runs the request at `place` among 16 others, and compares it with its run alone.
+  EngineStats expect_same_among_others(int place) {
+    std::vector<Request> requests;
+    requests.reserve(17);
+    for (int i = 0; i < 16; ++i) requests.push_back(random_request(i + 100, 1 + 9 * i, 60 - i));
+    requests.insert(requests.begin() + place, request_);
+    Engine engine(options_);
+    const Answer busy = answer_all(engine, requests)[place];
+    EXPECT_EQ(busy.tokens, alone_.tokens);
+    EXPECT_TRUE(busy.logprobs == alone_.logprobs);
+    EXPECT_TRUE(busy.prompt_logprobs == alone_.prompt_logprobs);
+    return engine.stats();
+  }
+
+  TinyModel model_;
+  EngineOptions options_ = model_.options();
+  Request request_ = random_request(7, kPromptTokens, kNewTokens);
+  Answer alone_;
+};
+
+TEST_P(SameBits, UnderAnyChunkSizeAndThreadCount) {
+  for (const int threads : {1, 2, 3}) {
+    for (const int step_tokens : {1, 5, 32, 67, 129, 512}) {
+      SCOPED_TRACE(fmt::format("{} threads, {} tokens a step", threads, step_tokens));
+      options_.threads = threads;
+      options_.max_num_batched_tokens = step_tokens;
+      Engine engine(options_);
+      const Answer chunked = answer(engine, request_);
+      ASSERT_GE(engine.stats().steps, kPromptTokens / step_tokens);
+      EXPECT_TRUE(chunked.logprobs == alone_.logprobs);
+      EXPECT_TRUE(chunked.prompt_logprobs == alone_.prompt_logprobs);
+    }
+  }
+}
+
+TEST_P(SameBits, AmongSixteenOthers) {
+  for (const int threads : {1, 2, 3}) {
+    options_.threads = threads;
+    options_.max_num_batched_tokens = 23 + 100 * (threads - 1);
+    EXPECT_GE(expect_same_among_others(8 * (threads - 1)).shared_steps, kNewTokens);
+  }
+}
+
+TEST_P(SameBits, AfterPreemption) {
+  const auto page_bytes = inspect_model(options_).kv_bytes_per_token * 32;
+  // The first request and ours fill all 13 pages. When the first needs one more, ours must go.
+  options_.kv_cache_memory_bytes = 13 * page_bytes;
+  Engine engine(options_);
+  const Answer preempted = answer_all(engine, {random_request(1, 140, 60), request_})[1];
+  ASSERT_GT(engine.stats().preemptions, 0);
+  EXPECT_TRUE(preempted.logprobs == alone_.logprobs);
+  EXPECT_TRUE(preempted.prompt_logprobs == alone_.prompt_logprobs);
+  EXPECT_GT(expect_same_among_others(5).preemptions, 0);
+}
+
+TEST_P(SameBits, WhenTheAnswerIsScoredAsAPrompt) {
+  Request scoring = request_;
+  scoring.prompt.insert(scoring.prompt.end(), alone_.tokens.begin(), alone_.tokens.end());
+  scoring.prompt_logprobs = kMaxTopLogprobs;
+  scoring.max_tokens = 0;
+  Engine engine(options_);
+  const std::vector<PositionLogprobs> scored = answer(engine, scoring).prompt_logprobs;
+  ASSERT_EQ(scored.size(), kPromptTokens + kNewTokens - 1);
+  EXPECT_TRUE(std::vector(scored.end() - kNewTokens, scored.end()) == alone_.logprobs);
+}
+
+INSTANTIATE_TEST_SUITE_P(, SameBits,
+                         testing::Values(Formats{"int8", DType::kInt8},
+                                         Formats{"int8", DType::kFloat8},
+                                         Formats{"", DType::kFloat16}));
+
+}  // namespace
+}  // namespace octavo

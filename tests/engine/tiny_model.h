@@ -1,0 +1,86 @@
+#pragma once
+
+#include <fmt/core.h>
+
+#include <future>
+#include <memory>
+#include <vector>
+
+#include "base/random.h"
+#include "engine/engine.h"
+#include "support/temp_folder.h"
+
+namespace octavo {
+
+inline constexpr int kTinyVocab = 300;
+inline constexpr int kTinyContext = 400;
+inline constexpr TokenId kTinyEos = 2;
+
+// A folder with only a config, for dummy weights and the byte tokenizer. No size is a multiple of
+// a kernel's tile, so that padding is always in play.
+class TinyModel {
+ public:
+  TinyModel() {
+    folder_.write("config.json", fmt::format(R"({{
+      "model_type": "qwen3", "vocab_size": {}, "hidden_size": 72, "intermediate_size": 104,
+      "num_hidden_layers": 2, "num_attention_heads": 6, "num_key_value_heads": 3, "head_dim": 40,
+      "max_position_embeddings": {}, "eos_token_id": {}, "torch_dtype": "bfloat16"}})",
+                                             kTinyVocab, kTinyContext, kTinyEos));
+  }
+
+  EngineOptions options() const {
+    return {.model = folder_.path(), .load_format = LoadFormat::kDummy, .threads = 1};
+  }
+
+ private:
+  TempFolder folder_;
+};
+
+inline Request random_request(uint64_t seed, int prompt_tokens, int new_tokens) {
+  Request request = {.sampling = {.temperature = 0.9F, .top_p = 0.95F, .seed = seed},
+                     .max_tokens = new_tokens,
+                     .ignore_eos = true};
+  for (int i = 0; i < prompt_tokens; ++i) {
+    request.prompt.push_back(static_cast<TokenId>(random_bits(seed + 99, i) % kTinyVocab));
+  }
+  return request;
+}
+
+// All the updates of one request, joined.
+struct Answer {
+  std::vector<TokenId> tokens;
+  std::vector<PositionLogprobs> logprobs;
+  std::vector<PositionLogprobs> prompt_logprobs;
+  std::string text;
+  Update last;
+};
+
+// Submits the requests between two steps, so that they share the next one however threads run.
+inline std::vector<Answer> answer_all(Engine& engine, const std::vector<Request>& requests) {
+  std::vector<Answer> answers(requests.size());
+  size_t open = requests.size();
+  const auto done = std::make_shared<std::promise<void>>();
+  const auto record = [&, done](Answer& answer, const Update& update) {
+    if (update.token) answer.tokens.push_back(*update.token);
+    if (update.logprobs) answer.logprobs.push_back(*update.logprobs);
+    if (!update.prompt_logprobs.empty()) answer.prompt_logprobs = update.prompt_logprobs;
+    answer.text += update.text;
+    answer.last = update;
+    if (update.finish_reason && --open == 0) done->set_value();
+  };
+  const std::future<void> finished = done->get_future();
+  engine.submit(random_request(0, 1, 1), [&](const Update&) {
+    for (size_t i = 0; i < requests.size(); ++i) {
+      engine.submit(requests[i],
+                    [&answers, record, i](const Update& update) { record(answers[i], update); });
+    }
+  });
+  finished.wait();
+  return answers;
+}
+
+inline Answer answer(Engine& engine, const Request& request) {
+  return answer_all(engine, {request}).front();
+}
+
+}  // namespace octavo

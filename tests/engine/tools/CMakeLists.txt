@@ -1,0 +1,1 @@
+octavo_test_tool(dump_logits dump_logits.cpp octavo_engine)

@@ -1,0 +1,80 @@
+// Writes a model's logits for every position of one sequence, for comparing with Transformers.
+//
+// usage: dump_logits MODEL [NAME=VALUE]... < token ids as text > logits as FP32
+// The names are dtype, quantization, kv_cache_dtype, device and decode_tokens, which is how many
+// of the last tokens go through the model one at a time.
+#include <algorithm>
+#include <cstdio>
+#include <iostream>
+#include <iterator>
+#include <map>
+#include <numeric>
+
+#include "engine/loaded_model.h"
+
+namespace octavo {
+namespace {
+
+std::optional<DType> dtype_named(const std::string& name) {
+  for (const DType dtype :
+       {DType::kFloat32, DType::kFloat16, DType::kBFloat16, DType::kFloat8, DType::kInt8}) {
+    if (name == name_of(dtype)) return dtype;
+  }
+  OCTAVO_CHECK(name.empty());
+  return std::nullopt;
+}
+
+void write_logits(LoadedModel& loaded, int batch_rows, size_t vocab_size) {
+  for (int first = 0; first < batch_rows; first += kMaxLogitRows) {
+    std::vector<int32_t> rows(std::min(kMaxLogitRows, batch_rows - first));
+    std::iota(rows.begin(), rows.end(), first);
+    loaded.model.compute_logits(*loaded.backend, rows, loaded.scratch);
+    std::vector<float> logits(rows.size() * vocab_size);
+    loaded.backend->read(*loaded.scratch.logits, logits);
+    std::fwrite(logits.data(), sizeof(float), logits.size(), stdout);
+  }
+}
+
+void dump(const std::string& model, std::map<std::string, std::string> settings) {
+  const std::vector<TokenId> tokens(std::istream_iterator<TokenId>(std::cin), {});
+  const auto total = static_cast<int>(tokens.size());
+  const EngineOptions options = {
+      .model = model,
+      .device = settings["device"] == "ref" ? Device::kReference : Device::kCpu,
+      .dtype = dtype_named(settings["dtype"]),
+      .quantization = settings["quantization"],
+      .kv_cache_dtype = dtype_named(settings["kv_cache_dtype"]),
+      .max_model_len = total,
+      .max_num_seqs = 1};
+  const ModelPlan plan = plan_model(options);
+  LoadedModel loaded = load_model(options, plan);
+
+  std::vector<PageId> pages(loaded.cache_pages);
+  for (size_t i = 0; i < pages.size(); ++i) pages[i] = static_cast<PageId>(i);
+  const int prompt_tokens = total - std::stoi("0" + settings["decode_tokens"]);
+  for (int done = 0; done < total;) {
+    const int count = std::clamp(prompt_tokens - done, 1, loaded.max_step_tokens);
+    Batch batch;
+    batch.add_span(std::span(tokens).subspan(done, count), done, pages, SlotId{});
+    loaded.model.forward(*loaded.backend, batch, loaded.scratch);
+    write_logits(loaded, count, plan.report.config.vocab_size);
+    done += count;
+  }
+}
+
+}  // namespace
+}  // namespace octavo
+
+int main(int argc, char** argv) try {
+  const std::vector<std::string> arguments(argv + 1, argv + argc);
+  std::map<std::string, std::string> settings;
+  for (size_t i = 1; i < arguments.size(); ++i) {
+    const size_t equals = arguments[i].find('=');
+    settings[arguments[i].substr(0, equals)] = arguments[i].substr(equals + 1);
+  }
+  octavo::dump(arguments.at(0), settings);
+  return 0;
+} catch (const std::exception& error) {
+  std::cerr << error.what() << '\n';
+  return 1;
+}

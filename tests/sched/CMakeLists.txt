@@ -1,0 +1,1 @@
+octavo_test(octavo_sched_test octavo_sched)
