@@ -1,0 +1,2 @@
+add_executable(octavo_kernel_benchmark kernels.cpp)
+target_link_libraries(octavo_kernel_benchmark PRIVATE octavo_backend_cpu benchmark::benchmark_main)
