@@ -1,0 +1,74 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/token_id.h"
+
+namespace octavo {
+
+class Tokenizer;
+
+// The texts that an answer may be.
+struct GrammarSpec {
+  enum class Kind {
+    // These read `text`. A regex must match the whole text.
+    kLiteral,
+    kRegex,
+    kJsonSchema,
+    kEbnf,
+    // Any text up to and including the first occurrence of `text`.
+    kTextThrough,
+    // These read `parts`.
+    kSequence,
+    kAnyOf,
+    // The parts in sequence, any number of times or not at all.
+    kRepeat,
+  };
+
+  Kind kind = Kind::kLiteral;
+  std::string text;
+  std::vector<GrammarSpec> parts;
+};
+
+// A compiled spec, for one vocabulary. Any number of matchers and threads may share it.
+class Grammar;
+
+// Threads may share one. It does no work until it is first used.
+class GrammarCompiler {
+ public:
+  // The tokenizer must outlive every grammar. `vocab_size` is the model's, which sizes the masks.
+  GrammarCompiler(const Tokenizer& tokenizer, int vocab_size);
+  ~GrammarCompiler();
+
+  // Throws an InputError that names an unsupported keyword, a passed limit or an empty language.
+  std::shared_ptr<const Grammar> compile(const GrammarSpec& spec) const;
+
+ private:
+  struct Parts;
+  std::unique_ptr<Parts> parts_;
+};
+
+// One answer's place in a grammar.
+class GrammarMatcher {
+ public:
+  explicit GrammarMatcher(std::shared_ptr<const Grammar> grammar);
+  ~GrammarMatcher();
+
+  // Bit t % 32 of word t / 32 says whether token t may come next. Special tokens and tokens
+  // without bytes never may. The mask lasts until the next call on this matcher.
+  std::span<const uint32_t> allowed_tokens();
+  // Whether the text so far is a whole answer.
+  bool is_complete() const;
+  // The token must be allowed. Throws an InputError if the answer passes a limit of nesting.
+  void accept(TokenId token);
+
+ private:
+  struct Parts;
+  std::unique_ptr<Parts> parts_;
+};
+
+}  // namespace octavo
