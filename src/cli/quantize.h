@@ -1,0 +1,17 @@
+#pragma once
+
+#include "engine/engine_options.h"
+#include "quantize/quantize_options.h"
+
+namespace octavo {
+
+struct QuantizeCommand {
+  // Only `model`, `hub`, `chat_template`, `load_format` and `threads` apply.
+  EngineOptions engine;
+  QuantizeOptions quantize;
+  bool json = false;
+};
+
+void execute(const QuantizeCommand& command);
+
+}  // namespace octavo
