@@ -3,15 +3,30 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "ops/sampling.h"
 #include "server/http.h"
 #include "server/json_field.h"
+#include "text/output/output_format.h"
 
 namespace octavo {
 
 class Engine;
+
+// What flags say about every request.
+struct RouteSettings {
+  // Each part that is set overrides what the chat template shows.
+  OutputFormat parsers;
+  // An object of template variables, or null. A request's own win.
+  std::shared_ptr<const Json> default_chat_template_kwargs;
+  // From 0 to kMaxTopLogprobs.
+  int max_logprobs = kMaxTopLogprobs;
+  // If set, requests without a seed get the same seeds, in their order of arrival, in every run.
+  std::optional<uint64_t> seed;
+};
 
 struct ServedModel {
   Engine& engine;
@@ -19,6 +34,7 @@ struct ServedModel {
   std::vector<std::string> names;
   // The folder or hub id.
   std::string root;
+  RouteSettings settings;
 };
 
 struct Call {
@@ -32,6 +48,9 @@ struct Call {
 // Each one answers through the exchange, or throws before it has sent anything.
 void answer_chat_completion(const Call& call);
 void answer_completion(const Call& call);
+void answer_response(const Call& call);
+void answer_message(const Call& call);
+void answer_count_tokens(const Call& call);
 void answer_models(const Call& call);
 void answer_tokenize(const Call& call);
 void answer_detokenize(const Call& call);

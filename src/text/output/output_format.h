@@ -1,0 +1,34 @@
+// How a model writes its reasoning and its tool calls.
+#pragma once
+
+#include <optional>
+#include <string_view>
+
+namespace octavo {
+
+class ChatTemplate;
+
+enum class ToolFormat {
+  // <tool_call>{"name": "f", "arguments": {...}}</tool_call>
+  kHermes,
+  // <tool_call><function=f><parameter=key>value</parameter></function></tool_call>
+  kQwen3Xml,
+  // {"name": "f", "parameters": {...}}, with a semicolon between calls.
+  kLlama3Json,
+};
+
+enum class ReasoningFormat {
+  // <think>...</think>
+  kQwen3,
+};
+
+struct OutputFormat {
+  std::optional<ToolFormat> tools;
+  std::optional<ReasoningFormat> reasoning;
+};
+
+// These take vLLM's names of parsers. For any other they throw an InputError that lists the names.
+ToolFormat tool_format_named(std::string_view name);
+ReasoningFormat reasoning_format_named(std::string_view name);
+
+}  // namespace octavo
