@@ -64,7 +64,11 @@ void read_stored_templates(const Json& stored, const path& file, TokenizerConfig
 // Line ends stay as they are: the template's lexer reads CRLF as LF.
 std::optional<TemplateSource> read_template_file(const std::optional<path>& file) {
   if (!file) return std::nullopt;
-  return TemplateSource{file->string(), read_text_file(*file)};
+  TemplateSource source{file->string(), read_text_file(*file)};
+  if (source.text.find_first_not_of(" \t\r\n") == std::string::npos) {
+    throw_input_error("{}: the file is empty. Download it again, or remove it.", source.origin);
+  }
+  return source;
 }
 
 }  // namespace

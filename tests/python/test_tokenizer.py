@@ -227,7 +227,6 @@ def test_digits_are_the_same_code_points(driver, all_characters):
     assert_same(driver.ask("split", text=all_characters), [piece for piece, _ in reference])
 
 
-@pytest.mark.slow
 def test_every_code_point_normalizes_like_the_reference(driver, all_characters):
     nfc = normalizers.NFC().normalize_str
     # Between marks of the highest and the lowest class, any other mark is reordered.

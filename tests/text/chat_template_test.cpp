@@ -49,6 +49,10 @@ TEST(ChatTemplate, PassesMessagesToolsAndVariables) {
             R"([{'role': 'user', 'content': 'Hi '}] [{"z": 1.0, "a": "é"}] False)");
 }
 
+TEST(ChatTemplate, AnUnknownEscapeKeepsItsBackslash) {
+  EXPECT_EQ(render(R"({{ '\q\.' }})"), R"(\q\.)");
+}
+
 TEST(ChatTemplate, ContinuesTheLastMessage) {
   const ChatOptions open{.add_generation_prompt = false, .continue_final_message = true};
   EXPECT_EQ(render("<{{ messages[0].content }}>", open), "<Hi ");
@@ -113,6 +117,7 @@ TEST(ChatTemplate, StaysWithinItsLimits) {
       {"{{ 'ab' * 9223372036854775807 }}", "64 MiB"},
       {"{% set s = 'a' * 99999 %}{{ s.replace('a', s) }}", "64 MiB"},
       {"{% set s = 'a' * 99999 %}{% for i in range(999) %}{{ s }}{% endfor %}", "64 MiB"},
+      {"{% set s = 'a' * 99999 %}{% for i in range(99999) %}{{ ''.find(s) }}{% endfor %}", "steps"},
       {"{{ range(999999) }}", "over 100000 items"},
       {"{% set s = 'a' * 99999 %}{% for i in range(99999) %}{{ 'b' in s }}{% endfor %}", "steps"},
   };
@@ -173,6 +178,13 @@ TEST(TokenizerConfig, ReadsFilesSavedOnWindows) {
       "chat_template.jinja",
       "\xEF\xBB\xBF{% if 1 %}\r\n{{ bos_token + '\r\n' }}\r\n{{ eos_token }}{% endif %}\r\n");
   EXPECT_EQ(ChatTemplate(read_folder(folder)).render(parse_json(kChat, "messages")), "<s>\n\n</s>");
+}
+
+TEST(TokenizerConfig, RefusesAnEmptyTemplateFile) {
+  const TempFolder folder;
+  folder.write("chat_template.jinja", "\r\n");
+  EXPECT_THAT(input_error_of([&] { read_folder(folder); }),
+              HasSubstr("chat_template.jinja: the file is empty"));
 }
 
 TEST(TokenizerConfig, NamesTheFileAndTheFieldAtFault) {

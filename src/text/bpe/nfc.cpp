@@ -5,6 +5,8 @@
 
 #include <algorithm>
 #include <array>
+#include <map>
+#include <span>
 #include <vector>
 
 #include "base/error.h"
@@ -29,12 +31,20 @@ void append_decomposed(char32_t code, Codes& codes) {
   codes.insert(codes.end(), parts.begin(), parts.begin() + count);
 }
 
+// Marks of one class keep their order.
+void sort_by_class(std::span<utf8proc_int32_t> marks) {
+  std::map<int, Codes> by_class;
+  for (const utf8proc_int32_t mark : marks) by_class[combining_class(mark)].push_back(mark);
+  auto next = marks.begin();
+  for (const auto& group : by_class) next = std::ranges::copy(group.second, next).out;
+}
+
 void order_marks(Codes& codes) {
   const auto is_starter = [](utf8proc_int32_t code) { return combining_class(code) == 0; };
   for (auto first = codes.begin(); first != codes.end();) {
     first = std::find_if_not(first, codes.end(), is_starter);
     const auto last = std::find_if(first, codes.end(), is_starter);
-    if (last - first > 1) std::ranges::stable_sort(first, last, {}, combining_class);
+    if (last - first > 1) sort_by_class({first, last});
     first = last;
   }
 }

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/printable.h"
 #include "base/text_file.h"
 #include "text/bpe/byte_alphabet.h"
 #include "text/bpe/nfc.h"
@@ -160,7 +161,8 @@ MergeTable read_merges(array merges, const Vocabulary& vocabulary) {
   uint32_t rank = 0;
   const auto id_of = [&](string_view name) {
     if (const std::optional<TokenId> id = vocabulary.find(name)) return *id;
-    throw_input_error("merge {} needs the token \"{}\", which the vocabulary lacks.", rank, name);
+    throw_input_error("merge {} needs the token \"{}\", which the vocabulary lacks.", rank,
+                      escape_controls(name));
   };
   std::string joined;
   for (const element merge : merges) {
@@ -277,7 +279,7 @@ TokenizerFile read_tokenizer_file(const std::filesystem::path& path) {
     const simdjson::dom::document document = parse(std::exchange(text, {}));
     return read_root(as<object>(document.root(), "the top level"));
   } catch (const InputError& error) {
-    throw_input_error("{}: {}", path.string(), error.what());
+    throw_input_error("{}: {}", path.string(), escape_controls(error.what()));
   }
 }
 

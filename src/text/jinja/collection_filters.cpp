@@ -1,6 +1,7 @@
 // The filters over lists and dicts.
 #include <algorithm>
 #include <array>
+#include <list>
 #include <numeric>
 
 #include "text/jinja/access.h"
@@ -140,13 +141,10 @@ Items keys_of(const Items& items, const Value& case_sensitive, const Value& path
 }
 
 Value sorted(const Items& items, const Items& keys, bool descending, Budget& budget) {
-  std::vector<size_t> order(items.size());
+  // A list's sort is stable, and stays in bounds when a NaN breaks the order.
+  std::list<size_t> order(items.size());
   std::iota(order.begin(), order.end(), 0);
-  // A NaN has no place in an order, and the standard's sort may then leave its range.
-  for (const Value& key : keys) {
-    if (!compare("==", key, key, budget)) key.throw_expected("a sortable value");
-  }
-  std::ranges::stable_sort(order, [&](size_t a, size_t b) {
+  order.sort([&](size_t a, size_t b) {
     budget.spend(1);
     return compare(descending ? ">" : "<", keys[a], keys[b], budget);
   });

@@ -204,11 +204,14 @@ class Evaluator {
       case ExpressionKind::kDict:
         return make_dict(values);
       case ExpressionKind::kAttribute:
-        return get_attribute(searched(values[0]), name);
+        pay_for_search(values);
+        return get_attribute(values[0], name);
       case ExpressionKind::kItem:
-        return get_item(searched(values[0]), values[1]);
+        pay_for_search(values);
+        return get_item(values[0], values[1]);
       case ExpressionKind::kSlice:
-        return paid(get_slice(searched(values[0]), values[1], values[2], values[3]));
+        pay_for_search(values);
+        return paid(get_slice(values[0], values[1], values[2], values[3]));
       case ExpressionKind::kCall:
         return paid(call(values[0], arguments_of(expression, values)));
       case ExpressionKind::kFilter:
@@ -233,11 +236,12 @@ class Evaluator {
   }
 
   // Finding a key or a character takes a scan, which is much quicker per entry than a step.
-  const Value& searched(const Value& object) {
+  void pay_for_search(const Items& operands) {
     constexpr size_t kEntriesPerStep = 8;
-    if (object.is(Type::kDict)) session_.budget.spend(object.shallow_steps() / kEntriesPerStep);
-    if (object.is(Type::kString)) session_.budget.spend(object.shallow_steps());
-    return object;
+    for (const Value& value : operands) {
+      if (value.is(Type::kDict)) session_.budget.spend(value.shallow_steps() / kEntriesPerStep);
+      if (value.is(Type::kString)) session_.budget.spend(value.shallow_steps());
+    }
   }
 
   Value make_dict(const Items& keys_and_values) {
@@ -248,11 +252,16 @@ class Evaluator {
     return Value::dict(std::move(entries));
   }
 
-  static Arguments arguments_of(const Expression& expression, const Items& values) {
+  // A callee may scan any string that it is given.
+  Arguments arguments_of(const Expression& expression, const Items& values) {
+    for (const Value& value : std::span(values).subspan(1)) {
+      if (value.is(Type::kString)) session_.budget.spend(value.shallow_steps());
+    }
     auto named = values.end() - std::ssize(expression.labels);
     Arguments arguments{.positional = {values.begin() + 1, named}};
-    for (const std::string& label : expression.labels)
+    for (const std::string& label : expression.labels) {
       arguments.named.emplace_back(label, *named++);
+    }
     return arguments;
   }
 

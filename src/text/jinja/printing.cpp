@@ -124,7 +124,7 @@ class JsonWriter {
     std::vector<const Entries::value_type*> ordered;
     for (const auto& entry : entries) ordered.push_back(&entry);
     if (style_.sort_keys) {
-      std::ranges::stable_sort(ordered, [](auto a, auto b) { return less(a->first, b->first); });
+      std::ranges::sort(ordered, [](auto a, auto b) { return less(a->first, b->first); });
     }
     write_each(ordered, "{}", [&](const Entries::value_type* entry) {
       const Value& key = entry->first;

@@ -3,6 +3,7 @@
 #include <utf8proc.h>
 
 #include <cstring>
+#include <unordered_set>
 
 #include "text/jinja/limits.h"
 #include "text/utf8.h"
@@ -22,10 +23,25 @@ bool is_space(char32_t code) {
          utf8proc_category(code) == UTF8PROC_CATEGORY_ZS;
 }
 
-bool is_stripped(string_view character, StripSet characters) {
-  return characters ? find_text(*characters, character) != string_view::npos
-                    : is_space(first_character(character).code);
-}
+// A set, so that stripping by a long string of characters is not quadratic.
+class StripTest {
+ public:
+  explicit StripTest(StripSet characters) : strips_spaces_(!characters) {
+    for (string_view rest = characters.value_or(""); !rest.empty();) {
+      const Character character = first_character(rest);
+      codes_.insert(character.code);
+      rest.remove_prefix(character.size_bytes);
+    }
+  }
+
+  bool operator()(char32_t code) const {
+    return strips_spaces_ ? is_space(code) : codes_.contains(code);
+  }
+
+ private:
+  bool strips_spaces_;
+  std::unordered_set<char32_t> codes_;
+};
 
 size_t find_character(string_view text, bool (*is_wanted)(char32_t)) {
   size_t at = 0;
@@ -65,19 +81,21 @@ std::string map_characters(string_view text, utf8proc_int32_t (*map)(utf8proc_in
 }  // namespace
 
 string_view lstrip(string_view text, StripSet characters) {
+  const StripTest is_stripped(characters);
   while (!text.empty()) {
-    const string_view first = text.substr(0, first_character(text).size_bytes);
-    if (!is_stripped(first, characters)) break;
-    text.remove_prefix(first.size());
+    const Character first = first_character(text);
+    if (!is_stripped(first.code)) break;
+    text.remove_prefix(first.size_bytes);
   }
   return text;
 }
 
 string_view rstrip(string_view text, StripSet characters) {
+  const StripTest is_stripped(characters);
   while (!text.empty()) {
-    const string_view last = text.substr(text.size() - last_character(text).size_bytes);
-    if (!is_stripped(last, characters)) break;
-    text.remove_suffix(last.size());
+    const Character last = last_character(text);
+    if (!is_stripped(last.code)) break;
+    text.remove_suffix(last.size_bytes);
   }
   return text;
 }
