@@ -11,22 +11,24 @@
 
 namespace octavo {
 
-Progress::Progress(std::string label, uint64_t total_bytes)
-    : label_(std::move(label)), total_bytes_(total_bytes), on_terminal_(::isatty(STDERR_FILENO)) {}
+Progress::Progress(std::string label, uint64_t total, std::string_view unit)
+    : label_(std::move(label)),
+      total_(total),
+      total_text_(unit.empty() ? format_bytes(total) : fmt::format("{} {}", total, unit)),
+      on_terminal_(::isatty(STDERR_FILENO)) {}
 
 Progress::~Progress() {
   if (drawn_) std::fputs("\r\x1b[K", stderr);
 }
 
-void Progress::update(uint64_t done_bytes) {
+void Progress::update(uint64_t done) {
   using namespace std::chrono_literals;
   const auto now = std::chrono::steady_clock::now();
-  if (now - last_shown_ < (on_terminal_ ? 100ms : 5000ms) || total_bytes_ == 0) return;
+  if (now - last_shown_ < (on_terminal_ ? 100ms : 5000ms) || total_ == 0) return;
   last_shown_ = now;
 
-  const double share =
-      std::min(1.0, static_cast<double>(done_bytes) / static_cast<double>(total_bytes_));
-  const std::string amount = fmt::format("{:3.0f}% of {}", 100 * share, format_bytes(total_bytes_));
+  const double share = std::min(1.0, static_cast<double>(done) / static_cast<double>(total_));
+  const std::string amount = fmt::format("{:3.0f}% of {}", 100 * share, total_text_);
   if (!on_terminal_) {
     log_info("{}: {}", label_, amount);
     return;

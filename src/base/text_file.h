@@ -13,6 +13,11 @@ inline constexpr size_t kMaxTextFileBytes = size_t{256} << 20;
 // InputError for a file that is unreadable, too large, UTF-16 or a Git LFS pointer.
 std::string read_text_file(const std::filesystem::path& path);
 
+// A user's prose or data, however an editor saved it, as valid UTF-8 without a byte order mark and
+// with "\n" for line ends. UTF-16 and UTF-32 are known by their mark. Throws an InputError for a
+// file that is unreadable, too large, in another encoding, binary or a Git LFS pointer.
+std::string read_user_text(const std::filesystem::path& path);
+
 // Throws an InputError if `contents` is the stub that a clone without Git LFS leaves.
 void refuse_lfs_pointer(const std::filesystem::path& path, std::string_view contents);
 
