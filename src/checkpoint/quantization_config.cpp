@@ -3,7 +3,10 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <tuple>
 
+#include "base/error.h"
+#include "base/log.h"
 #include "checkpoint/dialects/dialects.h"
 #include "checkpoint/model_source.h"
 
@@ -44,15 +47,15 @@ std::string describe(const LayerScheme& scheme) {
   if (scheme.block) {
     granularity = fmt::format("in {}x{} blocks", scheme.block->rows, scheme.block->columns);
   }
-  std::string_view activations = "unquantized";
-  if (scheme.activations == Activations::kStatic) activations = "static";
-  if (scheme.activations == Activations::kDynamic) activations = "dynamic";
+  std::string_view activations = "dynamic";
+  if (scheme.inputs.scale == InputScheme::Scale::kStatic) activations = "static";
+  if (scheme.inputs.scale == InputScheme::Scale::kNone) activations = "unquantized";
   return fmt::format("{} weights {}, {} activations", scheme.dtype == DType::kInt8 ? "INT8" : "FP8",
                      granularity, activations);
 }
 
 QuantizationConfig summarize(const Recipe& recipe) {
-  QuantizationConfig config{.fp8_kv_cache = recipe.fp8_kv_cache};
+  QuantizationConfig config{.fp8_kv_cache = recipe.fp8_kv_cache, .schemes = recipe.schemes};
   if (!recipe.schemes.empty()) {
     config.dialect = recipe.dialect;
     config.weight_dtype = recipe.schemes.front().dtype;
@@ -69,7 +72,60 @@ QuantizationConfig summarize(const Recipe& recipe) {
   return config;
 }
 
+// What a layer's tensors show of its scheme. Lists of layer names are not read.
+auto signature_of(const LayerScheme& scheme) {
+  return std::tuple(scheme.dtype, scheme.per_channel, scheme.block.has_value(),
+                    scheme.inputs.scale == InputScheme::Scale::kStatic);
+}
+
+auto signature_of(const QuantizedTensor& tensor) {
+  const bool several = tensor.scales.size() > 1;
+  const bool per_channel =
+      several && tensor.block_rows == 1 && tensor.block_columns >= tensor.columns;
+  return std::tuple(tensor.dtype, per_channel, several && !per_channel,
+                    tensor.input_scale.has_value());
+}
+
 }  // namespace
+
+std::optional<InputRounding> QuantizationConfig::input_rounding_of(
+    const QuantizedTensor& tensor) const {
+  auto scheme = std::ranges::find(schemes, signature_of(tensor),
+                                  [](const LayerScheme& each) { return signature_of(each); });
+  // A small matrix may be one block, and calibration may never have reached a layer.
+  if (scheme == schemes.end()) {
+    scheme = std::ranges::find(schemes, tensor.dtype, &LayerScheme::dtype);
+  }
+  if (scheme == schemes.end() || scheme->inputs.scale == InputScheme::Scale::kNone) {
+    return std::nullopt;
+  }
+  const bool is_static = scheme->inputs.scale == InputScheme::Scale::kStatic;
+  return InputRounding{.dtype = scheme->inputs.dtype,
+                       .static_scale = is_static ? tensor.input_scale : std::nullopt,
+                       .group_columns = scheme->inputs.group_columns};
+}
+
+void check_simulation(const QuantizationConfig& config, std::string_view origin) {
+  for (const LayerScheme& scheme : config.schemes) {
+    std::string_view unsupported = scheme.inputs.unsupported;
+    for (const LayerScheme& other : config.schemes) {
+      if (signature_of(other) == signature_of(scheme) && other.inputs != scheme.inputs) {
+        unsupported = "layers with like weights and unlike activations";
+      }
+    }
+    if (!unsupported.empty()) {
+      throw_input_error(
+          "{} calls for {}, which --numerics checkpoint cannot simulate. Leave the flag out.",
+          origin, unsupported);
+    }
+    if (scheme.inputs.scale == InputScheme::Scale::kDynamicPerBatch) {
+      log_warning(
+          "{} calls for one activation scale for a whole batch. Each token gets its own instead, "
+          "which loses a little less.",
+          origin);
+    }
+  }
+}
 
 std::string_view name_of(Dialect dialect) {
   switch (dialect) {

@@ -3,14 +3,47 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
-#include "base/number_formats.h"
+#include "checkpoint/quantized_tensor.h"
 
 namespace octavo {
 
 class ModelSource;
 
 enum class Dialect { kNone, kQuark, kCompressedTensors, kFp8, kModelOpt };
+
+// How some of a model's linear layers round their inputs.
+struct InputScheme {
+  enum class Scale { kNone, kStatic, kDynamic, kDynamicPerBatch };
+
+  Scale scale = Scale::kNone;
+  DType dtype = DType::kFloat8;
+  // How many of a token's inputs share a dynamic scale, or 0 for all.
+  int group_columns = 0;
+  // If not empty, what checkpoint numerics cannot follow, such as "asymmetric activations".
+  std::string_view unsupported;
+
+  bool operator==(const InputScheme&) const = default;
+};
+
+struct BlockSize {
+  int rows = 0;
+  int columns = 0;
+
+  bool operator==(const BlockSize&) const = default;
+};
+
+// How some of a model's linear layers are quantized. Scales are per tensor unless a field says
+// otherwise.
+struct LayerScheme {
+  DType dtype = DType::kFloat8;
+  bool per_channel = false;
+  std::optional<BlockSize> block;
+  InputScheme inputs;
+
+  bool operator==(const LayerScheme&) const = default;
+};
 
 // What a checkpoint says of its own quantization. Each tensor's stored dtype has the last word.
 struct QuantizationConfig {
@@ -23,7 +56,16 @@ struct QuantizationConfig {
   bool fp8_kv_cache = false;
   // For people, such as "FP8 weights per tensor, static activations, FP8 KV cache".
   std::string description;
+  // Distinct, with the most general first.
+  std::vector<LayerScheme> schemes;
+
+  // That of the scheme which fits the tensor's type and scales.
+  std::optional<InputRounding> input_rounding_of(const QuantizedTensor& tensor) const;
 };
+
+// Throws an InputError that starts with `origin` if checkpoint numerics cannot follow the config,
+// and warns where they differ from it.
+void check_simulation(const QuantizationConfig& config, std::string_view origin);
 
 // Ends every message that refuses a kind of weights.
 inline constexpr std::string_view kSupportedWeightsAdvice =

@@ -13,6 +13,18 @@ namespace octavo {
 
 class MappedFile;
 
+// How a checkpoint says that a layer's input is rounded.
+struct InputRounding {
+  // kFloat8 or kInt8.
+  DType dtype = DType::kFloat8;
+  // If empty, each group of a token's inputs is scaled by its own largest magnitude.
+  std::optional<float> static_scale;
+  // 0 makes the whole token one group.
+  int group_columns = 0;
+
+  bool operator==(const InputRounding&) const = default;
+};
+
 // A matrix as a checkpoint stores it, in a form that every dialect shares:
 //
 //   real[r][c] = values[r][c] * scales[r / block_rows][c / block_columns]
@@ -33,6 +45,8 @@ struct QuantizedTensor {
   int block_columns = 0;
   // The static scale of this layer's input, if the checkpoint states one.
   std::optional<float> input_scale;
+  // Empty if the input stays unquantized. Only checkpoint numerics follow it.
+  std::optional<InputRounding> input_rounding;
 
   // One of these two holds `values`.
   std::shared_ptr<const MappedFile> file;

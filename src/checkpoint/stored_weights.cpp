@@ -172,6 +172,7 @@ class StoredWeights final : public WeightReader {
     if (const Entry* scale = take(module + ".input_scale")) {
       tensor.input_scale = read_input_scale(*scale);
     }
+    tensor.input_rounding = quantization_.input_rounding_of(tensor);
     return tensor;
   }
 

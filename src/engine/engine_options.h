@@ -33,6 +33,8 @@ struct EngineOptions {
   std::string quantization;
   // kFloat16, kFloat8 or kInt8.
   std::optional<DType> kv_cache_dtype;
+  // --numerics checkpoint: the arithmetic that the checkpoint states, in place of Octavo's own.
+  bool checkpoint_numerics = false;
 
   std::optional<int> max_model_len;
   int max_num_seqs = 128;

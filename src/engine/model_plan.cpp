@@ -29,8 +29,22 @@ void check_quantization_flag(const std::string& flag, const ModelReport& model) 
                     flag, model.config.path.string(), stored);
 }
 
+Numerics checkpoint_numerics(const EngineOptions& options, const ModelReport& model) {
+  if (options.quantization == "int8" ||
+      options.dtype.value_or(DType::kFloat32) != DType::kFloat32) {
+    throw_input_error(
+        "--numerics checkpoint simulates the checkpoint's own arithmetic in FP32, so it excludes "
+        "--quantization int8 and a 16-bit --dtype.");
+  }
+  check_simulation(model.quantization, model.config.path.string());
+  const DType stated_cache = model.quantization.fp8_kv_cache ? DType::kFloat8 : DType::kFloat32;
+  return {.mode = Numerics::Mode::kCheckpoint,
+          .kv_cache = options.kv_cache_dtype.value_or(stated_cache)};
+}
+
 Numerics choose_numerics(const EngineOptions& options, const ModelReport& model) {
   check_quantization_flag(options.quantization, model);
+  if (options.checkpoint_numerics) return checkpoint_numerics(options, model);
   const bool float32 = options.dtype == DType::kFloat32;
   Numerics numerics;
   if (options.quantization == "int8") {

@@ -2,6 +2,9 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
+
+#include "base/log.h"
 
 namespace octavo {
 namespace {
@@ -25,6 +28,18 @@ void balance_gains(std::vector<float>& query, std::vector<float>& key, int rotar
   }
 }
 
+AttentionSpec as_stated(AttentionSpec spec) {
+  if (spec.key_scales_misplaced && spec.cache_layer == 0) {
+    log_warning(
+        "The checkpoint's key scales were measured before the key norm, so they clip keys in an "
+        "FP8 cache. --numerics checkpoint applies them as vLLM does; without it they are ignored.");
+  }
+  // As in vLLM, a missing scale is 1.
+  spec.key_scales.resize(spec.kv_heads, 1);
+  spec.value_scales.resize(spec.kv_heads, 1);
+  return spec;
+}
+
 }  // namespace
 
 DType Numerics::weight_dtype(const LinearSpec& spec) const {
@@ -46,7 +61,26 @@ bool Numerics::rescores(const LinearSpec& spec) const {
   return spec.role == LinearSpec::Role::kHead && weight_dtype(spec) == DType::kInt8;
 }
 
+std::optional<InputRounding> Numerics::input_rounding(const LinearSpec& spec) const {
+  if (mode != Mode::kCheckpoint) return std::nullopt;
+  std::optional<InputRounding> shared = spec.parts.front().input_rounding;
+  for (const QuantizedTensor& part : spec.parts) {
+    std::optional<InputRounding> own = part.input_rounding;
+    // As in vLLM, fused layers share their largest static scale.
+    if (shared && own && shared->static_scale && own->static_scale) {
+      own->static_scale = shared->static_scale = std::max(shared->static_scale, own->static_scale);
+    }
+    if (own == shared) continue;
+    throw_input_error(
+        "{} rounds its input unlike the layers that it is fused with, which --numerics checkpoint "
+        "cannot simulate. Leave the flag out.",
+        part.origin);
+  }
+  return shared;
+}
+
 AttentionSpec Numerics::fitted_to_cache(AttentionSpec spec) const {
+  if (mode == Mode::kCheckpoint && kv_cache == DType::kFloat8) return as_stated(std::move(spec));
   if (kv_cache != DType::kFloat8 || spec.key_scales_misplaced) spec.key_scales.clear();
   // A stored scale holds for the keys as the checkpoint makes them.
   if (spec.query_norm && spec.key_norm && spec.key_scales.empty()) {

@@ -24,6 +24,12 @@ constexpr int head_rotation_width(int padded_head_dim) {
   return padded_head_dim & -padded_head_dim;
 }
 
+// A dynamic input scale is the largest magnitude over this. Quark and compressed-tensors spread
+// it over the whole int8 range, so -128 occurs.
+constexpr float dynamic_input_range(DType dtype) {
+  return dtype == DType::kInt8 ? 127.5F : kFloat8Max;
+}
+
 // In which formats a back end keeps weights and the KV cache. Models know nothing of it.
 struct Numerics {
   enum class Mode {
@@ -32,6 +38,8 @@ struct Numerics {
     // 8-bit matrices and the head run in int8. Layers that were left out stay as they are.
     kInt8WhereStored,
     kInt8Everywhere,
+    // As kFloat, but inputs are rounded, and an FP8 cache is scaled, as the checkpoint states.
+    kCheckpoint,
   };
 
   Mode mode = Mode::kFloat;
@@ -43,7 +51,10 @@ struct Numerics {
   // kInt8 also means int8 activations. With any other, activations are FP32.
   DType weight_dtype(const LinearSpec& spec) const;
   bool rescores(const LinearSpec& spec) const;
-  // The same function, in the form that loses least in this cache.
+  // What happens to the normalised input before an FP32 product. Throws an InputError if the
+  // parts disagree.
+  std::optional<InputRounding> input_rounding(const LinearSpec& spec) const;
+  // The same function, in the form that loses least in this cache, or that the checkpoint states.
   AttentionSpec fitted_to_cache(AttentionSpec spec) const;
 };
 

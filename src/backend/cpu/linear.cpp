@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "backend/cpu/input_rounding.h"
 #include "backend/cpu/stored_rows.h"
 #include "backend/cpu/top_values.h"
 
@@ -46,6 +47,9 @@ void LinearOp::run(const HostActivations& in, const PackedLinear& layer, HostAct
   context_.pool.for_each(tokens, [&](int token, int thread) {
     if (int8) return quantize_token(in, layer, token, thread);
     normalize(in.row(token), layer, normalized_.data(token));
+    if (const auto& rounding = layer.input_rounding) {
+      round_inputs(*rounding, normalized_.row(token).first(layer.inputs));
+    }
   });
 
   const int block = tokens_per_block(layer, tokens);

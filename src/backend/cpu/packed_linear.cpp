@@ -125,6 +125,7 @@ std::unique_ptr<PackedLinear> pack_linear(const Context& context, const LinearSp
   if (int8) packed->scales.resize(packed->groups * kGroupRows);
   if (!spec.bias.empty()) packed->bias.resize(packed->groups * kGroupRows);
   packed->input_norm = spec.input_norm;
+  packed->input_rounding = numerics.input_rounding(spec);
   if (numerics.rescores(spec)) packed->rescoring_rows = spec.parts.front();
   Packer(context, spec, *packed).pack();
   return packed;

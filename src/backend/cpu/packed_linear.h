@@ -34,6 +34,7 @@ struct PackedLinear : LinearWeights {
   std::vector<float> scales;
   std::vector<float> bias;
   std::optional<RmsNorm> input_norm;
+  std::optional<InputRounding> input_rounding;
   std::optional<QuantizedTensor> rescoring_rows;
 
   size_t group_bytes() const { return size_of(dtype) * kGroupRows * padded_inputs; }

@@ -9,7 +9,8 @@ namespace octavo::ref {
 Linear::Linear(LinearSpec spec, const Numerics& numerics)
     : spec_(std::move(spec)),
       dtype_(numerics.weight_dtype(spec_)),
-      rescores_(numerics.rescores(spec_)) {
+      rescores_(numerics.rescores(spec_)),
+      input_rounding_(numerics.input_rounding(spec_)) {
   for (const QuantizedTensor& part : spec_.parts) {
     for (int index = 0; index < part.rows; ++index) {
       Row row(part.columns);
@@ -27,7 +28,7 @@ Row Linear::operand(Row row) const {
 
 Row Linear::apply(const Row& input) const {
   const Row normed = normalized(input, spec_.input_norm);
-  const Row seen = operand(normed);
+  const Row seen = input_rounding_ ? rounded(normed, *input_rounding_) : operand(normed);
   Row out(rows_.size());
   for (size_t i = 0; i < out.size(); ++i) {
     out[i] = static_cast<float>(dot(rows_[i], seen) + (spec_.bias.empty() ? 0 : spec_.bias[i]));

@@ -20,6 +20,7 @@ class Linear : public LinearWeights {
   LinearSpec spec_;
   DType dtype_;
   bool rescores_;
+  std::optional<InputRounding> input_rounding_;
   std::vector<Row> rows_;
 };
 

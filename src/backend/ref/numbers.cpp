@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "base/arithmetic.h"
+#include "ops/numerics.h"
 
 namespace octavo::ref {
 namespace {
@@ -23,7 +24,7 @@ float rounded_value(float value, DType dtype, float scale) {
     case DType::kInt8:
       break;
   }
-  return std::rint(value / scale) * scale;
+  return std::clamp(std::rint(value / scale), -128.0F, 127.0F) * scale;
 }
 
 }  // namespace
@@ -65,6 +66,22 @@ Row rounded(Row row, DType dtype, std::optional<float> fp8_scale) {
       dtype == DType::kFloat8 ? fp8_scale.value_or(largest / kFloat8Max) : largest / 127;
   for (float& value : row) {
     value = std::isfinite(value) ? rounded_value(value, dtype, scale) : std::nanf("");
+  }
+  return row;
+}
+
+Row rounded(Row row, const InputRounding& rounding) {
+  const size_t width = rounding.group_columns > 0 ? rounding.group_columns : row.size();
+  for (size_t first = 0; first < row.size(); first += width) {
+    const auto group = std::span(row).subspan(first, std::min(width, row.size() - first));
+    float largest = 0;
+    for (const float value : group) largest = std::max(largest, std::abs(value));
+    const float scale =
+        rounding.static_scale.value_or(largest / dynamic_input_range(rounding.dtype));
+    if (scale == 0) continue;
+    for (float& value : group) {
+      value = std::isfinite(value) ? rounded_value(value, rounding.dtype, scale) : std::nanf("");
+    }
   }
   return row;
 }

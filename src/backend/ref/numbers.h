@@ -22,6 +22,8 @@ Row rotated(Row row, int width);
 // unless it is given one.
 Row rounded(Row row, DType dtype, std::optional<float> fp8_scale = {});
 
+Row rounded(Row row, const InputRounding& rounding);
+
 // The places of all values, largest first, and the earlier of equal ones first.
 std::vector<int> ranking(const Row& values);
 

@@ -1,6 +1,8 @@
 // compressed-tensors, which LLM Compressor writes.
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "checkpoint/dialects/dialects.h"
 
 namespace octavo {
@@ -37,6 +39,26 @@ LayerScheme read_weights(const Settings& weights) {
   return scheme;
 }
 
+InputScheme read_inputs(const Settings& inputs) {
+  using enum InputScheme::Scale;
+  const bool is_int = inputs.text("type").value_or("int") == "int";
+  InputScheme scheme{.scale = inputs.is_set("dynamic") ? kDynamic : kStatic,
+                     .dtype = is_int ? DType::kInt8 : DType::kFloat8};
+  const std::string strategy = inputs.text("strategy").value_or("tensor");
+  if (strategy == "tensor") {
+    if (scheme.scale == kDynamic) scheme.scale = kDynamicPerBatch;
+  } else if (strategy == "group" && scheme.scale == kDynamic) {
+    scheme.group_columns = std::max(0, inputs.integer("group_size", -1, kMaxBlockSide).value_or(0));
+  } else if (strategy != "token" || scheme.scale == kStatic) {
+    scheme.unsupported = kOtherInputLayout;
+  }
+  if (inputs.flag("symmetric") == false) scheme.unsupported = kAsymmetricInputs;
+  if (inputs.integer("num_bits", 1, 64).value_or(8) != 8) {
+    scheme.unsupported = "activations of another width than 8 bits";
+  }
+  return scheme;
+}
+
 // Zeros that are stored like any other weight need nothing from a reader.
 void refuse_compressed_sparsity(const Settings& settings) {
   if (!settings.is_set("sparsity_config")) return;
@@ -59,7 +81,7 @@ Recipe read_compressed_tensors(const Settings& settings) {
     LayerScheme scheme = read_weights(*weights);
     check_format(group);
     if (const std::optional<Settings> inputs = group.object("input_activations")) {
-      scheme.activations = inputs->is_set("dynamic") ? Activations::kDynamic : Activations::kStatic;
+      scheme.inputs = read_inputs(*inputs);
     }
     recipe.add(scheme, *weights, "block_structure");
   }

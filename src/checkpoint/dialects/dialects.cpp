@@ -16,8 +16,7 @@ void Recipe::add(const LayerScheme& scheme, const Settings& settings, std::strin
 }
 
 BlockSize read_block_size(const Settings& settings, std::string_view key) {
-  constexpr int kMaxSide = 1 << 16;
-  const std::vector<int> sides = settings.integers(key, 1, kMaxSide);
+  const std::vector<int> sides = settings.integers(key, 1, kMaxBlockSide);
   if (sides.size() != 2) settings.refuse(key, "Expected two sizes, such as [128, 128].");
   return {.rows = sides[0], .columns = sides[1]};
 }

@@ -11,25 +11,12 @@
 
 namespace octavo {
 
-enum class Activations { kUnquantized, kStatic, kDynamic };
+inline constexpr int kMaxBlockSide = 1 << 16;
 
-struct BlockSize {
-  int rows = 0;
-  int columns = 0;
-
-  bool operator==(const BlockSize&) const = default;
-};
-
-// How some of a model's linear layers are quantized. Scales are per tensor unless a field says
-// otherwise.
-struct LayerScheme {
-  DType dtype = DType::kFloat8;
-  bool per_channel = false;
-  std::optional<BlockSize> block;
-  Activations activations = Activations::kUnquantized;
-
-  bool operator==(const LayerScheme&) const = default;
-};
+// For InputScheme::unsupported.
+inline constexpr std::string_view kAsymmetricInputs = "asymmetric activations";
+inline constexpr std::string_view kOtherInputLayout =
+    "activation scales that are not per tensor, token or group";
 
 struct Recipe {
   Dialect dialect = Dialect::kNone;

@@ -11,10 +11,11 @@ Recipe read_fp8(const Settings& settings) {
   if (activations != "dynamic" && activations != "static") {
     settings.refuse("activation_scheme", "It must be dynamic or static.");
   }
-  LayerScheme scheme{.activations =
-                         activations == "static" ? Activations::kStatic : Activations::kDynamic};
+  using enum InputScheme::Scale;
+  LayerScheme scheme{.inputs = {.scale = activations == "static" ? kStatic : kDynamic}};
   if (settings.has("weight_block_size")) {
     scheme.block = read_block_size(settings, "weight_block_size");
+    scheme.inputs.group_columns = scheme.block->columns;
   }
   return {.dialect = Dialect::kFp8,
           .schemes = {scheme},

@@ -7,9 +7,9 @@ namespace {
 
 LayerScheme read_algorithm(const Settings& settings) {
   const std::string name = settings.text("quant_algo").value_or("");
-  if (name == "FP8") return {.activations = Activations::kStatic};
+  if (name == "FP8") return {.inputs = {.scale = InputScheme::Scale::kStatic}};
   if (name == "FP8_PER_CHANNEL_PER_TOKEN") {
-    return {.per_channel = true, .activations = Activations::kDynamic};
+    return {.per_channel = true, .inputs = {.scale = InputScheme::Scale::kDynamic}};
   }
   if (name == "FP8_PB_WO") return {.block = BlockSize{128, 128}};
   refuse_scheme(settings, "quant_algo",

@@ -1,5 +1,7 @@
 // AMD Quark, 0.8 and later. A *layer* holds a *spec* for each of its weight, input, output and
 // bias.
+#include <algorithm>
+
 #include "checkpoint/dialects/dialects.h"
 
 namespace octavo {
@@ -40,14 +42,31 @@ LayerScheme read_weight(const Settings& spec) {
   return scheme;
 }
 
+InputScheme read_input(const Settings& spec) {
+  using enum InputScheme::Scale;
+  InputScheme scheme{.scale = spec.flag("is_dynamic") == true ? kDynamic : kStatic,
+                     .dtype = read_dtype(spec)};
+  const std::string layout = spec.text("qscheme").value_or("per_tensor");
+  if (layout == "per_tensor") {
+    if (scheme.scale == kDynamic) scheme.scale = kDynamicPerBatch;
+  } else if (layout == "per_group" && scheme.scale == kDynamic) {
+    scheme.group_columns = std::max(0, spec.integer("group_size", -1, kMaxBlockSide).value_or(0));
+  } else if (layout != "per_channel" || scheme.scale == kStatic) {
+    // A dynamic "channel" of an activation is a token.
+    scheme.unsupported = kOtherInputLayout;
+  }
+  if (scheme.dtype == DType::kInt8 && spec.flag("symmetric") == false) {
+    scheme.unsupported = kAsymmetricInputs;
+  }
+  return scheme;
+}
+
 void read_layer(const Settings& layer, Recipe& recipe) {
   if (layer.has("bias")) refuse_scheme(layer, "bias", "A quantized bias");
   if (const std::optional<Settings> weight = read_spec(layer, "weight")) {
     LayerScheme scheme = read_weight(*weight);
     if (const std::optional<Settings> input = read_spec(layer, "input_tensors")) {
-      read_dtype(*input);
-      scheme.activations =
-          input->flag("is_dynamic") == true ? Activations::kDynamic : Activations::kStatic;
+      scheme.inputs = read_input(*input);
     }
     recipe.add(scheme, *weight, "block_size");
   }
