@@ -1,0 +1,68 @@
+#include "eval/model_predictor.h"
+
+#include <algorithm>
+#include <array>
+#include <numeric>
+#include <utility>
+
+namespace octavo {
+
+EngineOptions options_for_scoring(EngineOptions options, int context) {
+  options.max_model_len = context;
+  options.max_num_seqs = 1;
+  return options;
+}
+
+EngineOptions options_for_baseline(const EngineOptions& scored, std::string model, int context) {
+  EngineOptions options;
+  options.hub = scored.hub;
+  // A revision belongs to one repository.
+  if (model != scored.model) options.hub.revision.clear();
+  options.model = std::move(model);
+  options.load_format = scored.load_format;
+  options.device = scored.device;
+  options.dtype = DType::kFloat32;
+  options.max_num_batched_tokens = scored.max_num_batched_tokens;
+  options.threads = scored.threads;
+  return options_for_scoring(std::move(options), context);
+}
+
+ModelPredictor::ModelPredictor(const EngineOptions& options, const ModelPlan& plan)
+    : name_(options.model),
+      vocab_size_(plan.report.config.vocab_size),
+      loaded_(load_model(options, plan)) {
+  for (int page = 0; page < loaded_.cache_pages; ++page) {
+    pages_.push_back(static_cast<PageId>(page));
+  }
+}
+
+void ModelPredictor::start_window(std::span<const TokenId> tokens) {
+  window_ = tokens.first(tokens.size() - 1);
+  step_.clear();
+  used_rows_ = 0;
+}
+
+void ModelPredictor::run_next_step() {
+  const int position = step_.rows() == 0 ? 0 : step_.positions.back() + 1;
+  const int count = std::min(loaded_.max_step_tokens, static_cast<int>(window_.size()) - position);
+  step_.clear();
+  step_.add_span(window_.subspan(position, count), position, pages_, SlotId{});
+  loaded_.model.forward(*loaded_.backend, step_, loaded_.scratch);
+  used_rows_ = 0;
+}
+
+void ModelPredictor::next_logits(std::span<float> logits) {
+  while (!logits.empty()) {
+    if (used_rows_ == step_.rows()) run_next_step();
+    std::array<int32_t, kMaxLogitRows> rows{};
+    std::iota(rows.begin(), rows.end(), used_rows_);
+    const size_t count = std::min(
+        {logits.size() / vocab_size_, rows.size(), static_cast<size_t>(step_.rows() - used_rows_)});
+    loaded_.model.compute_logits(*loaded_.backend, std::span(rows).first(count), loaded_.scratch);
+    loaded_.backend->read(*loaded_.scratch.logits, logits.first(count * vocab_size_));
+    logits = logits.subspan(count * vocab_size_);
+    used_rows_ += static_cast<int>(count);
+  }
+}
+
+}  // namespace octavo
