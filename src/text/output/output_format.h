@@ -6,8 +6,6 @@
 
 namespace octavo {
 
-class ChatTemplate;
-
 enum class ToolFormat {
   // <tool_call>{"name": "f", "arguments": {...}}</tool_call>
   kHermes,
@@ -21,6 +19,14 @@ enum class ReasoningFormat {
   // <think>...</think>
   kQwen3,
 };
+
+inline constexpr std::string_view kThinkOpen = "<think>";
+inline constexpr std::string_view kThinkClose = "</think>";
+inline constexpr std::string_view kCallOpen = "<tool_call>";
+inline constexpr std::string_view kCallClose = "</tool_call>";
+inline constexpr std::string_view kBlanks = " \t\r\n";
+
+inline bool is_blank(char byte) { return kBlanks.find(byte) != std::string_view::npos; }
 
 struct OutputFormat {
   std::optional<ToolFormat> tools;

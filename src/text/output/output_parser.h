@@ -1,0 +1,82 @@
+// Splits an answer into reasoning, content and tool calls. It takes a byte at a time and never
+// takes back what it gave, so a stream and a whole reply agree however the text is cut.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "text/output/call_finder.h"
+
+namespace octavo {
+
+enum class AnswerStart {
+  kContent,
+  // All is reasoning until </think>, with or without <think>.
+  kReasoning,
+  // Reasoning only if the answer opens with <think>.
+  kEither,
+};
+
+struct ParserOptions {
+  AnswerStart start = AnswerStart::kContent;
+  // Without these, calls stay text.
+  std::optional<ToolSet> tools;
+};
+
+struct Segment {
+  enum class Kind { kReasoning, kContent, kCall };
+
+  Kind kind = Kind::kContent;
+  // Never empty. A call always comes whole, and this is its arguments: a JSON object.
+  std::string text;
+  // Of a call.
+  std::string name;
+
+  bool operator==(const Segment&) const = default;
+};
+
+class OutputParser {
+ public:
+  explicit OutputParser(const ParserOptions& options);
+
+  // These append to `out`, and join text to a last segment of its kind. If the pushed text is whole
+  // characters, so is each segment.
+  void push(std::string_view text, std::vector<Segment>& out);
+  // Releases what was held back. Nothing is pushed after it.
+  void finish(std::vector<Segment>& out);
+
+  bool in_reasoning() const { return kind_ == Segment::Kind::kReasoning; }
+
+ private:
+  void read_opening(char byte, std::vector<Segment>& out);
+  void leave_opening(std::vector<Segment>& out);
+  void read(char byte, std::vector<Segment>& out);
+  void close_reasoning(std::vector<Segment>& out);
+  void find_calls(std::string_view text, std::vector<Segment>& out);
+  void take(CallFinder::Found found, std::vector<Segment>& out);
+  void emit_text(std::string_view text, std::vector<Segment>& out);
+  void emit_call(ToolCall call, std::vector<Segment>& out);
+
+  std::optional<CallFinder> finder_;
+  bool parallel_calls_;
+  // What may stand between calls.
+  std::string_view gap_bytes_;
+
+  Segment::Kind kind_;
+  bool at_opening_;
+  // What may be <think>, with the blanks before it, or </think>.
+  std::string tag_;
+  size_t opened_bytes_ = 0;
+
+  // Blanks are dropped if they are all the text next to a call. In reasoning this also holds the
+  // text of `drafts_`.
+  std::string gap_;
+  bool in_gap_ = true;
+  // Calls within reasoning. They count only if the answer ends with them.
+  std::vector<ToolCall> drafts_;
+  bool has_called_ = false;
+};
+
+}  // namespace octavo

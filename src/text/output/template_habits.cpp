@@ -1,0 +1,102 @@
+#include "text/output/template_habits.h"
+
+#include <nlohmann/json.hpp>
+
+#include "base/error.h"
+#include "text/chat_template.h"
+
+namespace octavo {
+namespace {
+
+constexpr std::string_view kQuestion = R"([{"role": "user", "content": "Q"}])";
+constexpr std::string_view kThought = R"([{"role": "user", "content": "Q"},
+    {"role": "assistant", "content": "A", "reasoning_content": "R"}])";
+constexpr std::string_view kLateSystem = R"([{"role": "user", "content": "Q"},
+    {"role": "assistant", "content": "A"}, {"role": "system", "content": "probe_rule"},
+    {"role": "user", "content": "Q"}])";
+constexpr std::string_view kCall = R"([{"role": "user", "content": "Q"},
+    {"role": "assistant", "content": "", "tool_calls": [{"id": "probe0001", "type": "function",
+     "function": {"name": "probe_tool", "arguments": {"key": "probe_value"}}}]}])";
+constexpr std::string_view kTools = R"([{"type": "function", "function": {"name": "probe_tool",
+    "description": "D", "parameters": {"type": "object", "required": ["key"],
+    "properties": {"key": {"type": "string", "description": "D"}}}}}])";
+
+// Empty if the template refuses.
+std::string try_render(const ChatTemplate& chat_template, std::string_view messages,
+                       const ChatOptions& options) {
+  try {
+    return chat_template.render(parse_json(messages, "probe"), options);
+  } catch (const InputError&) {
+    return {};
+  }
+}
+
+bool contains(std::string_view text, std::string_view part) {
+  return text.find(part) != std::string_view::npos;
+}
+
+bool ends_with_marker(std::string_view text, std::string_view marker) {
+  return text.substr(0, text.find_last_not_of(kBlanks) + 1).ends_with(marker);
+}
+
+// The format whose parser reads back the call that the template prints.
+std::optional<ToolFormat> find_tool_format(const ChatTemplate& chat_template) {
+  const auto tools = std::make_shared<const Json>(parse_json(kTools, "probe"));
+  const std::string text =
+      try_render(chat_template, kCall, {.add_generation_prompt = false, .tools = tools.get()});
+  for (const ToolFormat format :
+       {ToolFormat::kHermes, ToolFormat::kQwen3Xml, ToolFormat::kLlama3Json}) {
+    // Other families wrap the same object, with "arguments", in markers of their own.
+    if (format == ToolFormat::kLlama3Json && !contains(text, R"("parameters": {"key")")) continue;
+    OutputParser parser({.tools = ToolSet{format, tools}});
+    std::vector<Segment> segments;
+    parser.push(text, segments);
+    for (const Segment& segment : segments) {
+      if (segment.name == "probe_tool" && contains(segment.text, "probe_value")) return format;
+    }
+  }
+  return std::nullopt;
+}
+
+bool generation_prompt_has_think_tags(const ChatTemplate& chat_template) {
+  for (const bool enabled : {true, false}) {
+    const Json variables = {{"enable_thinking", enabled}};
+    const std::string text = try_render(chat_template, kQuestion, {.variables = &variables});
+    if (ends_with_marker(text, kThinkOpen) || ends_with_marker(text, kThinkClose)) return true;
+  }
+  return false;
+}
+
+}  // namespace
+
+TemplateHabits find_habits(const ChatTemplate& chat_template, const OutputFormat& overrides) {
+  const ChatOptions history{.add_generation_prompt = false};
+  TemplateHabits habits{
+      .format = overrides,
+      .reasons_by_default = overrides.reasoning || generation_prompt_has_think_tags(chat_template),
+      .takes_late_system = contains(try_render(chat_template, kLateSystem, {}), "probe_rule")};
+  if (!habits.format.tools) habits.format.tools = find_tool_format(chat_template);
+  if (!habits.format.reasoning &&
+      (habits.reasons_by_default ||
+       contains(try_render(chat_template, kThought, history), kThinkClose))) {
+    habits.format.reasoning = ReasoningFormat::kQwen3;
+  }
+  return habits;
+}
+
+// Only the prompt's end counts, since a user's message may mention the tags.
+AnswerStart find_answer_start(const TemplateHabits& habits, const RenderedPrompt& prompt) {
+  if (!habits.format.reasoning) return AnswerStart::kContent;
+  if (!prompt.continued.empty()) {
+    const size_t open = prompt.continued.rfind(kThinkOpen);
+    const bool is_open =
+        open != std::string_view::npos && !contains(prompt.continued.substr(open), kThinkClose);
+    return is_open ? AnswerStart::kReasoning : AnswerStart::kContent;
+  }
+  if (ends_with_marker(prompt.text, kThinkOpen)) return AnswerStart::kReasoning;
+  if (ends_with_marker(prompt.text, kThinkClose)) return AnswerStart::kContent;
+  return habits.reasons_by_default && !prompt.thinking_is_off ? AnswerStart::kReasoning
+                                                              : AnswerStart::kEither;
+}
+
+}  // namespace octavo

@@ -1,0 +1,34 @@
+// What a chat template shows about its model, found by rendering small conversations with it.
+#pragma once
+
+#include <string_view>
+
+#include "text/output/output_format.h"
+#include "text/output/output_parser.h"
+
+namespace octavo {
+
+class ChatTemplate;
+
+struct TemplateHabits {
+  OutputFormat format;
+  // The model reasons unless it is told not to. Some that never do have inherited a template which
+  // only prints past reasoning.
+  bool reasons_by_default = false;
+  // The template prints a system message that is not the first message.
+  bool takes_late_system = false;
+};
+
+// Each part of `overrides` that is set wins over the template.
+TemplateHabits find_habits(const ChatTemplate& chat_template, const OutputFormat& overrides = {});
+
+struct RenderedPrompt {
+  std::string_view text;
+  // The text of the last message, if the answer continues it.
+  std::string_view continued;
+  bool thinking_is_off = false;
+};
+
+AnswerStart find_answer_start(const TemplateHabits& habits, const RenderedPrompt& prompt);
+
+}  // namespace octavo

@@ -1,0 +1,1 @@
+octavo_test(octavo_output_test octavo_text)
