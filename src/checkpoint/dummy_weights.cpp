@@ -78,6 +78,7 @@ class DummyWeights final : public WeightReader {
     if (size_of(tensor.dtype) == 1) {
       const float stored_peak = tensor.dtype == DType::kInt8 ? 127 : kFloat8Max;
       attach_scales(peak / stored_peak, tensor);
+      tensor.input_rounding = quantization_.input_rounding_of(tensor);
       peak = stored_peak;
     }
     tensor.buffer = std::make_shared<const std::vector<std::byte>>(

@@ -109,6 +109,18 @@ TEST_P(Attention, Float8ScalesReachTheCache) {
   EXPECT_GT(relative_error(got, own_scales), 0.5);
 }
 
+TEST_P(Attention, OnlyCheckpointNumericsApplyAMisplacedKeyScale) {
+  AttentionSpec spec = {
+      .heads = 1, .kv_heads = 1, .head_dim = 32, .key_scales = {0.001F}, .value_scales = {0.03F}};
+  const Values qkv = normal_values(20 * qkv_width(spec), 1);
+  const Numerics own = {.kv_cache = DType::kFloat8};
+  const Numerics stated = {.mode = Numerics::Mode::kCheckpoint, .kv_cache = DType::kFloat8};
+  const Values clipped = Sequence(make_ref_backend(own), spec, 20).run(qkv, 20);
+  spec.key_scales_misplaced = true;
+  EXPECT_LT(relative_error(Sequence(make_backend(stated), spec, 20).run(qkv, 20), clipped), 1e-4);
+  EXPECT_GT(relative_error(Sequence(make_backend(own), spec, 20).run(qkv, 20), clipped), 0.5);
+}
+
 TEST_P(Attention, StaysAccurateOver100000Keys) {
   constexpr int kKeys = 100'000;
   const AttentionSpec spec = {.heads = 1, .kv_heads = 1, .head_dim = 8};

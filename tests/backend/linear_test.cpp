@@ -124,6 +124,60 @@ TEST_P(Linear, RefusesWeightsThatAreNotFinite) {
               }).starts_with("the test's matrix holds a NaN or an infinity"));
 }
 
+constexpr Numerics kCheckpoint = {.mode = Numerics::Mode::kCheckpoint};
+
+// An identity matrix, which shows the input as the product sees it.
+LinearSpec rounding_spec(int columns, const InputRounding& rounding) {
+  Values identity(columns * columns);
+  for (int i = 0; i < columns; ++i) identity[i * columns + i] = 1;
+  LinearSpec spec = {.parts = {matrix_of(identity, columns)}};
+  spec.parts.front().input_rounding = rounding;
+  return spec;
+}
+
+TEST_P(Linear, CheckpointNumericsRoundEachTokenAsTheReferenceDoes) {
+  constexpr int kColumns = 45;
+  Values input = normal_values(9 * kColumns, 1);
+  for (size_t i = 0; i < input.size(); ++i) input[i] = std::ldexp(input[i], 3 - i % 23);
+  std::fill_n(input.begin(), 20, 0);
+  for (const DType dtype : {DType::kFloat8, DType::kInt8}) {
+    for (const InputRounding& rounding :
+         {InputRounding{dtype}, {dtype, 0.01F}, {dtype, std::nullopt, 16}}) {
+      const LinearSpec spec = rounding_spec(kColumns, rounding);
+      const Values got = apply(*make_backend(kCheckpoint), spec, input);
+      EXPECT_EQ(got, apply(*make_ref_backend(kCheckpoint), spec, input));
+      EXPECT_NE(got, input);
+      EXPECT_EQ(apply(*make_backend(kFloat32), spec, input), input);
+      EXPECT_TRUE(
+          same_bits(apply(*make_backend(kCheckpoint, 1), spec, std::span(input).last(kColumns)),
+                    std::span(got).last(kColumns)));
+      for (const float broken : {NAN, INFINITY}) {
+        EXPECT_TRUE(
+            std::isnan(apply(*make_backend(kCheckpoint), spec, Values(kColumns, broken))[0]));
+      }
+    }
+  }
+}
+
+TEST_P(Linear, CheckpointNumericsRoundTiesToEvenAndSaturate) {
+  const auto seen = [&](const InputRounding& rounding, const Values& input) {
+    return apply(*make_backend(kCheckpoint), rounding_spec(5, rounding), input);
+  };
+  EXPECT_EQ(seen({DType::kInt8}, {127.5F, -127.5F, 0.5F, 1.5F, -2.5F}),
+            (Values{127, -128, 0, 2, -2}));
+  EXPECT_EQ(seen({DType::kFloat8, 1}, {1000, -17, 19, 0x1p-10F, 0x3p-10F}),
+            (Values{448, -16, 20, 0, 0x1p-8F}));
+}
+
+TEST_P(Linear, FusedLayersShareTheirLargestInputScale) {
+  LinearSpec spec = rounding_spec(1, {DType::kInt8, 1});
+  spec.parts.push_back(rounding_spec(1, {DType::kInt8, 4}).parts.front());
+  EXPECT_EQ(apply(*make_backend(kCheckpoint), spec, Values{5}), (Values{4, 4}));
+  spec.parts.back().input_rounding.reset();
+  EXPECT_NE(input_error_of([&] { make_backend(kCheckpoint)->store_linear(spec); }).find("fused"),
+            std::string::npos);
+}
+
 OCTAVO_FOR_EACH_ISA(Linear);
 
 }  // namespace

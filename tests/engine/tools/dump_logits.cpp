@@ -1,8 +1,8 @@
 // Writes a model's logits for every position of one sequence, for comparing with Transformers.
 //
 // usage: dump_logits MODEL [NAME=VALUE]... < token ids as text > logits as FP32
-// The names are dtype, quantization, kv_cache_dtype, device and decode_tokens, which is how many
-// of the last tokens go through the model one at a time.
+// The names are dtype, quantization, kv_cache_dtype, numerics, device and decode_tokens, which is
+// how many of the last tokens go through the model one at a time.
 #include <algorithm>
 #include <cstdio>
 #include <iostream>
@@ -44,6 +44,7 @@ void dump(const std::string& model, std::map<std::string, std::string> settings)
       .dtype = dtype_named(settings["dtype"]),
       .quantization = settings["quantization"],
       .kv_cache_dtype = dtype_named(settings["kv_cache_dtype"]),
+      .checkpoint_numerics = settings["numerics"] == "checkpoint",
       .max_model_len = total,
       .max_num_seqs = 1};
   const ModelPlan plan = plan_model(options);

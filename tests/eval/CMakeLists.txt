@@ -1,0 +1,1 @@
+octavo_test(octavo_eval_test octavo_eval)
