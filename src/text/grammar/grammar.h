@@ -52,10 +52,13 @@ class GrammarCompiler {
   std::unique_ptr<Parts> parts_;
 };
 
-// One answer's place in a grammar.
+// One answer's place in a grammar. A copy is cheap, and assigning it back undoes later tokens.
+// Finding or accepting tokens throws an InputError if the answer passes a limit of nesting or work.
 class GrammarMatcher {
  public:
   explicit GrammarMatcher(std::shared_ptr<const Grammar> grammar);
+  GrammarMatcher(const GrammarMatcher& other);
+  GrammarMatcher& operator=(const GrammarMatcher& other);
   ~GrammarMatcher();
 
   // Bit t % 32 of word t / 32 says whether token t may come next. Special tokens and tokens
@@ -63,12 +66,15 @@ class GrammarMatcher {
   std::span<const uint32_t> allowed_tokens();
   // Whether the text so far is a whole answer.
   bool is_complete() const;
-  // The token must be allowed. Throws an InputError if the answer passes a limit of nesting.
+  // The token must be allowed.
   void accept(TokenId token);
+  // Accepts the token if it is allowed. This needs no mask.
+  bool try_accept(TokenId token);
 
  private:
   struct Parts;
   std::unique_ptr<Parts> parts_;
+  std::vector<uint32_t> mask_;
 };
 
 }  // namespace octavo

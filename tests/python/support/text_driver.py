@@ -11,9 +11,11 @@ class InputError(Exception):
 
 
 class TextDriver:
+    program = "text_driver"
+
     def __enter__(self):
         self._process = subprocess.Popen(
-            [TOOLS / "text_driver"], stdin=subprocess.PIPE, stdout=subprocess.PIPE
+            [TOOLS / self.program], stdin=subprocess.PIPE, stdout=subprocess.PIPE
         )
         return self
 

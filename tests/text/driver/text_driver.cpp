@@ -1,9 +1,8 @@
-// Lets the Python tests call src/text. Each line of stdin is a JSON request with an "action", and
-// each line of stdout is {"result": ...} or, for an InputError, {"error": "..."}.
-#include <iostream>
+// Lets the Python tests call src/text.
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
+#include "json_lines.h"
 #include "text/bpe/nfc.h"
 #include "text/bpe/pre_tokenizer.h"
 #include "text/chat_template.h"
@@ -73,19 +72,8 @@ Json answer(const Json& request, std::optional<Tokenizer>& tokenizer) {
 }  // namespace
 }  // namespace octavo
 
-int main() try {
-  std::ios::sync_with_stdio(false);
+int main() {
   std::optional<octavo::Tokenizer> tokenizer;
-  for (std::string line; std::getline(std::cin, line);) {
-    octavo::Json reply;
-    try {
-      reply = {{"result", octavo::answer(octavo::parse_json(line, "request"), tokenizer)}};
-    } catch (const octavo::InputError& error) {
-      reply = {{"error", error.what()}};
-    }
-    std::cout << octavo::dump_json(reply) << '\n' << std::flush;
-  }
-} catch (const std::exception& error) {
-  std::cerr << error.what() << '\n';
-  return 1;
+  return octavo::answer_lines(
+      [&](const octavo::Json& request) { return octavo::answer(request, tokenizer); });
 }

@@ -1,0 +1,101 @@
+#include "text/grammar/compile_spec.h"
+
+#include "text/grammar/schema.h"
+#include "text/grammar/speller.h"
+#include "text/utf8.h"
+
+namespace octavo::grammar {
+namespace {
+
+using Kind = GrammarSpec::Kind;
+
+void append_key(const GrammarSpec& spec, std::string& key) {
+  if (key.size() + spec.text.size() > kMaxSpecBytes) {
+    throw_input_error("the schema, regex or grammar is larger than {} bytes.", kMaxSpecBytes);
+  }
+  if (find_invalid_utf8(spec.text) != std::string::npos) {
+    throw InputError("the schema, regex or grammar is not valid UTF-8.");
+  }
+  // Bytes that UTF-8 never has keep the texts apart.
+  key += static_cast<char>(spec.kind);
+  key += spec.text;
+  key += '\xFE';
+  for (const GrammarSpec& part : spec.parts) append_key(part, key);
+  key += '\xFF';
+}
+
+class SpecCompiler {
+ public:
+  explicit SpecCompiler(RuleBuilder& builder)
+      : builder_(builder), budget_(builder.budget()), utf8_(builder, Speller::Encoding::kUtf8) {}
+
+  NodeId spell(const GrammarSpec& spec) {
+    switch (spec.kind) {
+      case Kind::kLiteral:
+        return builder_.literal(spec.text);
+      case Kind::kRegex:
+        return utf8_.regex(parse_regex(spec.text, "regex", budget_), {});
+      case Kind::kJsonSchema:
+        return spell_schema(spec.text, builder_);
+      case Kind::kEbnf:
+        return utf8_.ebnf(parse_ebnf(spec.text, "grammar", budget_));
+      case Kind::kTextThrough:
+        return utf8_.automaton(Dfa::of_text_through(spec.text, budget_));
+      case Kind::kSequence:
+        return spell_sequence(spec.parts);
+      case Kind::kRepeat:
+        return builder_.repeat(spell_sequence(spec.parts), {});
+      default:
+        return spell_choice(spec.parts);
+    }
+  }
+
+ private:
+  NodeId spell_sequence(const std::vector<GrammarSpec>& parts) {
+    std::vector<NodeId> nodes;
+    nodes.reserve(parts.size());
+    for (const GrammarSpec& part : parts) nodes.push_back(spell(part));
+    return builder_.sequence(nodes);
+  }
+
+  NodeId spell_choice(const std::vector<GrammarSpec>& parts) {
+    std::vector<std::string> literals;
+    NodeId options = kNothing;
+    for (const GrammarSpec& part : parts) {
+      if (part.kind == Kind::kLiteral) {
+        literals.push_back(part.text);
+      } else {
+        options = builder_.choice(spell(part), options);
+      }
+    }
+    return builder_.choice(spell_literals(builder_, std::move(literals)), options);
+  }
+
+  RuleBuilder& builder_;
+  Budget& budget_;
+  Speller utf8_;
+};
+
+}  // namespace
+
+std::string key_of(const GrammarSpec& spec) {
+  std::string key;
+  append_key(spec, key);
+  return key;
+}
+
+Rules compile_spec(const GrammarSpec& spec, ByteSet alphabet) {
+  Budget budget(kCompileWork,
+                "the schema, regex or grammar takes too much work to compile. Simplify it.");
+  RuleBuilder builder(alphabet, budget);
+  const NodeId root = SpecCompiler(builder).spell(spec);
+  Rules rules = std::move(builder).finish(root);
+  if (!rules.productive[root]) {
+    throw InputError(
+        "the schema, regex or grammar allows no answer. Look for bounds that contradict each "
+        "other, and for recursion that cannot end.");
+  }
+  return rules;
+}
+
+}  // namespace octavo::grammar

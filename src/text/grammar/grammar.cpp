@@ -1,0 +1,184 @@
+#include "text/grammar/grammar.h"
+
+#include <algorithm>
+#include <list>
+#include <mutex>
+
+#include "text/grammar/compile_spec.h"
+#include "text/grammar/token_index.h"
+#include "text/tokenizer.h"
+
+namespace octavo {
+namespace {
+
+using grammar::Budget;
+using grammar::StateId;
+
+// Of each grammar's states and masks. Past it, they are dropped and found again as needed.
+constexpr size_t kMemoBytes = 8 << 20;
+constexpr size_t kCachedGrammars = 16;
+// A shorter walk is about as quick as copying a mask.
+constexpr size_t kNodesWorthAMask = 2'000;
+
+Budget matching_budget() {
+  return {grammar::kMatchWork,
+          "the schema, regex or grammar takes too much work to follow: the text can be read in too "
+          "many ways. Make it less ambiguous."};
+}
+
+// What has been worked out about a grammar so far.
+struct Memo {
+  explicit Memo(const grammar::Rules& rules) : automaton(rules) {}
+
+  grammar::Automaton automaton;
+  std::unordered_map<StateId, std::vector<uint32_t>> masks;
+  size_t mask_bytes = 0;
+};
+
+}  // namespace
+
+class Grammar {
+ public:
+  Grammar(const GrammarSpec& spec, const Tokenizer& of_model,
+          std::shared_ptr<const grammar::TokenIndex> tokens)
+      : tokenizer(of_model),
+        index(std::move(tokens)),
+        rules(grammar::compile_spec(spec, index->alphabet())),
+        memo(std::make_shared<Memo>(rules)) {
+    Budget budget = matching_budget();
+    start = memo->automaton.start(budget);
+  }
+
+  // Holding the mutex.
+  void drop_memo_if_full(Budget& budget) const {
+    if (memo->automaton.size_bytes() + memo->mask_bytes <= kMemoBytes) return;
+    auto fresh = std::make_shared<Memo>(rules);
+    start = fresh->automaton.copy_from(memo->automaton, start, budget);
+    memo = std::move(fresh);
+  }
+
+  const Tokenizer& tokenizer;
+  const std::shared_ptr<const grammar::TokenIndex> index;
+  const grammar::Rules rules;
+
+  mutable std::mutex mutex;
+  mutable std::shared_ptr<Memo> memo;
+  mutable StateId start = grammar::kDead;
+};
+
+struct GrammarCompiler::Parts {
+  using Entry = std::pair<std::string, std::shared_ptr<const Grammar>>;
+
+  std::shared_ptr<const Grammar> find(const std::string& key) {
+    const std::lock_guard lock(mutex);
+    const auto found = std::ranges::find(recent, key, &Entry::first);
+    if (found == recent.end()) return nullptr;
+    recent.splice(recent.begin(), recent, found);
+    return found->second;
+  }
+
+  void remember(Entry entry) {
+    const std::lock_guard lock(mutex);
+    recent.push_front(std::move(entry));
+    if (recent.size() > kCachedGrammars) recent.pop_back();
+  }
+
+  const Tokenizer& tokenizer;
+  int vocab_size;
+  std::once_flag indexed;
+  std::shared_ptr<const grammar::TokenIndex> index;
+  std::mutex mutex;
+  // The latest first.
+  std::list<Entry> recent;
+};
+
+GrammarCompiler::GrammarCompiler(const Tokenizer& tokenizer, int vocab_size)
+    : parts_(new Parts{tokenizer, vocab_size}) {}
+
+GrammarCompiler::~GrammarCompiler() = default;
+
+std::shared_ptr<const Grammar> GrammarCompiler::compile(const GrammarSpec& spec) const {
+  Parts& parts = *parts_;
+  std::string key = grammar::key_of(spec);
+  if (std::shared_ptr<const Grammar> known = parts.find(key)) return known;
+  std::call_once(parts.indexed, [&] {
+    parts.index = std::make_shared<grammar::TokenIndex>(parts.tokenizer, parts.vocab_size);
+  });
+  auto compiled = std::make_shared<const Grammar>(spec, parts.tokenizer, parts.index);
+  // A grammar that is too costly from its first token on is refused before the answer begins.
+  GrammarMatcher(compiled).allowed_tokens();
+  parts.remember({std::move(key), compiled});
+  return compiled;
+}
+
+struct GrammarMatcher::Parts {
+  // Moves this place into the grammar's present memo, and locks that.
+  std::unique_lock<std::mutex> lock_memo() {
+    std::unique_lock lock(grammar->mutex);
+    grammar->drop_memo_if_full(budget);
+    if (memo != grammar->memo) {
+      state = grammar->memo->automaton.copy_from(memo->automaton, state, budget);
+      memo = grammar->memo;
+    }
+    return lock;
+  }
+
+  std::shared_ptr<const Grammar> grammar;
+  std::shared_ptr<Memo> memo;
+  StateId state = grammar::kDead;
+  Budget budget = matching_budget();
+};
+
+GrammarMatcher::GrammarMatcher(std::shared_ptr<const Grammar> grammar)
+    : parts_(new Parts{std::move(grammar)}) {
+  const std::lock_guard lock(parts_->grammar->mutex);
+  parts_->memo = parts_->grammar->memo;
+  parts_->state = parts_->grammar->start;
+}
+
+GrammarMatcher::GrammarMatcher(const GrammarMatcher& other)
+    : parts_(std::make_unique<Parts>(*other.parts_)) {}
+
+GrammarMatcher& GrammarMatcher::operator=(const GrammarMatcher& other) {
+  if (this != &other) *parts_ = *other.parts_;
+  return *this;
+}
+
+GrammarMatcher::~GrammarMatcher() = default;
+
+std::span<const uint32_t> GrammarMatcher::allowed_tokens() {
+  const auto lock = parts_->lock_memo();
+  Memo& memo = *parts_->memo;
+  if (const auto found = memo.masks.find(parts_->state); found != memo.masks.end()) {
+    return mask_ = found->second;
+  }
+  const size_t visited =
+      parts_->grammar->index->find_allowed(memo.automaton, parts_->state, mask_, parts_->budget);
+  if (visited > kNodesWorthAMask) {
+    memo.masks.emplace(parts_->state, mask_);
+    memo.mask_bytes += mask_.size() * sizeof(uint32_t);
+  }
+  return mask_;
+}
+
+bool GrammarMatcher::is_complete() const {
+  const std::lock_guard lock(parts_->grammar->mutex);
+  return parts_->memo->automaton.is_complete(parts_->state);
+}
+
+bool GrammarMatcher::try_accept(TokenId token) {
+  const Tokenizer& tokenizer = parts_->grammar->tokenizer;
+  const std::string_view bytes = tokenizer.token_bytes(token);
+  if (bytes.empty() || tokenizer.is_special(token)) return false;
+  const auto lock = parts_->lock_memo();
+  StateId state = parts_->state;
+  for (const char byte : bytes) state = parts_->memo->automaton.step(state, byte, parts_->budget);
+  if (state == grammar::kDead) return false;
+  parts_->state = state;
+  parts_->budget.refill(grammar::kMatchWorkPerToken, grammar::kMatchWork);
+  return true;
+}
+
+void GrammarMatcher::accept(TokenId token) { OCTAVO_CHECK(try_accept(token)); }
+
+}  // namespace octavo

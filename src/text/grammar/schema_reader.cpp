@@ -1,0 +1,371 @@
+#include <charconv>
+#include <cmath>
+#include <nlohmann/json.hpp>
+#include <set>
+#include <unordered_map>
+
+#include "base/json.h"
+#include "text/grammar/formats.h"
+#include "text/grammar/schema.h"
+#include "text/utf8.h"
+
+namespace octavo::grammar {
+namespace {
+
+// The keywords of drafts 4 to 2020-12 that restrict a value and are not read below. As the
+// standard asks, a keyword that it does not define is an annotation.
+bool is_unsupported(std::string_view keyword) {
+  static const std::set<std::string_view> keywords = {
+      "$dynamicRef",       "$recursiveRef",         "contains",   "dependencies",
+      "dependentRequired", "dependentSchemas",      "else",       "if",
+      "maxContains",       "minContains",           "not",        "then",
+      "unevaluatedItems",  "unevaluatedProperties", "uniqueItems"};
+  return keywords.contains(keyword);
+}
+
+std::string excerpt(std::string_view text) {
+  constexpr size_t kMostBytes = 160;
+  if (text.size() <= kMostBytes) return std::string(text);
+  return "..." + replace_invalid_utf8(text.substr(text.size() - kMostBytes));
+}
+
+void replace_all(std::string& text, std::string_view from, char to) {
+  std::string result;
+  for (size_t at = 0; at < text.size();) {
+    const bool matches = text.compare(at, from.size(), from) == 0;
+    result += matches ? to : text[at];
+    at += matches ? from.size() : 1;
+  }
+  text = std::move(result);
+}
+
+std::string percent_decoded(std::string_view text) {
+  std::string result;
+  for (size_t at = 0; at < text.size(); ++at) {
+    const char* digits = text.data() + at + 1;
+    uint8_t byte = 0;
+    const bool is_escape = text[at] == '%' && at + 2 < text.size() &&
+                           std::from_chars(digits, digits + 2, byte, 16).ptr == digits + 2;
+    result += is_escape ? static_cast<char>(byte) : text[at];
+    if (is_escape) at += 2;
+  }
+  return result;
+}
+
+Number number_of(const Json& value) {
+  if (value.is_number_unsigned()) return value.get<uint64_t>();
+  if (value.is_number_integer()) return value.get<int64_t>();
+  return value.get<double>();
+}
+
+// Equal values get equal texts: 1.0 is 1.
+std::pair<std::string, Scalar> scalar_of(const Json& value) {
+  if (value.is_string()) return {dump_json(value), {kString, value.get<std::string>()}};
+  if (!value.is_number()) return {dump_json(value), {value.is_null() ? kNull : kBoolean}};
+  const Number number = number_of(value);
+  if (number != std::floor(number)) return {dump_json(value), {kFraction, {}, number}};
+  return {fmt::format("{:.0f}", number == 0 ? 0 : number), {kInteger, {}, number}};
+}
+
+// One keyword of one schema.
+struct Keyword {
+  const std::string& name;
+  const Json& value;
+  const std::string& path;
+
+  [[noreturn]] void fail(std::string_view problem) const {
+    throw_input_error("schema at {}: '{}' {}.", path, name, problem);
+  }
+  const Json& expect(bool holds, std::string_view kind) const {
+    if (!holds) fail(fmt::format("must be {}, not {}", kind, excerpt(dump_json(value))));
+    return value;
+  }
+  const Json& array() const { return expect(value.is_array(), "an array"); }
+  const Json& object() const { return expect(value.is_object(), "an object"); }
+  std::string string() const { return expect(value.is_string(), "a string").get<std::string>(); }
+  Number number() const { return number_of(expect(value.is_number(), "a number")); }
+  uint32_t count() const {
+    const Number size = number();
+    expect(size >= 0 && size == std::floor(size), "a whole number from 0 up");
+    return static_cast<uint32_t>(std::min<Number>(size, kUnbounded));
+  }
+  std::vector<std::string> strings() const {
+    expect(std::ranges::all_of(array(), &Json::is_string), "an array of strings");
+    return value.get<std::vector<std::string>>();
+  }
+};
+
+unsigned read_types(const Keyword& keyword) {
+  static const std::map<std::string, unsigned> bits = {
+      {"null", kNull},     {"boolean", kBoolean}, {"integer", kInteger},
+      {"string", kString}, {"array", kArray},     {"number", kInteger | kFraction},
+      {"object", kObject}};
+  unsigned types = 0;
+  for (const std::string& name :
+       keyword.value.is_array() ? keyword.strings() : std::vector{keyword.string()}) {
+    keyword.expect(bits.contains(name), "null, boolean, integer, number, string, array or object");
+    types |= bits.at(name);
+  }
+  return types;
+}
+
+void read_number_keyword(const Keyword& keyword, const Json& source, NumberRule& rule) {
+  const std::string& name = keyword.name;
+  // In draft 4, the exclusive keywords are flags on the others.
+  const auto bound = [&](const char* flag) {
+    return Bound{keyword.number(), name == flag || (source.contains(flag) && source[flag] == true)};
+  };
+  if (name == "minimum" || (name == "exclusiveMinimum" && !keyword.value.is_boolean())) {
+    rule.narrow({.lower = bound("exclusiveMinimum")});
+  } else if (name == "maximum" || (name == "exclusiveMaximum" && !keyword.value.is_boolean())) {
+    rule.narrow({.upper = bound("exclusiveMaximum")});
+  } else if (name == "multipleOf") {
+    keyword.expect(keyword.number() > 0, "above 0");
+    rule.divisors.push_back(keyword.number());
+  }
+}
+
+void read_count_keyword(const Keyword& keyword, std::string_view noun, Count& count) {
+  const std::string_view name = keyword.name;
+  if (name.size() != 3 + noun.size() || !name.ends_with(noun)) return;
+  if (name.starts_with("min")) count = count & Count{.min = keyword.count()};
+  if (name.starts_with("max")) count = count & Count{.max = keyword.count()};
+}
+
+class SchemaReader {
+ public:
+  SchemaReader(const Json& document, Budget& budget) : document_(document), budget_(budget) {}
+
+  std::deque<Schema> read() && {
+    schema_of(document_, "#");
+    // From a list, since a chain of references can be of any length.
+    while (!unread_.empty()) {
+      const auto [source, schema] = unread_.back();
+      unread_.pop_back();
+      read_keywords(*source, *schema);
+    }
+    for (const Schema& schema : schemas_) height_of(schema, 0);
+    return std::move(schemas_);
+  }
+
+ private:
+  Schema& add_schema(std::string_view path) {
+    budget_.spend(100);
+    return schemas_.emplace_back(Schema{.path = excerpt(path)});
+  }
+
+  const Schema* schema_of(const Json& source, const std::string& path) {
+    Schema*& schema = by_source_[&source];
+    if (schema != nullptr) return schema;
+    schema = &add_schema(path);
+    if (source.is_object()) {
+      unread_.emplace_back(&source, schema);
+    } else if (!source.is_boolean()) {
+      throw_input_error("schema at {}: expected an object or a boolean, but found {}.",
+                        schema->path, source.type_name());
+    } else if (source == false) {
+      schema->types = 0;
+    }
+    return schema;
+  }
+
+  const Schema* child(const Keyword& keyword) {
+    return schema_of(keyword.value, keyword.path + "/" + keyword.name);
+  }
+  const Schema* child(const Keyword& keyword, const Json& source, const std::string& key) {
+    return schema_of(source, keyword.path + "/" + keyword.name + "/" + key);
+  }
+  std::vector<const Schema*> children(const Keyword& keyword) {
+    std::vector<const Schema*> list;
+    for (const Json& source : keyword.array()) {
+      list.push_back(child(keyword, source, std::to_string(list.size())));
+    }
+    return list;
+  }
+
+  // Json's own pointers throw, and do not count their work.
+  const Json* find_member(const Json& parent, std::string key) {
+    replace_all(key, "~1", '/');
+    replace_all(key, "~0", '~');
+    budget_.spend(4 + parent.size() / 4);
+    if (parent.is_object()) return parent.contains(key) ? &parent[key] : nullptr;
+    size_t index = parent.size();
+    const char* end = std::from_chars(key.data(), key.data() + key.size(), index).ptr;
+    const bool found = parent.is_array() && end == key.data() + key.size() && index < parent.size();
+    return found ? &parent[index] : nullptr;
+  }
+
+  const Schema* follow(const Keyword& keyword) {
+    const std::string target = keyword.string();
+    keyword.expect(target == "#" || target.starts_with("#/"),
+                   "a pointer into this schema, such as \"#/$defs/name\"");
+    const std::string pointer = percent_decoded(target);
+    const Json* source = &document_;
+    for (size_t at = 1; at < pointer.size();) {
+      const size_t end = std::min(pointer.find('/', at + 1), pointer.size());
+      source = find_member(*source, pointer.substr(at + 1, end - at - 1));
+      if (source == nullptr) keyword.fail(fmt::format("finds nothing at {}", excerpt(target)));
+      at = end;
+    }
+    return schema_of(*source, target);
+  }
+
+  // An array or object is described part by part, so that other keywords can narrow it.
+  const Schema* constant(const Json& value, const std::string& path) {
+    Schema& schema = add_schema(path);
+    const auto size = static_cast<uint32_t>(value.size());
+    if (value.is_array()) {
+      schema.types = kArray;
+      schema.item_count = {size, size};
+      for (const Json& item : value) schema.prefix_items.push_back(constant(item, path));
+    } else if (value.is_object()) {
+      schema.types = kObject;
+      schema.property_count = {size, size};
+      for (const auto& [name, member] : value.get_ref<const Json::object_t&>()) {
+        schema.required.push_back(name);
+        schema.properties[name] = constant(member, path);
+      }
+      schema.property_order = schema.required;
+    } else {
+      schema.values.emplace().insert(scalar_of(value));
+    }
+    return &schema;
+  }
+
+  void read_enum(const Keyword& keyword, Schema& schema) {
+    std::map<std::string, Scalar> scalars;
+    Alternatives options;
+    for (const Json& value : keyword.array()) {
+      budget_.spend(16);
+      if (value.is_structured()) {
+        options.branches.push_back(constant(value, schema.path));
+      } else {
+        scalars.insert(scalar_of(value));
+      }
+    }
+    Schema& holder = options.branches.empty() ? schema : add_schema(schema.path);
+    holder.values = std::move(scalars);
+    if (options.branches.empty()) return;
+    options.branches.push_back(&holder);
+    schema.alternatives.push_back(std::move(options));
+  }
+
+  void read_general_keyword(const Keyword& keyword, Schema& schema) {
+    const std::string& name = keyword.name;
+    if (name == "type") schema.types &= read_types(keyword);
+    if (name == "enum") read_enum(keyword, schema);
+    if (name == "const") schema.all_of.push_back(constant(keyword.value, schema.path));
+    if (name == "$ref") schema.all_of.push_back(follow(keyword));
+    if (name == "allOf") std::ranges::copy(children(keyword), std::back_inserter(schema.all_of));
+    if (name == "anyOf" || name == "oneOf") {
+      schema.alternatives.push_back({children(keyword), name == "oneOf"});
+    }
+  }
+
+  // Parsed here for the sake of an error that says where.
+  std::string checked_pattern(std::string pattern, const Keyword& keyword) {
+    parse_regex(pattern, fmt::format("schema at {}: '{}'", keyword.path, keyword.name), budget_);
+    return pattern;
+  }
+
+  void read_string_keyword(const Keyword& keyword, Schema& schema) {
+    read_count_keyword(keyword, "Length", schema.length);
+    if (keyword.name == "pattern") {
+      schema.patterns.push_back(checked_pattern(keyword.string(), keyword));
+    } else if (keyword.name == "format") {
+      const std::optional<Format> format = find_format(keyword.string());
+      if (!format) return;
+      schema.patterns.push_back(format->pattern);
+      schema.length = schema.length & Count{.max = format->max_length};
+    }
+  }
+
+  // Before draft 2020-12, a tuple was an array in `items`, with `additionalItems` after it.
+  void read_array_keyword(const Keyword& keyword, const Json& source, Schema& schema) {
+    read_count_keyword(keyword, "Items", schema.item_count);
+    const std::string& name = keyword.name;
+    if (name == "prefixItems" || (name == "items" && keyword.value.is_array())) {
+      schema.prefix_items = children(keyword);
+    } else if (name == "items" || (name == "additionalItems" && source.contains("items") &&
+                                   source["items"].is_array())) {
+      schema.items = child(keyword);
+    }
+  }
+
+  void read_object_keyword(const Keyword& keyword, Schema& schema) {
+    read_count_keyword(keyword, "Properties", schema.property_count);
+    const std::string& name = keyword.name;
+    if (name == "required") schema.required = keyword.strings();
+    if (name == "additionalProperties") schema.additional_properties = child(keyword);
+    if (name == "propertyNames") schema.property_names = child(keyword);
+    if (name != "properties" && name != "patternProperties") return;
+    if (name == "properties") schema.property_order.emplace();
+    for (const auto& [key, source] : keyword.object().get_ref<const Json::object_t&>()) {
+      const Schema* member = child(keyword, source, key);
+      if (name == "properties") {
+        schema.property_order->push_back(key);
+        schema.properties[key] = member;
+      } else {
+        schema.pattern_properties.emplace_back(checked_pattern(key, keyword), member);
+      }
+    }
+  }
+
+  void read_keywords(const Json& source, Schema& schema) {
+    for (const auto& [name, value] : source.get_ref<const Json::object_t&>()) {
+      const Keyword keyword{name, value, schema.path};
+      if (name == "not" && (value == true || value == Json::object())) {
+        schema.types = 0;
+      } else if (is_unsupported(name) && !(name == "uniqueItems" && value == false)) {
+        keyword.fail("is not supported. Remove it, and check it in the client");
+      }
+      read_general_keyword(keyword, schema);
+      read_number_keyword(keyword, source, schema.number);
+      read_string_keyword(keyword, schema);
+      read_array_keyword(keyword, source, schema);
+      read_object_keyword(keyword, schema);
+    }
+  }
+
+  // The longest chain of schemas that apply to the same value. It must have an end.
+  int height_of(const Schema& schema, int depth) {
+    constexpr int kOpen = -1;
+    const auto [entry, is_new] = heights_.try_emplace(&schema, kOpen);
+    int& height = entry->second;
+    if (!is_new && height == kOpen) {
+      throw_input_error("schema at {}: '$ref' leads back here without entering an array or object.",
+                        schema.path);
+    }
+    if (depth + std::max(height, 0) > kMaxNesting) {
+      throw_input_error(
+          "schema at {}: '$ref', 'allOf', 'anyOf' and 'oneOf' nest more than {} deep.", schema.path,
+          kMaxNesting);
+    }
+    if (!is_new) return height;
+    int highest = 0;
+    const auto visit = [&](const Schema* part) {
+      highest = std::max(highest, 1 + height_of(*part, depth + 1));
+    };
+    std::ranges::for_each(schema.all_of, visit);
+    for (const Alternatives& set : schema.alternatives) std::ranges::for_each(set.branches, visit);
+    return height = highest;
+  }
+
+  const Json& document_;
+  Budget& budget_;
+  std::deque<Schema> schemas_;
+  std::unordered_map<const Json*, Schema*> by_source_;
+  std::vector<std::pair<const Json*, Schema*>> unread_;
+  std::unordered_map<const Schema*, int> heights_;
+};
+
+}  // namespace
+
+std::deque<Schema> read_schema(std::string_view text, Budget& budget) {
+  const Json document = parse_json(text, "schema");
+  return SchemaReader(document, budget).read();
+}
+
+std::string quote_json(const std::string& text) { return dump_json(text); }
+
+}  // namespace octavo::grammar
