@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "base/token_id.h"
@@ -24,5 +25,11 @@ struct GenerationConfig {
 
 // All fields are empty if the model has no such file.
 GenerationConfig read_generation_config(ModelSource& source);
+
+// As vLLM's --generation-config and --override-generation-config choose it. `origin` is "vllm" for
+// no sampling defaults, a folder, or empty for the model's own. `overrides` is the text of a JSON
+// object, or empty.
+GenerationConfig choose_generation_config(ModelSource& source, const std::string& origin,
+                                          const std::string& overrides);
 
 }  // namespace octavo

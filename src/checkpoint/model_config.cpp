@@ -173,7 +173,7 @@ std::vector<TokenId> read_eos(const Settings& settings, const Family& family, in
 ModelConfig read_model_config(ModelSource& source,
                               std::span<const std::string_view> known_model_types) {
   ModelConfig config{.path = source.require("config.json")};
-  const Settings settings = Settings::read(config.path);
+  const Settings settings = source.read_config();
   const Family& family = find_family(settings, known_model_types);
   refuse_other_heads(settings);
   refuse_other_activations(settings);

@@ -5,9 +5,12 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 namespace octavo {
+
+class Settings;
 
 // Empty fields take their values from the environment, as huggingface_hub's do.
 struct HubOptions {
@@ -32,9 +35,15 @@ class ModelSource {
   // Throws the InputError for a file that `find` did not find.
   [[noreturn]] void refuse_missing(const std::string& file_name);
 
+  // The keys of `overrides`, the text of a JSON object, then replace those of config.json.
+  void override_config(std::string overrides) { config_overrides_ = std::move(overrides); }
+  Settings read_config();
+
  private:
   // A sentence that says why a file may be missing, and what to do.
   virtual std::string advice_for_missing_file() const;
+
+  std::string config_overrides_;
 };
 
 // Whether a name from a file or a server stays inside the folder that it is joined to.

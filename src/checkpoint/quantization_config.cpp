@@ -144,7 +144,7 @@ std::string_view name_of(Dialect dialect) {
 }
 
 QuantizationConfig read_quantization_config(ModelSource& source) {
-  if (const auto settings = find_in_model_config(Settings::read(source.require("config.json")))) {
+  if (const auto settings = find_in_model_config(source.read_config())) {
     return summarize(read_recipe(*settings));
   }
   if (const auto path = source.find("hf_quant_config.json")) {

@@ -13,7 +13,12 @@ Settings::Settings(std::shared_ptr<const Json> value, std::string origin, std::s
     : value_(std::move(value)), origin_(std::move(origin)), prefix_(std::move(prefix)) {}
 
 Settings Settings::read(const std::filesystem::path& path) {
-  return {std::make_shared<const Json>(read_json_object(path)), path.string(), ""};
+  return of(read_json_object(path), path.string());
+}
+
+Settings Settings::of(Json object, std::string origin) {
+  if (!object.is_object()) throw_input_error("{}: expected a JSON object.", origin);
+  return {std::make_shared<const Json>(std::move(object)), std::move(origin), ""};
 }
 
 std::vector<Settings> Settings::parse_list(std::string_view text, const std::string& origin) {

@@ -16,6 +16,7 @@ namespace octavo {
 class Settings {
  public:
   static Settings read(const std::filesystem::path& path);
+  static Settings of(Json object, std::string origin);
   // `text` is a list of objects.
   static std::vector<Settings> parse_list(std::string_view text, const std::string& origin);
 

@@ -20,8 +20,14 @@ struct EngineOptions {
   std::string model;
   // Where the tokenizer is, if not with the model.
   std::string tokenizer;
-  // A Jinja file that replaces the model's template.
+  // A Jinja file, or Jinja itself, that replaces the model's template.
   std::string chat_template;
+  // The text of a JSON object whose keys replace those of config.json.
+  std::string hf_overrides;
+  // "vllm" drops the model's sampling defaults. A folder's generation_config.json replaces them.
+  std::string generation_config;
+  // The text of a JSON object whose keys replace those defaults.
+  std::string override_generation_config;
   HubOptions hub;
   LoadFormat load_format = LoadFormat::kSafetensors;
   Device device = Device::kCpu;
@@ -40,6 +46,8 @@ struct EngineOptions {
   int max_num_seqs = 128;
   int max_num_batched_tokens = 512;
   std::optional<uint64_t> kv_cache_memory_bytes;
+  // Without that: the share of the available memory that the model and its cache may take.
+  std::optional<double> gpu_memory_utilization;
   std::optional<int> threads;
 };
 

@@ -7,6 +7,7 @@
 #include "backend/ref/ref_backend.h"
 #include "base/arithmetic.h"
 #include "base/log.h"
+#include "base/printable.h"
 #include "engine/dry_run.h"
 #include "model/model.h"
 
@@ -82,14 +83,23 @@ int choose_context(const EngineOptions& options, const ModelConfig& config, uint
   return static_cast<int>(cache_tokens);
 }
 
+uint64_t cache_budget_bytes(const EngineOptions& options, uint64_t available_bytes,
+                            uint64_t other_bytes) {
+  if (options.kv_cache_memory_bytes) return *options.kv_cache_memory_bytes;
+  // Half is left to the rest of the machine.
+  if (!options.gpu_memory_utilization) {
+    return (available_bytes - std::min(available_bytes, other_bytes)) / 2;
+  }
+  const auto share_bytes =
+      static_cast<uint64_t>(*options.gpu_memory_utilization * static_cast<double>(available_bytes));
+  return share_bytes - std::min(share_bytes, other_bytes);
+}
+
 void plan_cache(const EngineOptions& options, uint64_t page_bytes, uint64_t other_bytes,
                 ModelPlan& plan) {
   ModelReport& report = plan.report;
-  const uint64_t spare_bytes =
-      report.available_bytes - std::min(report.available_bytes, other_bytes);
-  // Half is left to the rest of the machine.
   const uint64_t budget_pages =
-      options.kv_cache_memory_bytes.value_or(spare_bytes / 2) / page_bytes;
+      cache_budget_bytes(options, report.available_bytes, other_bytes) / page_bytes;
 
   report.max_model_len = choose_context(options, report.config, budget_pages * kPageTokens);
   const uint64_t context_pages = divide_up(report.max_model_len, kPageTokens);
@@ -98,6 +108,13 @@ void plan_cache(const EngineOptions& options, uint64_t page_bytes, uint64_t othe
         "--kv-cache-memory-bytes is {}, but a context of {} tokens needs {}. Raise it, or lower "
         "--max-model-len.",
         *options.kv_cache_memory_bytes, report.max_model_len, context_pages * page_bytes);
+  }
+  if (options.gpu_memory_utilization && budget_pages < context_pages) {
+    throw_input_error(
+        "--gpu-memory-utilization is {} of {}, but the model and a context of {} tokens need {}. "
+        "Raise it, or lower --max-model-len.",
+        *options.gpu_memory_utilization, format_bytes(report.available_bytes), report.max_model_len,
+        format_bytes(other_bytes + context_pages * page_bytes));
   }
   const uint64_t useful_pages = context_pages * options.max_num_seqs;
   plan.cache_pages = static_cast<int>(std::min<uint64_t>(
@@ -116,6 +133,7 @@ ModelPlan plan_model(const EngineOptions& options) {
   report.threads = options.threads.value_or(usable_cores());
   report.available_bytes = available_memory_bytes();
   plan.source = open_model_source(options.model, options.hub);
+  plan.source->override_config(options.hf_overrides);
   report.config = read_model_config(*plan.source, known_model_types());
   report.quantization = read_quantization_config(*plan.source);
   plan.numerics = choose_numerics(options, report);

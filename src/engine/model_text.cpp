@@ -6,9 +6,21 @@
 #include "base/text_file.h"
 
 namespace octavo {
+namespace {
+
+TemplateSource read_template_flag(const std::string& value) {
+  std::error_code ignored;
+  const bool is_jinja =
+      value.find("{{") != std::string::npos && !std::filesystem::exists(value, ignored);
+  if (is_jinja) return {"--chat-template", value};
+  return {value, read_text_file(value)};
+}
+
+}  // namespace
 
 ModelText::ModelText(const EngineOptions& options, const ModelPlan& plan)
-    : generation_config_(read_generation_config(*plan.source)) {
+    : generation_config_(choose_generation_config(*plan.source, options.generation_config,
+                                                  options.override_generation_config)) {
   std::unique_ptr<ModelSource> own_source;
   if (!options.tokenizer.empty() && options.tokenizer != options.model) {
     HubOptions hub = options.hub;
@@ -22,25 +34,26 @@ ModelText::ModelText(const EngineOptions& options, const ModelPlan& plan)
   } else {
     tokenizer_.emplace(source.require("tokenizer.json"));
   }
-  const TokenizerConfig config =
+  tokenizer_config_ =
       read_tokenizer_config([&](const std::string& name) { return source.find(name); });
-  load_chat_template(options, config);
+  load_chat_template(options);
 
   const auto add_eos = [&](TokenId id) {
     const bool is_new = std::ranges::find(eos_token_ids_, id) == eos_token_ids_.end();
     if (is_new && id >= 0 && id < plan.report.config.vocab_size) eos_token_ids_.push_back(id);
   };
-  if (const auto name = config.special_tokens.find("eos_token");
-      name != config.special_tokens.end()) {
+  if (const auto name = tokenizer_config_.special_tokens.find("eos_token");
+      name != tokenizer_config_.special_tokens.end()) {
     add_eos(tokenizer_->find_token(name->second).value_or(-1));
   }
   std::ranges::for_each(generation_config_.eos_token_ids, add_eos);
   std::ranges::for_each(plan.report.config.eos_token_ids, add_eos);
 }
 
-void ModelText::load_chat_template(const EngineOptions& options, TokenizerConfig config) {
+void ModelText::load_chat_template(const EngineOptions& options) {
+  TokenizerConfig& config = tokenizer_config_;
   if (!options.chat_template.empty()) {
-    config.chat_template = {options.chat_template, read_text_file(options.chat_template)};
+    config.chat_template = read_template_flag(options.chat_template);
     config.tool_use_template.reset();
     chat_template_.emplace(config);
     return;

@@ -17,6 +17,8 @@ class ModelText {
   ModelText(const EngineOptions& options, const ModelPlan& plan);
 
   const Tokenizer& tokenizer() const { return *tokenizer_; }
+  // With the template that is in use.
+  const TokenizerConfig& tokenizer_config() const { return tokenizer_config_; }
   bool has_chat_template() const { return chat_template_.has_value(); }
   // Throws an InputError if there is none.
   const ChatTemplate& chat_template() const;
@@ -25,9 +27,10 @@ class ModelText {
   const std::vector<TokenId>& eos_token_ids() const { return eos_token_ids_; }
 
  private:
-  void load_chat_template(const EngineOptions& options, TokenizerConfig config);
+  void load_chat_template(const EngineOptions& options);
 
   std::optional<Tokenizer> tokenizer_;
+  TokenizerConfig tokenizer_config_;
   std::optional<ChatTemplate> chat_template_;
   std::string why_no_template_ = "The model has no chat template.";
   GenerationConfig generation_config_;
