@@ -1,4 +1,5 @@
-octavo_library(octavo_cli PUBLIC octavo_server PRIVATE octavo_text CLI11::CLI11 PkgConfig::libedit)
+octavo_library(octavo_cli PUBLIC octavo_server
+               PRIVATE octavo_text CLI11::CLI11 PkgConfig::libedit yaml-cpp)
 
 add_executable(octavo main.cpp)
 target_link_libraries(octavo PRIVATE octavo_cli)

@@ -4,155 +4,16 @@
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
+#include <deque>
 
+#include "cli/command_flags.h"
 #include "cli/flag_values.h"
 #include "server/version.h"
 
 namespace octavo {
 namespace {
 
-constexpr int64_t kMaxCacheBytes = int64_t{1} << 50;
-constexpr int64_t kMaxThreads = 1024;
 constexpr const char* kExampleModel = "HuggingFaceTB/SmolLM2-360M-Instruct";
-
-std::string parse_text(const std::string& text) {
-  if (text.empty()) throw UsageError("must not be empty");
-  return text;
-}
-
-std::string any_text(const std::string& text) { return text; }
-
-// One command's flags. They are read only once no unknown flag is left, since the value of an
-// unknown flag would otherwise be blamed in its place.
-class Flags {
- public:
-  Flags(CLI::App& program, const std::string& name, const std::string& summary,
-        const std::string& example_flags)
-      : app_(program.add_subcommand(name, summary)) {
-    app_->footer(fmt::format("Example:\n  octavo {} {} {}", name, kExampleModel, example_flags));
-  }
-
-  CLI::App& app() const { return *app_; }
-
-  template <class Value, class Parse>
-  void add(const std::string& names, const char* value_name, const char* help, Value& value,
-           Parse parse) {
-    add_reader(names, value_name, help,
-               [&value, parse](const std::string& text) { value = parse(text); });
-  }
-
-  void add_model_flags(EngineOptions& engine) {
-    group_ = "Model";
-    app_->add_option("MODEL", positional_, "A Hugging Face id or a folder")->type_name("");
-    add("--model", "MODEL", "Another way to name the model", engine.model, parse_text);
-    add("--tokenizer", "MODEL", "Where the tokenizer is, if not with the model", engine.tokenizer,
-        parse_text);
-    add("--chat-template", "FILE", "A Jinja file that replaces the model's template",
-        engine.chat_template, parse_text);
-    add("--revision", "NAME", "A branch, tag or commit of a hub model", engine.hub.revision,
-        parse_text);
-    add("--hf-token", "TOKEN", "For a gated model; by default HF_TOKEN or the saved login",
-        engine.hub.token, any_text);
-    add("--download-dir", "FOLDER", "Used in place of the Hugging Face cache",
-        engine.hub.cache_folder, parse_text);
-    add("--load-format", "NAME", "auto, safetensors, or dummy for random weights",
-        engine.load_format, parse_load_format);
-    add_engine_flags(engine);
-  }
-
-  // Gives the first positional argument if --model has taken its place.
-  std::optional<std::string> read(EngineOptions& engine) const {
-    for (const auto& [option, reader] : readers_) {
-      try {
-        if (option->count() > 0) reader(option->results().back());
-      } catch (const UsageError& error) {
-        throw UsageError(fmt::format("{} {}.", option->get_name(), error.what()));
-      }
-    }
-    if (!engine.model.empty()) return positional_;
-    engine.model = positional_.value_or("");
-    if (engine.model.empty()) {
-      throw UsageError(
-          fmt::format("Name a model, as in `octavo {} {}`.", app_->get_name(), kExampleModel));
-    }
-    return std::nullopt;
-  }
-
- private:
-  using Reader = std::function<void(const std::string&)>;
-
-  void add_reader(const std::string& names, const char* value_name, const char* help,
-                  Reader reader) {
-    CLI::Option* option = app_->add_option(names, CLI::callback_t(), help);
-    option->type_name(value_name)->group(group_)->take_last();
-    readers_.emplace_back(option, std::move(reader));
-  }
-
-  void add_engine_flags(EngineOptions& engine) {
-    group_ = "Engine";
-    add("-q,--quantization", "NAME",
-        "int8 quantizes a 16-bit model as it loads; 8-bit checkpoints need no flag",
-        engine.quantization, parse_quantization);
-    add("--dtype", "NAME", "auto, float32, float16 or bfloat16", engine.dtype, parse_dtype);
-    add("--kv-cache-dtype", "NAME", "auto, float16, fp8 or int8", engine.kv_cache_dtype,
-        parse_kv_cache_dtype);
-    add("--max-model-len", "N", "Tokens of context, such as 4096, 32K or auto",
-        engine.max_model_len, parse_max_model_len);
-    add("--max-num-seqs", "N", "The most requests in one step", engine.max_num_seqs, parse_count);
-    add("--max-num-batched-tokens", "N", "The most tokens in one step",
-        engine.max_num_batched_tokens,
-        [](const std::string& text) { return static_cast<int>(parse_size(text, INT32_MAX)); });
-    add("--kv-cache-memory-bytes", "N", "The size of the KV cache, such as 2G",
-        engine.kv_cache_memory_bytes,
-        [](const std::string& text) { return parse_size(text, kMaxCacheBytes); });
-    add("--threads", "N", "By default, the cores that this process may use", engine.threads,
-        [](const std::string& text) { return parse_in_range(text, 1, kMaxThreads); });
-  }
-
-  CLI::App* app_;
-  std::string group_ = "Options";
-  std::optional<std::string> positional_;
-  std::vector<std::pair<CLI::Option*, Reader>> readers_;
-};
-
-void describe(Flags& flags, ServeCommand& serve) {
-  flags.add("--host", "ADDRESS", "127.0.0.1 by default; 0.0.0.0 opens the server to the network",
-            serve.host, parse_text);
-  flags.add("--port", "N", "8000 by default; 0 takes a free port", serve.port,
-            [](const std::string& text) { return parse_in_range(text, 0, UINT16_MAX); });
-  flags.app()
-      .add_option("--served-model-name", serve.served_model_names,
-                  "The model's names in the API; by default MODEL")
-      ->type_name("NAME");
-  flags.add_model_flags(serve.engine);
-}
-
-void describe(Flags& flags, RunCommand& run) {
-  flags.add("--system", "TEXT", "A system message", run.system, any_text);
-  flags.add("--max-tokens", "N", "The longest answer", run.max_tokens, parse_count);
-  flags.add("--temperature", "X", "From 0, the likeliest token, to 2; by default the model's own",
-            run.temperature, parse_temperature);
-  flags.add("--seed", "N", "Makes the answer repeatable", run.seed,
-            [](const std::string& text) { return parse_in_range(text, -1, INT64_MAX); });
-  flags.add_model_flags(run.engine);
-  flags.app()
-      .add_option("PROMPT", run.prompt, "Without it: piped input, or a chat in the terminal")
-      ->type_name("");
-}
-
-void describe(Flags& flags, InspectCommand& inspect) {
-  flags.app().add_flag("--json", inspect.json, "Print JSON");
-  flags.add_model_flags(inspect.engine);
-}
-
-// vLLM takes --max_model_len for --max-model-len.
-void turn_underscores_to_dashes(std::vector<std::string>& arguments) {
-  for (std::string& argument : arguments) {
-    if (argument == "--") return;
-    if (!argument.starts_with("--")) continue;
-    std::replace(argument.begin(), std::ranges::find(argument, '='), '_', '-');
-  }
-}
 
 // Names a flag without its value, which may be a secret.
 void refuse_leftovers(const CLI::App& app, const std::string& usage) {
@@ -168,15 +29,103 @@ void refuse_leftovers(const CLI::App& app, const std::string& usage) {
       fmt::format("`{0}` did not expect '{1}'. See `{0} --help`.", usage, leftovers.front()));
 }
 
-template <class CommandType>
-Command finish(const Flags& flags, CommandType& command) {
-  refuse_leftovers(flags.app(), "octavo " + flags.app().get_name());
-  std::optional<std::string> spare = flags.read(command.engine);
-  if constexpr (std::is_same_v<CommandType, RunCommand>) {
-    if (!command.prompt) std::swap(command.prompt, spare);
+// One command as CLI11 sees it. Its flags are read only once no unknown flag is left, since the
+// value of an unknown flag would otherwise be blamed in its place.
+class Subcommand {
+ public:
+  Subcommand(CLI::App& program, const std::string& name, const std::string& summary,
+             const std::string& example_flags, Command command)
+      : app_(program.add_subcommand(name, summary)), command_(std::move(command)) {
+    app_->footer(fmt::format("Example:\n  octavo {} {} {}", name, kExampleModel, example_flags));
   }
-  if (spare) throw UsageError(fmt::format("Both --model and '{}' name a model.", *spare));
-  return command;
+
+  const CLI::App& app() const { return *app_; }
+
+  // Gives the command's arguments as CLI11 must see them.
+  std::vector<std::string> prepare(const std::vector<std::string>& arguments) {
+    std::visit([&](auto& command) { add_flags_of(command); }, command_);
+    std::vector<std::string> respelled = respell_arguments(arguments, table_);
+    app_->add_option("MODEL", positional_, "A Hugging Face id or a folder")->type_name("");
+    if (auto* run = std::get_if<RunCommand>(&command_)) {
+      app_->add_option("PROMPT", run->prompt, "Without it: piped input, or a chat in the terminal")
+          ->type_name("");
+    }
+    for (Flag& flag : table_.flags()) declare(flag);
+    return respelled;
+  }
+
+  Command finish() {
+    refuse_leftovers(*app_, "octavo " + app_->get_name());
+    for (const auto& [flag, option] : options_) flag->values = option->results();
+    place_positional();
+    if (const Flag* config = table_.find("--config").flag; config && !config->values.empty()) {
+      read_config_file(config->values.back(), table_);
+    }
+    if (model_flag().values.empty()) {
+      throw UsageError(
+          fmt::format("Name a model, as in `octavo {} {}`.", app_->get_name(), kExampleModel));
+    }
+    table_.read_values();
+    if (auto* serve = std::get_if<ServeCommand>(&command_)) read_environment(*serve);
+    return command_;
+  }
+
+ private:
+  template <class CommandType>
+  void add_flags_of(CommandType& command) {
+    if constexpr (!std::is_same_v<CommandType, PrintCommand>) add_flags(table_, command);
+  }
+
+  Flag& model_flag() { return *table_.find("--model").flag; }
+
+  void declare(Flag& flag) {
+    std::string names = flag.names.front();
+    for (const std::string& name : flag.names) {
+      if (name.size() == 2) names += ',' + name;
+    }
+    const std::string group = flag.help.empty() ? "" : flag.group;
+    if (flag.kind == Flag::Kind::kSwitch) {
+      app_->add_flag(names)->description(flag.help)->group(group);
+      return;
+    }
+    CLI::Option* option = app_->add_option(names, CLI::callback_t(), flag.help);
+    option->type_name(flag.value_name)->group(group)->take_all();
+    if (flag.kind == Flag::Kind::kList) option->expected(1, -1)->allow_extra_args();
+    options_.emplace_back(&flag, option);
+  }
+
+  // After --model, the first positional argument can only be a prompt.
+  void place_positional() {
+    if (!positional_) return;
+    if (model_flag().values.empty()) {
+      if (!positional_->empty()) model_flag().values = {*positional_};
+      return;
+    }
+    auto* run = std::get_if<RunCommand>(&command_);
+    if (run == nullptr || run->prompt) {
+      throw UsageError(fmt::format("Both --model and '{}' name a model.", *positional_));
+    }
+    run->prompt = positional_;
+  }
+
+  CLI::App* app_;
+  Command command_;
+  FlagTable table_;
+  std::optional<std::string> positional_;
+  std::vector<std::pair<Flag*, const CLI::Option*>> options_;
+};
+
+std::deque<Subcommand> add_subcommands(CLI::App& program) {
+  std::deque<Subcommand> all;
+  all.emplace_back(program, "serve", "Serve a model over the OpenAI API", "-q int8 --port 8000",
+                   ServeCommand());
+  all.emplace_back(program, "run", "Answer one prompt, or chat in the terminal",
+                   "-q int8 'Why is the sky blue?'", RunCommand());
+  all.emplace_back(program, "eval", "Measure perplexity, and KL against a baseline",
+                   "-q int8 --text notes.txt", EvalCommand());
+  all.emplace_back(program, "inspect", "Say what a model is, and whether it will run here",
+                   "-q int8 --json", InspectCommand());
+  return all;
 }
 
 }  // namespace
@@ -184,24 +133,18 @@ Command finish(const Flags& flags, CommandType& command) {
 Command parse_command_line(std::vector<std::string> arguments) {
   CLI::App program("Runs Hugging Face models in 8 bits, and serves the OpenAI API.", "octavo");
   program.allow_extras()->require_subcommand(0, 1);
-  program.get_formatter()->column_width(32);
+  program.get_formatter()->column_width(38);
   bool wants_version = false;
   program.add_flag("--version", wants_version, "Print the version and exit");
   program.footer(fmt::format("Example:\n  octavo serve {} -q int8", kExampleModel));
 
-  ServeCommand serve;
-  Flags serve_flags(program, "serve", "Serve a model over the OpenAI API", "-q int8 --port 8000");
-  describe(serve_flags, serve);
-  RunCommand run;
-  Flags run_flags(program, "run", "Answer one prompt, or chat in the terminal",
-                  "-q int8 'Why is the sky blue?'");
-  describe(run_flags, run);
-  InspectCommand inspect;
-  Flags inspect_flags(program, "inspect", "Say what a model is, and whether it will run here",
-                      "-q int8 --json");
-  describe(inspect_flags, inspect);
+  std::deque<Subcommand> subcommands = add_subcommands(program);
+  const auto word = std::ranges::find_if(arguments, [](auto& text) { return text[0] != '-'; });
+  const auto chosen = std::ranges::find_if(subcommands, [&](const Subcommand& subcommand) {
+    return word != arguments.end() && subcommand.app().get_name() == *word;
+  });
+  if (chosen != subcommands.end()) arguments = chosen->prepare(arguments);
 
-  turn_underscores_to_dashes(arguments);
   std::ranges::reverse(arguments);
   try {
     program.parse(arguments);
@@ -212,10 +155,8 @@ Command parse_command_line(std::vector<std::string> arguments) {
   }
   refuse_leftovers(program, "octavo");
   if (wants_version) return PrintCommand{fmt::format("octavo {}\n", kVersion)};
-  if (serve_flags.app().parsed()) return finish(serve_flags, serve);
-  if (run_flags.app().parsed()) return finish(run_flags, run);
-  if (inspect_flags.app().parsed()) return finish(inspect_flags, inspect);
-  throw UsageError("Name a command: serve, run or inspect. See `octavo --help`.");
+  if (chosen != subcommands.end()) return chosen->finish();
+  throw UsageError("Name a command, such as serve or run. See `octavo --help`.");
 }
 
 }  // namespace octavo

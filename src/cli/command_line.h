@@ -5,10 +5,11 @@
 #include <vector>
 
 #include "cli/commands.h"
+#include "cli/eval.h"
 
 namespace octavo {
 
-using Command = std::variant<ServeCommand, RunCommand, InspectCommand, PrintCommand>;
+using Command = std::variant<ServeCommand, RunCommand, EvalCommand, InspectCommand, PrintCommand>;
 
 // `arguments` are those after the program's name. Throws a UsageError.
 Command parse_command_line(std::vector<std::string> arguments);

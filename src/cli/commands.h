@@ -7,6 +7,9 @@
 #include <vector>
 
 #include "engine/engine_options.h"
+#include "server/access.h"
+#include "server/http_server.h"
+#include "server/route.h"
 
 namespace octavo {
 
@@ -15,6 +18,12 @@ struct ServeCommand {
   std::string host = "127.0.0.1";
   uint16_t port = 8000;
   std::vector<std::string> served_model_names;
+  HttpLimits limits;
+  AccessOptions access;
+  RouteSettings routes;
+  bool disable_access_log = false;
+  // For the log: which flags and variables have no effect.
+  std::vector<std::string> notes;
 };
 
 struct RunCommand {

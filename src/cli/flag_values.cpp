@@ -2,9 +2,11 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <charconv>
 #include <cmath>
 #include <initializer_list>
+#include <nlohmann/json.hpp>
 #include <utility>
 
 #include "server/json_field.h"
@@ -36,6 +38,29 @@ double parse_decimal(std::string_view text) {
 
 }  // namespace
 
+std::vector<std::string> split_at(char separator, std::string_view text) {
+  std::vector<std::string> parts(1);
+  for (const char c : text) {
+    if (c == separator) {
+      parts.emplace_back();
+    } else {
+      parts.back() += c;
+    }
+  }
+  return parts;
+}
+
+std::string any_text(const std::string& text) { return text; }
+
+std::string parse_text(const std::string& text) {
+  if (text.empty()) throw UsageError("must not be empty");
+  return text;
+}
+
+bool parse_switch(std::string_view text) {
+  return choose<bool>(text, {{"true", true}, {"false", false}, {"1", true}, {"0", false}});
+}
+
 int64_t parse_in_range(std::string_view text, int64_t lowest, int64_t highest) {
   const std::optional<int64_t> number = parse_integer(text);
   if (!number || *number < lowest || *number > highest) {
@@ -48,10 +73,43 @@ int parse_count(std::string_view text) {
   return static_cast<int>(parse_in_range(text, 1, INT32_MAX));
 }
 
-float parse_temperature(std::string_view text) {
+double parse_number(std::string_view text, double lowest, double highest) {
   const double number = parse_decimal(text);
-  if (!(number >= 0 && number <= 2)) refuse(text, "a number from 0 to 2");
-  return static_cast<float>(number);
+  if (!(number >= lowest && number <= highest)) {
+    refuse(text, fmt::format("a number from {} to {}", lowest, highest));
+  }
+  return number;
+}
+
+double parse_share(std::string_view text) {
+  const double number = parse_decimal(text);
+  if (!(number > 0 && number <= 1)) refuse(text, "a number above 0 and up to 1");
+  return number;
+}
+
+std::chrono::milliseconds parse_seconds(std::string_view text, double lowest) {
+  constexpr double kDay = 86'400;
+  return std::chrono::ceil<std::chrono::milliseconds>(
+      std::chrono::duration<double>(parse_number(text, lowest, kDay)));
+}
+
+std::string parse_json_object(const std::string& text) {
+  parse_shared_json_object(text);
+  return text;
+}
+
+std::shared_ptr<const Json> parse_shared_json_object(const std::string& text) {
+  auto json = std::make_shared<const Json>(parse_json(text, "its value"));
+  if (!json->is_object()) refuse(text, "a JSON object");
+  return json;
+}
+
+std::vector<std::string> parse_json_strings(const std::string& text) {
+  const Json json = text.starts_with('[') ? parse_json(text, "its value") : Json();
+  if (!json.is_array() || !std::all_of(json.begin(), json.end(), std::mem_fn(&Json::is_string))) {
+    refuse(text, R"(a JSON list of strings, such as '["*"]')");
+  }
+  return json.get<std::vector<std::string>>();
 }
 
 int64_t parse_size(std::string_view text, int64_t highest) {
@@ -96,6 +154,10 @@ std::string parse_quantization(std::string_view text) {
     if (text == name) return name;
   }
   refuse(text, "one of int8, quark, fp8, compressed-tensors, modelopt");
+}
+
+bool parse_numerics(std::string_view text) {
+  return choose<bool>(text, {{"octavo", false}, {"checkpoint", true}});
 }
 
 LoadFormat parse_load_format(std::string_view text) {

@@ -1,12 +1,16 @@
 // Reads the values of flags. Each function throws a UsageError that says what it takes.
 #pragma once
 
+#include <chrono>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <stdexcept>
 #include <string>
 #include <string_view>
+#include <vector>
 
+#include "base/json.h"
 #include "base/number_formats.h"
 #include "engine/engine_options.h"
 
@@ -18,9 +22,26 @@ class UsageError : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+inline constexpr int64_t kMaxCacheBytes = int64_t{1} << 50;
+
+std::vector<std::string> split_at(char separator, std::string_view text);
+
+std::string any_text(const std::string& text);
+// Any but the empty one.
+std::string parse_text(const std::string& text);
+bool parse_switch(std::string_view text);
+
 int64_t parse_in_range(std::string_view text, int64_t lowest, int64_t highest);
 int parse_count(std::string_view text);
-float parse_temperature(std::string_view text);
+double parse_number(std::string_view text, double lowest, double highest);
+// Above 0 and at most 1.
+double parse_share(std::string_view text);
+std::chrono::milliseconds parse_seconds(std::string_view text, double lowest);
+
+// Gives the text back.
+std::string parse_json_object(const std::string& text);
+std::shared_ptr<const Json> parse_shared_json_object(const std::string& text);
+std::vector<std::string> parse_json_strings(const std::string& text);
 
 // As in vLLM: 32k is 32,000, 32K is 32,768 and 1.5g is 1,500,000,000.
 int64_t parse_size(std::string_view text, int64_t highest);
@@ -31,6 +52,8 @@ std::optional<DType> parse_dtype(std::string_view text);
 std::optional<DType> parse_kv_cache_dtype(std::string_view text);
 
 std::string parse_quantization(std::string_view text);
+// Whether they are the checkpoint's.
+bool parse_numerics(std::string_view text);
 LoadFormat parse_load_format(std::string_view text);
 
 }  // namespace octavo

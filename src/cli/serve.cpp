@@ -1,5 +1,6 @@
 #include <sys/resource.h>
 
+#include <algorithm>
 #include <csignal>
 
 #include "base/log.h"
@@ -7,6 +8,7 @@
 #include "cli/curl_example.h"
 #include "cli/terminal.h"
 #include "engine/engine.h"
+#include "server/gateway.h"
 #include "server/http_server.h"
 #include "server/router.h"
 
@@ -38,17 +40,26 @@ void execute(const ServeCommand& command) {
   std::signal(SIGPIPE, SIG_IGN);
   allow_many_descriptors();
   // First, so that a port in use is reported before a long download.
-  HttpServer server(command.host, command.port);
-  Engine engine(command.engine);
+  HttpServer server(command.host, command.port, command.limits);
+  for (const std::string& note : command.notes) log_info("{}", note);
+  const EngineOptions options = command.engine;
+  Engine engine(options);
 
   std::vector<std::string> names = command.served_model_names;
   if (names.empty()) names.push_back(command.engine.model);
-  Router router({engine, names, command.engine.model});
-  const std::string example = curl_example(server.url(), names.front(), can_chat(engine));
+  Router router({engine, names, command.engine.model, command.routes});
+  Gateway gateway(router, Access(command.access));
+  server.set_observer([&](const HttpRecord& record) {
+    if (!command.disable_access_log) log_request(record);
+  });
+
+  std::string example = curl_example(server.url(), names.front(), can_chat(engine));
+  // The key itself stays out of terminals and logs.
+  if (!command.access.api_keys.empty()) example += R"( -H "Authorization: Bearer $VLLM_API_KEY")";
   server.stop_on_signals();
-  log_info("Serving {} at {}. Try:", names.front(), server.url());
+  log_info("Serving {} at {}. Open that in a browser, or try:", names.front(), server.url());
   print(example + '\n');
-  server.run(router);
+  server.run(gateway);
   log_info("Stopped.");
 }
 

@@ -3,7 +3,9 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "server/http.h"
@@ -16,6 +18,25 @@ struct HttpLimits {
   // For a client to send its headers, to go on with its body, or to take more of a reply. Longer
   // than the minute for which load balancers keep an unused connection.
   std::chrono::milliseconds idle_time = std::chrono::seconds(75);
+  // A client counts as departed when more than `backlog_bytes` of a stream have waited for it for
+  // `catch_up_time`. One step's events alone can be larger, so the size is not enough.
+  size_t backlog_bytes = size_t{1} << 20;
+  std::chrono::milliseconds catch_up_time = std::chrono::seconds(10);
+  // An event stream that is silent for so long gets a comment, lest a proxy close it. 0 is never.
+  std::chrono::milliseconds keep_alive_time = std::chrono::seconds(10);
+  // How long `drain` waits for open requests. Kubernetes kills a process after 30 seconds.
+  std::chrono::milliseconds drain_time = std::chrono::seconds(25);
+};
+
+// What became of one request. It holds nothing of the query, the headers or either body.
+struct HttpRecord {
+  std::string client;
+  // Both are empty for bytes that never became a request.
+  std::string method;
+  std::string path;
+  // Empty if the connection closed before the reply's end.
+  std::optional<int> status;
+  std::chrono::duration<double> time{};
 };
 
 // HTTP/1.0 and 1.1 on one network thread, with a few workers. It must outlive every Exchange.
@@ -32,12 +53,18 @@ class HttpServer {
   // Where a client on this machine finds the server, such as "http://127.0.0.1:8000".
   std::string url() const;
 
-  // From now on the first SIGINT or SIGTERM calls `stop`. A second one ends the process.
+  // Before `run`. The observer is called on the network thread, once for each request.
+  void set_observer(std::function<void(const HttpRecord&)> observer);
+  // From now on SIGTERM calls `drain`. SIGINT or a second SIGTERM calls `stop`, and a signal after
+  // that ends the process.
   void stop_on_signals();
   // Serves on the calling thread until stopped. Afterwards no worker is running.
   void run(HttpHandler& handler);
   // Closes every connection, as if its client had left. Any thread may call it.
   void stop();
+  // Takes no more connections or requests, and stops once the open ones are answered or
+  // `drain_time` is over. Any thread may call it.
+  void drain();
 
  private:
   class Listener;

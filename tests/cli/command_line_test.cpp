@@ -2,31 +2,14 @@
 
 #include <gmock/gmock.h>
 
-#include <iterator>
-#include <sstream>
-
 #include "cli/curl_example.h"
-#include "cli/flag_values.h"
+#include "cli/parse.h"
 
 namespace octavo {
 namespace {
 
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
-
-Command parse(const std::string& line) {
-  std::istringstream words(line);
-  return parse_command_line({std::istream_iterator<std::string>(words), {}});
-}
-
-std::string usage_error_of(const std::string& line) {
-  try {
-    parse(line);
-  } catch (const UsageError& error) {
-    return error.what();
-  }
-  return "(nothing was thrown)";
-}
 
 TEST(CommandLine, ServeListensOnLoopbackByDefault) {
   const auto serve = std::get<ServeCommand>(parse("serve org/model"));
@@ -75,8 +58,17 @@ TEST(CommandLine, RunFindsItsPromptWithEitherWayToNameTheModel) {
   EXPECT_EQ(std::get<RunCommand>(parse("run m [a,b]")).prompt, "[a,b]");
 }
 
+TEST(CommandLine, EvalFlagsReachTheCommand) {
+  const auto eval = std::get<EvalCommand>(
+      parse("eval m --text t --join-rows --context 1K --windows 3 --baseline b --max-kl 0.5 --json "
+            "--numerics checkpoint"));
+  EXPECT_EQ(std::tie(eval.text_file, eval.context, eval.windows, eval.baseline, eval.max_kl),
+            std::tuple("t", 1024, 3, "b", 0.5));
+  EXPECT_TRUE(eval.join_rows && eval.json && eval.engine.checkpoint_numerics);
+}
+
 TEST(CommandLine, HelpHasAnExampleThatParses) {
-  for (const std::string command : {"", "serve", "run", "inspect"}) {
+  for (const std::string command : {"", "serve", "run", "eval", "inspect"}) {
     const std::string help = std::get<PrintCommand>(parse(command + " --help")).text;
     const size_t example = help.find("Example:\n  octavo " + command);
     ASSERT_NE(example, std::string::npos) << help;
@@ -93,10 +85,29 @@ TEST(CommandLine, MistakesAreNamed) {
       {"serve a --model b", "Both --model and 'a'"},
       {"run a b --model c", "Both --model and 'a'"},
       {"serve a b", "did not expect 'b'"},
-      {"serve --tensor_parallel_size 2 m", "does not support --tensor-parallel-size."},
-      {"serve m -tp 2", "does not support -tp."},
-      {"serve m --api-key=secret", "does not support --api-key."},
-      {"serve m --served-model-name a --enable-lora", "does not support --enable-lora."},
+      {"serve --max_loras 2 m", "does not support --max-loras."},
+      {"serve m -dcp 2", "does not support -dcp."},
+      {"serve m --api-kye=secret", "does not support --api-kye."},
+      {"serve m --served-model-name a --max-loras", "does not support --max-loras."},
+      {"serve m --api-key --port 1", "--api-key needs a value."},
+      {"serve m --api-key=", "--api-key must be printable ASCII, not empty"},
+      {"serve m --port.x 1", "--port takes no key"},
+      {"serve m --no-port", "does not support --no-port."},
+      {"serve m --no-enforce-eager=1", "takes no value"},
+      {"serve m --allow-credentials=maybe", "not 'maybe'"},
+      {"serve m --hf-overrides [1]", "--hf-overrides takes a JSON object"},
+      {"serve m --hf-overrides {a} --hf-overrides.b 1", "--hf-overrides: its value"},
+      {"serve m --hf-overrides.a..b 1", "keys after its name"},
+      {"serve m --allowed-origins *", "--allowed-origins takes a JSON list of strings"},
+      {"serve m --allowed-origins [1]", "--allowed-origins takes a JSON list of strings"},
+      {"serve m --tool-call-parser mistral", "--tool-call-parser: "},
+      {"serve m --reasoning-parser granite", "granite"},
+      {"serve m --gpu-memory-utilization 0", "above 0"},
+      {"serve m --context-length x", "--context-length takes"},
+      {"eval m", "--text FILE is required"},
+      {"eval m --text t --max-kl 1", "--max-kl needs --baseline."},
+      {"eval m --text t --context 1", "--context must be at least 2."},
+      {"eval m --text t --baseline b --max-kl -1", "--max-kl takes"},
       {"run m --port 1", "does not support --port."},
       {"serve m --port", "--port"},
       {"serve m --port 65536", "--port takes a whole number from 0 to 65535, not '65536'."},

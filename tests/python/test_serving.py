@@ -15,7 +15,7 @@ from contextlib import ExitStack
 import pytest
 from safetensors.numpy import load_file, save_file
 from support.paths import OCTAVO
-from support.server import PATIENCE_S, serve
+from support.server import PATIENCE_S, reply_on, send, serve
 
 SMALL = {"prompt": "1, 2, 3, 4,", "max_tokens": 2, "temperature": 0}
 # Hours of work, so a test that waits behind it fails unless it is cancelled.
@@ -24,22 +24,9 @@ ENDLESS = {"prompt": "a", "max_tokens": 8000, "n": 500, "ignore_eos": True}
 
 @pytest.fixture(scope="module")
 def server(smollm):
-    with serve(smollm, "-q", "int8", "--max-num-seqs", 1, "--served-model-name", "'\"$(x)") as one:
+    flags = ["-q", "int8", "--max-num-seqs", 1, "--sse-keep-alive-interval", 0]
+    with serve(smollm, *flags, "--served-model-name", "'\"$(x)") as one:
         yield one
-
-
-def send(server, body, path="/v1/completions", version="1.1"):
-    data = json.dumps(body).encode()
-    head = f"POST {path} HTTP/{version}\r\nContent-Type: application/json; charset=utf-8\r\n"
-    connection = server.connect()
-    connection.sendall(f"{head}Content-Length: {len(data)}\r\n\r\n".encode() + data)
-    return connection
-
-
-def reply_on(connection):
-    reply = http.client.HTTPResponse(connection)
-    reply.begin()
-    return reply
 
 
 def text_on(connection):
@@ -155,9 +142,9 @@ def test_running_out_of_descriptors_only_delays_clients(smollm):
             assert text_on(late) == " 5"
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_signal_stops_a_busy_server_and_frees_its_port(smollm, number):
-    with serve(smollm, "-q", "int8") as server:
+@pytest.mark.parametrize(("number", "timeout_s"), [(signal.SIGINT, 3600), (signal.SIGTERM, 0)])
+def test_signal_stops_a_busy_server_and_frees_its_port(smollm, number, timeout_s):
+    with serve(smollm, "-q", "int8", "--shutdown-timeout", timeout_s) as server:
         with server.connect(), send(server, ENDLESS | {"stream": True, "n": 2}) as connection:
             stream = reply_on(connection)
             assert stream.readline().startswith(b"data: ")

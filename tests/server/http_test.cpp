@@ -124,12 +124,16 @@ class Transport : public ::testing::Test, public HttpHandler {
  protected:
   void start(HttpLimits limits = kSmall) {
     server.emplace("127.0.0.1", 0, limits);
+    server->set_observer([this](const HttpRecord& record) {
+      records.push_back(fmt::format("{} {} {} {}", record.client, record.method, record.path,
+                                    record.status.value_or(0)));
+    });
     thread = std::thread([this] { server->run(*this); });
   }
 
   void TearDown() override {
     server->stop();
-    thread.join();
+    if (thread.joinable()) thread.join();
   }
 
   void handle(HttpRequest request, std::shared_ptr<Exchange> exchange) override {
@@ -166,6 +170,8 @@ class Transport : public ::testing::Test, public HttpHandler {
   std::thread thread;
   std::promise<std::shared_ptr<Exchange>> held;
   std::promise<void> departed;
+  // Read it only after the thread has ended.
+  std::vector<std::string> records;
 };
 
 TEST_F(Transport, AnswersPipelinedRequestsInOrderOnOneConnection) {
@@ -283,6 +289,75 @@ TEST_F(Transport, StoppingClosesOpenRequests) {
   server->stop();
   departed.get_future().get();
   EXPECT_EQ(client.read(), "");
+}
+
+TEST_F(Transport, ClientThatStaysFarBehindCountsAsDeparted) {
+  start({.backlog_bytes = 1000, .catch_up_time = std::chrono::milliseconds(0)});
+  const Client client(server->port());
+  const std::shared_ptr<Exchange> exchange = hold(client);
+  exchange->on_departure([&] { departed.set_value(); });
+  exchange->start_stream({});
+  for (int piece = 0; piece < 32; ++piece) exchange->send(std::string(size_t{1} << 20, 'x'));
+  // Far sooner than the idle limit, which would also end it.
+  ASSERT_EQ(departed.get_future().wait_for(std::chrono::seconds(60)), std::future_status::ready);
+}
+
+TEST_F(Transport, BurstAboveTheBacklogReachesAClientThatReads) {
+  start({.backlog_bytes = 1000, .catch_up_time = std::chrono::hours(1)});
+  const Client client(server->port());
+  const std::shared_ptr<Exchange> exchange = hold(client);
+  exchange->start_stream({});
+  for (int piece = 0; piece < 16; ++piece) exchange->send(std::string(size_t{1} << 20, 'x'));
+  exchange->end_stream();
+  EXPECT_EQ(std::ranges::count(client.read("x\r\n0\r\n\r\n"), 'x'), 16 << 20);
+}
+
+TEST_F(Transport, SilentEventStreamGetsCommentsUntilItEnds) {
+  start({.keep_alive_time = std::chrono::milliseconds(5)});
+  const Client client(server->port());
+  const std::shared_ptr<Exchange> exchange = hold(client);
+  exchange->start_stream({{"content-type", "text/event-stream"}});
+  for (int comment = 0; comment < 2; ++comment) {
+    ASSERT_THAT(client.read("alive\n\n\r\n"), EndsWith("e\r\n: keep-alive\n\n\r\n"));
+  }
+  exchange->end_stream();
+  client.read("0\r\n\r\n");
+  std::this_thread::sleep_for(std::chrono::milliseconds(50));
+  client.send("GET /next HTTP/1.0\r\n\r\n");
+  EXPECT_THAT(client.read(), StartsWith("HTTP/1.1 200"));
+}
+
+TEST_F(Transport, DrainingAnswersOpenRequestsAndClosesIdleConnections) {
+  start({.drain_time = std::chrono::hours(1)});
+  const Client idle(server->port());
+  const Client busy(server->port());
+  const std::shared_ptr<Exchange> exchange = hold(busy);
+  server->drain();
+  EXPECT_EQ(idle.read(), "");
+  exchange->reply({.body = "whole"});
+  EXPECT_THAT(busy.read(), AllOf(HasSubstr("connection: close"), EndsWith("whole")));
+  thread.join();
+}
+
+TEST_F(Transport, DrainingEndsAtItsLimit) {
+  start({.drain_time = std::chrono::milliseconds(20)});
+  const Client client(server->port());
+  hold(client)->on_departure([&] { departed.set_value(); });
+  server->drain();
+  departed.get_future().get();
+  thread.join();
+}
+
+TEST_F(Transport, EachRequestIsRecordedOnceWithoutItsQuery) {
+  start();
+  ask("POST /a?key=secret HTTP/1.0\r\nContent-Length: 1\r\n\r\nx");
+  ask("GET /stream HTTP/1.0\r\n\r\n");
+  ask("nonsense\r\n\r\n");
+  hold(Client(server->port()));
+  server->stop();
+  thread.join();
+  EXPECT_THAT(records, ::testing::ElementsAre("127.0.0.1 POST /a 200", "127.0.0.1 GET /stream 200",
+                                              "127.0.0.1   400", "127.0.0.1 GET /hold 0"));
 }
 
 TEST_F(Transport, PortInUseIsNamed) {

@@ -1,11 +1,13 @@
 """Runs `octavo serve` on a free loopback port for the length of a `with` block."""
 
+import http.client
 import json
 import re
 import select
 import socket
 import subprocess
 import tempfile
+import time
 import urllib.error
 import urllib.request
 from contextlib import contextmanager
@@ -15,6 +17,7 @@ from pathlib import Path
 from support.paths import OCTAVO
 
 PATIENCE_S = 300
+KEEP_ALIVE = ": keep-alive\n\n"
 # A proxy named in the environment must not see requests for the loopback address.
 OPENER = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
@@ -28,14 +31,19 @@ class Server:
 
     def request(self, method, path, body=None, headers=None):
         """The status and body of the reply, whatever the status. Bytes are sent as they are."""
+        status, _, reply = self.exchange(method, path, body, headers)
+        return status, reply
+
+    def exchange(self, method, path, body=None, headers=None):
+        """The same, with the reply's headers between the two."""
         data = body if body is None or isinstance(body, bytes) else json.dumps(body).encode()
         headers = {"Content-Type": "application/json"} | (headers or {})
         request = urllib.request.Request(self.url + path, data, headers, method=method)
         try:
             with OPENER.open(request, timeout=PATIENCE_S) as reply:
-                return reply.status, reply.read()
+                return reply.status, reply.headers, reply.read()
         except urllib.error.HTTPError as reply:
-            return reply.code, reply.read()
+            return reply.code, reply.headers, reply.read()
 
     def post(self, path, body):
         """The parsed JSON of a reply that must succeed."""
@@ -47,7 +55,7 @@ class Server:
         """The parsed chunks of a stream that must end with [DONE]."""
         status, reply = self.request("POST", path, body | {"stream": True})
         assert status == 200, reply
-        *events, done, rest = reply.decode().split("\n\n")
+        *events, done, rest = reply.decode().replace(KEEP_ALIVE, "").split("\n\n")
         assert (done, rest) == ("data: [DONE]", "")
         assert all(event.startswith("data: ") for event in events)
         return [json.loads(event.removeprefix("data: ")) for event in events]
@@ -71,6 +79,50 @@ class Server:
 
     def log(self):
         return self.log_path.read_text()
+
+    def samples(self):
+        """Every sample of /metrics, as Prometheus's own parser reads them."""
+        from prometheus_client.parser import text_string_to_metric_families
+
+        families = text_string_to_metric_families(self.request("GET", "/metrics")[1].decode())
+        return [sample for family in families for sample in family.samples]
+
+    def metric(self, name, **labels):
+        """The value of the one sample with that name and at least those labels."""
+        (value,) = [
+            sample.value
+            for sample in self.samples()
+            if sample.name == name and labels.items() <= sample.labels.items()
+        ]
+        return value
+
+
+def wait_until(condition):
+    """Gives the condition's first true value."""
+    deadline = time.monotonic() + PATIENCE_S
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "the condition never held"
+        time.sleep(0.02)
+    return value
+
+
+def send(server, body, path="/v1/completions", version="1.1"):
+    """A connection on which the request has been sent, and nothing has been read."""
+    connection = server.connect()
+    connection.sendall(post_bytes(body, path, version))
+    return connection
+
+
+def post_bytes(body, path="/v1/completions", version="1.1"):
+    data = json.dumps(body).encode()
+    head = f"POST {path} HTTP/{version}\r\nContent-Type: application/json; charset=utf-8\r\n"
+    return f"{head}Content-Length: {len(data)}\r\n\r\n".encode() + data
+
+
+def reply_on(connection):
+    reply = http.client.HTTPResponse(connection)
+    reply.begin()
+    return reply
 
 
 @contextmanager

@@ -1,0 +1,112 @@
+#include "cli/command_flags.h"
+
+#include "cli/flag_values.h"
+
+namespace octavo {
+namespace {
+
+constexpr int64_t kMaxThreads = 1024;
+
+void add_config_flags(FlagTable& table, EngineOptions& engine) {
+  table.add_reader(Flag::Kind::kJson, "--hf-overrides", "JSON", "Replaces keys of config.json",
+                   [&](const std::string& text) { engine.hf_overrides = parse_json_object(text); });
+  table.add("--generation-config", "NAME",
+            "auto, vllm to drop the model's sampling defaults, or a folder with others",
+            engine.generation_config,
+            [](const std::string& text) { return text == "auto" ? "" : parse_text(text); });
+  table.add_reader(Flag::Kind::kJson, "--override-generation-config", "JSON",
+                   "Replaces sampling defaults", [&](const std::string& text) {
+                     engine.override_generation_config = parse_json_object(text);
+                   });
+}
+
+void add_engine_flags(FlagTable& table, EngineOptions& engine) {
+  table.start_group("Engine");
+  table.add("--quantization,-q", "NAME",
+            "int8 quantizes a 16-bit model as it loads; 8-bit checkpoints need no flag",
+            engine.quantization, parse_quantization);
+  table.add("--dtype", "NAME", "auto, float32, float16 or bfloat16", engine.dtype, parse_dtype);
+  table.add("--kv-cache-dtype", "NAME", "auto, float16, fp8 or int8", engine.kv_cache_dtype,
+            parse_kv_cache_dtype);
+  table.add("--numerics", "NAME", "octavo, or checkpoint to simulate the arithmetic that it states",
+            engine.checkpoint_numerics, parse_numerics);
+  table.add("--max-model-len,--context-length", "N", "Tokens of context, such as 4096, 32K or auto",
+            engine.max_model_len, parse_max_model_len);
+  table.add("--max-num-seqs,--max-running-requests", "N", "The most requests in one step",
+            engine.max_num_seqs, parse_count);
+  table.add("--max-num-batched-tokens,--chunked-prefill-size", "N", "The most tokens in one step",
+            engine.max_num_batched_tokens,
+            [](const std::string& text) { return static_cast<int>(parse_size(text, INT32_MAX)); });
+  table.add("--kv-cache-memory-bytes", "N", "The size of the KV cache, such as 2G",
+            engine.kv_cache_memory_bytes,
+            [](const std::string& text) { return parse_size(text, kMaxCacheBytes); });
+  table.add("--gpu-memory-utilization,--mem-fraction-static", "X",
+            "The share of free memory for the model and its KV cache",
+            engine.gpu_memory_utilization, parse_share);
+}
+
+}  // namespace
+
+void add_source_flags(FlagTable& table, EngineOptions& engine) {
+  table.start_group("Model");
+  table.add("--model,--model-path", "MODEL", "Another way to name the model", engine.model,
+            parse_text);
+  table.add("--chat-template", "FILE", "Jinja that replaces the model's template",
+            engine.chat_template, parse_text);
+  table.add("--revision", "NAME", "A branch, tag or commit of a hub model", engine.hub.revision,
+            parse_text);
+  table.add("--hf-token", "TOKEN", "For a gated model; by default HF_TOKEN or the saved login",
+            engine.hub.token, any_text);
+  table.add("--download-dir", "FOLDER", "Used in place of the Hugging Face cache",
+            engine.hub.cache_folder, parse_text);
+  table.add("--load-format", "NAME", "auto, safetensors, or dummy for random weights",
+            engine.load_format, parse_load_format);
+  table.add("--threads", "N", "By default, the cores that this process may use", engine.threads,
+            [](const std::string& text) { return parse_in_range(text, 1, kMaxThreads); });
+}
+
+void add_model_flags(FlagTable& table, EngineOptions& engine) {
+  add_source_flags(table, engine);
+  table.add("--tokenizer,--tokenizer-path", "MODEL",
+            "Where the tokenizer is, if not with the model", engine.tokenizer, parse_text);
+  add_config_flags(table, engine);
+  add_engine_flags(table, engine);
+}
+
+void add_flags(FlagTable& table, RunCommand& run) {
+  table.add("--system", "TEXT", "A system message", run.system, any_text);
+  table.add("--max-tokens", "N", "The longest answer", run.max_tokens, parse_count);
+  table.add("--temperature", "X", "From 0, the likeliest token, to 2; by default the model's own",
+            run.temperature, [](const std::string& text) { return parse_number(text, 0, 2); });
+  table.add("--seed", "N", "Makes the answer repeatable", run.seed,
+            [](const std::string& text) { return parse_in_range(text, -1, INT64_MAX); });
+  add_model_flags(table, run.engine);
+}
+
+void add_flags(FlagTable& table, EvalCommand& eval) {
+  table.add("--text", "FILE", "The text to score; required", eval.text_file, parse_text).required =
+      true;
+  table.add_switch("--join-rows", "Join WikiText's rows as AMD Quark does", eval.join_rows);
+  table.add("--context", "N", "Tokens in a window; 2048 by default", eval.context,
+            [](const std::string& text) {
+              const int64_t tokens = parse_size(text, INT32_MAX);
+              if (tokens < 2) throw UsageError("must be at least 2");
+              return static_cast<int>(tokens);
+            });
+  table.add("--windows", "N", "Score only the first N windows", eval.windows, parse_count);
+  table.add("--baseline", "MODEL", "Also measure KL and top-1 agreement against this model",
+            eval.baseline, parse_text);
+  table
+      .add("--max-kl", "X", "Exit with 1 if the mean KL is higher", eval.max_kl,
+           [](const std::string& text) { return parse_number(text, 0, 1e6); })
+      .needs = "--baseline";
+  table.add_switch("--json", "Print JSON", eval.json);
+  add_model_flags(table, eval.engine);
+}
+
+void add_flags(FlagTable& table, InspectCommand& inspect) {
+  table.add_switch("--json", "Print JSON", inspect.json);
+  add_model_flags(table, inspect.engine);
+}
+
+}  // namespace octavo

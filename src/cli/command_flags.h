@@ -1,0 +1,25 @@
+// Which flags each command has. The readers write to the command, which must outlive the table.
+#pragma once
+
+#include "cli/command_line.h"
+#include "cli/flag_table.h"
+
+namespace octavo {
+
+// Those that say which files a model has, and how many threads read them.
+void add_source_flags(FlagTable& table, EngineOptions& engine);
+// Those, and the ones that say how the model runs.
+void add_model_flags(FlagTable& table, EngineOptions& engine);
+
+void add_flags(FlagTable& table, ServeCommand& serve);
+void add_flags(FlagTable& table, RunCommand& run);
+void add_flags(FlagTable& table, EvalCommand& eval);
+void add_flags(FlagTable& table, InspectCommand& inspect);
+
+// The flags of `vllm serve` that only leave a note in `notes`, or are refused with a reason.
+void add_unused_vllm_flags(FlagTable& table, std::vector<std::string>& notes);
+
+// vLLM's variables, for what no flag has set.
+void read_environment(ServeCommand& serve);
+
+}  // namespace octavo

@@ -1,0 +1,138 @@
+// --config: flags from a YAML file.
+#include <fmt/core.h>
+#include <yaml-cpp/yaml.h>
+
+#include <nlohmann/json.hpp>
+
+#include "base/error.h"
+#include "base/json.h"
+#include "base/text_file.h"
+#include "cli/flag_table.h"
+#include "cli/flag_values.h"
+#include "server/api_error.h"
+
+namespace octavo {
+namespace {
+
+constexpr size_t kMaxFileBytes = size_t{1} << 20;
+// Aliases let a short file stand for a huge or endless value.
+constexpr int kMaxDepth = 32;
+constexpr int kMaxValues = 10'000;
+
+// YAML 1.1, as vLLM reads it, has `yes` and `on` but no `y`.
+std::optional<bool> boolean_of(const YAML::Node& node) {
+  bool value = false;
+  if (node.Scalar().size() < 2 || !YAML::convert<bool>::decode(node, value)) return std::nullopt;
+  return value;
+}
+
+Json scalar_json(const YAML::Node& node) {
+  const bool is_plain = node.Tag() == "?";
+  if (!is_plain) return node.Scalar();
+  if (const auto value = boolean_of(node)) return *value;
+  if (int64_t value = 0; YAML::convert<int64_t>::decode(node, value)) return value;
+  if (double value = 0; YAML::convert<double>::decode(node, value)) return value;
+  return node.Scalar();
+}
+
+struct Budget {
+  int values = kMaxValues;
+  size_t text_bytes = kMaxFileBytes;
+};
+
+const std::string& text_of(const YAML::Node& node, Budget& budget) {
+  if (!node.IsScalar()) throw UsageError("has a list or map where a single value belongs");
+  if (node.Scalar().size() > budget.text_bytes) {
+    throw UsageError(fmt::format("has more than {} bytes of text", kMaxFileBytes));
+  }
+  budget.text_bytes -= node.Scalar().size();
+  return node.Scalar();
+}
+
+Json to_json(const YAML::Node& node, int depth, Budget& budget) {
+  if (depth > kMaxDepth || --budget.values < 0) {
+    throw UsageError(fmt::format("has more than {} levels or {} values", kMaxDepth, kMaxValues));
+  }
+  if (node.IsNull()) return nullptr;
+  if (node.IsScalar()) {
+    text_of(node, budget);
+    return scalar_json(node);
+  }
+  Json json = node.IsMap() ? Json::object() : Json::array();
+  for (const auto& entry : node) {
+    if (node.IsMap()) {
+      json[text_of(entry.first, budget)] = to_json(entry.second, depth + 1, budget);
+    } else {
+      json.push_back(to_json(entry, depth + 1, budget));
+    }
+  }
+  return json;
+}
+
+// The values as they would stand on the command line.
+std::vector<std::string> values_of(const YAML::Node& node, FlagTable::Match match) {
+  Budget budget;
+  const Flag::Kind kind = match.flag->kind;
+  if (node.IsNull()) return {};
+  if (kind == Flag::Kind::kSwitch) {
+    const std::optional<bool> value = boolean_of(node);
+    if (!value) throw UsageError("takes true or false");
+    return {*value != match.negated ? "true" : "false"};
+  }
+  if (kind == Flag::Kind::kJson && !node.IsScalar()) return {dump_json(to_json(node, 0, budget))};
+  if (kind != Flag::Kind::kList || !node.IsSequence()) return {text_of(node, budget)};
+  std::vector<std::string> values;
+  for (const auto& entry : node) values.push_back(text_of(entry, budget));
+  return values;
+}
+
+void read_entry(const std::string& path, const YAML::Node& key, const YAML::Node& value,
+                FlagTable& table) {
+  const std::string label =
+      fmt::format("{}:{}: {}", path, key.Mark().line + 1, excerpt(key.Scalar()));
+  const FlagTable::Match match = table.find("--" + key.Scalar());
+  if (match.flag == nullptr || match.flag->names.front() == "--config") {
+    throw UsageError(fmt::format("{} is not a flag that this file can set. See --help.", label));
+  }
+  Flag& flag = *match.flag;
+  if (!flag.values.empty() && !flag.from_file) return;
+  try {
+    flag.values = values_of(value, match);
+  } catch (const UsageError& error) {
+    throw UsageError(fmt::format("{} {}.", label, error.what()));
+  }
+  // A template that failed to fill in the key must not start an open server.
+  if (flag.kind == Flag::Kind::kList && flag.values.empty()) {
+    throw UsageError(fmt::format("{} has no value. Give one, or remove the line.", label));
+  }
+  flag.label = label;
+  flag.from_file = true;
+}
+
+YAML::Node load(const std::string& path) {
+  try {
+    const std::string text = read_text_file(path);
+    if (text.size() > kMaxFileBytes) {
+      throw_input_error("{}: the file has {} bytes, and the limit is {}.", path, text.size(),
+                        kMaxFileBytes);
+    }
+    return YAML::Load(text);
+  } catch (const InputError& error) {
+    throw UsageError(fmt::format("--config {}", error.what()));
+  } catch (const YAML::Exception& error) {
+    throw UsageError(
+        fmt::format("{}:{}: this is not valid YAML: {}.", path, error.mark.line + 1, error.msg));
+  }
+}
+
+}  // namespace
+
+void read_config_file(const std::string& path, FlagTable& table) {
+  const YAML::Node root = load(path);
+  if (!root.IsMap()) {
+    throw UsageError(fmt::format("{}: expected flags and values, such as `port: 8000`.", path));
+  }
+  for (const auto& entry : root) read_entry(path, entry.first, entry.second, table);
+}
+
+}  // namespace octavo

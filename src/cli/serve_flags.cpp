@@ -1,0 +1,139 @@
+// The flags and variables of `vllm serve` that work.
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cmath>
+#include <cstdlib>
+#include <set>
+
+#include "cli/command_flags.h"
+#include "cli/flag_values.h"
+
+namespace octavo {
+namespace {
+
+constexpr const char* kKeyVariable = "VLLM_API_KEY";
+constexpr const char* kCacheVariable = "VLLM_CPU_KVCACHE_SPACE";
+
+// No message shows the key.
+std::string parse_api_key(const std::string& text) {
+  const bool fits_a_header = std::ranges::all_of(text, [](char c) { return c >= ' ' && c <= '~'; });
+  if (text.empty() || !fits_a_header || text.front() == ' ' || text.back() == ' ') {
+    throw UsageError("must be printable ASCII, not empty, and with no space at either end");
+  }
+  return text;
+}
+
+void add_listening_flags(FlagTable& table, ServeCommand& serve) {
+  table.add("--host", "ADDRESS", "127.0.0.1 by default; 0.0.0.0 opens the server to the network",
+            serve.host, parse_text);
+  table.add("--port", "N", "8000 by default; 0 takes a free port", serve.port,
+            [](const std::string& text) { return parse_in_range(text, 0, UINT16_MAX); });
+  table.add_list("--served-model-name", "NAME", "The model's names in the API; by default MODEL",
+                 serve.served_model_names, parse_text);
+  table.add("--shutdown-timeout", "SECONDS", "How long SIGTERM waits for open requests; 25",
+            serve.limits.drain_time,
+            [](const std::string& text) { return parse_seconds(text, 0); });
+  table.add("--idle-timeout", "SECONDS", "How long a client may neither send nor read; 75",
+            serve.limits.idle_time,
+            [](const std::string& text) { return parse_seconds(text, 0.1); });
+  table.add("--sse-keep-alive-interval", "SECONDS",
+            "The silence after which a stream gets a comment; 10, or 0 for never",
+            serve.limits.keep_alive_time,
+            [](const std::string& text) { return parse_seconds(text, 0); });
+  table.add_switch("--disable-uvicorn-access-log", "Log no line for each request",
+                   serve.disable_access_log);
+}
+
+void add_access_flags(FlagTable& table, AccessOptions& access) {
+  table.start_group("Access");
+  table.add_list("--api-key", "KEY", "Clients must send one of these; by default VLLM_API_KEY",
+                 access.api_keys, parse_api_key);
+  const auto add_json_list = [&](const char* name, const char* help, auto& list) {
+    table.add_reader(Flag::Kind::kJson, name, "JSON", help,
+                     [&list](const std::string& text) { list = parse_json_strings(text); });
+  };
+  add_json_list("--allowed-origins", "Sites whose pages may call the server; none by default",
+                access.allowed_origins);
+  add_json_list("--allowed-methods", "What those pages may do; all by default",
+                access.allowed_methods);
+  add_json_list("--allowed-headers", "What those pages may send; all by default",
+                access.allowed_headers);
+  table.add_switch("--allow-credentials", "Those pages may send cookies", access.allow_credentials);
+}
+
+void add_request_flags(FlagTable& table, RouteSettings& routes) {
+  table.start_group("Requests");
+  table.add("--tool-call-parser", "NAME",
+            "hermes, qwen3_coder, qwen3_xml or llama3_json; by default the template decides",
+            routes.parsers.tools, tool_format_named);
+  table.add("--reasoning-parser", "NAME", "qwen3; by default the template decides",
+            routes.parsers.reasoning, reasoning_format_named);
+  table.add_reader(Flag::Kind::kJson, "--default-chat-template-kwargs", "JSON",
+                   "Template variables that a request can replace", [&](const std::string& text) {
+                     routes.default_chat_template_kwargs = parse_shared_json_object(text);
+                   });
+  table.add("--max-logprobs", "N", "The most alternatives that a request may ask for; 20",
+            routes.max_logprobs,
+            [](const std::string& text) { return parse_in_range(text, 0, kMaxTopLogprobs); });
+  table.add("--seed,--random-seed", "N", "Makes a run of requests without seeds repeatable",
+            routes.seed,
+            [](const std::string& text) { return parse_in_range(text, 0, INT64_MAX); });
+}
+
+template <class Read>
+void read_variable(const char* name, Read read) {
+  const char* value = std::getenv(name);
+  try {
+    if (value != nullptr && *value != '\0') read(value);
+  } catch (const UsageError& error) {
+    throw UsageError(fmt::format("{} {}.", name, error.what()));
+  }
+}
+
+std::string unused_variables() {
+  std::set<std::string_view> names;
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    const std::string_view text = *entry;
+    const std::string_view name = text.substr(0, text.find('='));
+    if (name.starts_with("VLLM_") && name != kKeyVariable && name != kCacheVariable) {
+      names.insert(name);
+    }
+  }
+  std::string list;
+  for (const std::string_view name : names) list.append(list.empty() ? "" : ", ").append(name);
+  return list;
+}
+
+}  // namespace
+
+void add_flags(FlagTable& table, ServeCommand& serve) {
+  // The file is read before any reader runs.
+  table.add_reader(Flag::Kind::kValue, "--config", "FILE",
+                   "Flags in YAML; those on the command line win", parse_text);
+  add_listening_flags(table, serve);
+  add_access_flags(table, serve.access);
+  add_request_flags(table, serve.routes);
+  add_model_flags(table, serve.engine);
+  add_unused_vllm_flags(table, serve.notes);
+}
+
+void read_environment(ServeCommand& serve) {
+  if (serve.access.api_keys.empty()) {
+    read_variable(kKeyVariable,
+                  [&](const char* key) { serve.access.api_keys = {parse_api_key(key)}; });
+  }
+  if (!serve.engine.kv_cache_memory_bytes) {
+    read_variable(kCacheVariable, [&](const char* text) {
+      constexpr double kGibibyte = 1 << 30;
+      const double size = parse_number(text, 0, kMaxCacheBytes / kGibibyte) * kGibibyte;
+      if (size > 0) serve.engine.kv_cache_memory_bytes = std::llround(size);
+    });
+  }
+  if (const std::string names = unused_variables(); !names.empty()) {
+    serve.notes.push_back(fmt::format("These variables have no effect on Octavo: {}.", names));
+  }
+}
+
+}  // namespace octavo

@@ -1,0 +1,48 @@
+// Who may use the server: API keys, and the origins of web pages.
+#pragma once
+
+#include <array>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "server/http.h"
+
+namespace octavo {
+
+// Under vLLM's names. In each `allowed` list, "*" stands for everything.
+struct AccessOptions {
+  // With none, no key is asked for.
+  std::vector<std::string> api_keys;
+  std::vector<std::string> allowed_origins;
+  std::vector<std::string> allowed_methods = {"*"};
+  std::vector<std::string> allowed_headers = {"*"};
+  bool allow_credentials = false;
+};
+
+class Access {
+ public:
+  explicit Access(AccessOptions options);
+
+  // Takes `Authorization: Bearer` and `X-Api-Key`. The time taken says nothing about the keys.
+  bool accepts_key_of(const HttpRequest& request) const;
+
+  // Nothing if the request is no CORS preflight.
+  std::optional<HttpReply> answer_preflight(const HttpRequest& request) const;
+  // An exchange whose replies tell a browser whether the request's origin may read them.
+  std::shared_ptr<Exchange> with_cors(const HttpRequest& request,
+                                      std::shared_ptr<Exchange> exchange) const;
+
+ private:
+  using Digest = std::array<unsigned char, 32>;
+
+  static Digest digest_of(std::string_view key);
+  HttpHeaders cors_headers(std::string_view origin) const;
+  std::string preflight_problem(const HttpRequest& request) const;
+
+  AccessOptions options_;
+  std::vector<Digest> key_digests_;
+};
+
+}  // namespace octavo

@@ -1,0 +1,51 @@
+#include "server/gateway.h"
+
+#include "base/log.h"
+#include "server/api_error.h"
+#include "server/chat_page.h"
+#include "server/router.h"
+
+namespace octavo {
+namespace {
+
+bool is_health_path(std::string_view path) { return path == "/health" || path == "/ping"; }
+
+HttpReply unauthorized() {
+  HttpReply reply =
+      error_reply({401,
+                   "Unauthorized. Send one of the server's keys as `Authorization: Bearer KEY` or "
+                   "`X-Api-Key: KEY`."});
+  reply.headers["www-authenticate"] = "Bearer";
+  return reply;
+}
+
+}  // namespace
+
+std::optional<HttpReply> Gateway::own_reply(const HttpRequest& request) const {
+  // Browsers send no key with a preflight.
+  if (auto reply = access_.answer_preflight(request)) return reply;
+  if (request.method == "GET") {
+    if (auto reply = chat_page_file(request.path)) return reply;
+  }
+  if (is_health_path(request.path) || access_.accepts_key_of(request)) return std::nullopt;
+  return unauthorized();
+}
+
+void Gateway::handle(HttpRequest request, std::shared_ptr<Exchange> exchange) {
+  exchange = access_.with_cors(request, std::move(exchange));
+  if (std::optional<HttpReply> reply = own_reply(request))
+    return exchange->reply(*std::move(reply));
+  api_.handle(std::move(request), std::move(exchange));
+}
+
+HttpReply Gateway::refusal(int status, const std::string& message) const {
+  return api_.refusal(status, message);
+}
+
+void log_request(const HttpRecord& record) {
+  if (record.status == 200 && (is_health_path(record.path) || record.path == "/metrics")) return;
+  log_info("{} {} {} {:.3f} s", record.client, excerpt(record.method + ' ' + record.path),
+           record.status ? std::to_string(*record.status) : "cancelled", record.time.count());
+}
+
+}  // namespace octavo

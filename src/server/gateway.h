@@ -1,0 +1,32 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <utility>
+
+#include "server/access.h"
+#include "server/http_server.h"
+
+namespace octavo {
+
+// Stands before the API's router. It applies CORS and API keys, and itself serves /metrics and the
+// chat page.
+class Gateway final : public HttpHandler {
+ public:
+  Gateway(HttpHandler& api, Access access)
+      : api_(api), access_(std::move(access)) {}
+
+  void handle(HttpRequest request, std::shared_ptr<Exchange> exchange) override;
+  HttpReply refusal(int status, const std::string& message) const override;
+
+ private:
+  std::optional<HttpReply> own_reply(const HttpRequest& request) const;
+
+  HttpHandler& api_;
+  const Access access_;
+};
+
+// One line, but none for a probe or scrape that went well.
+void log_request(const HttpRecord& record);
+
+}  // namespace octavo

@@ -1,0 +1,229 @@
+#include <gmock/gmock.h>
+
+#include <cstdlib>
+#include <random>
+
+#include "cli/parse.h"
+#include "support/temp_folder.h"
+
+namespace octavo {
+namespace {
+
+using namespace std::chrono_literals;
+using ::testing::AllOf;
+using ::testing::Contains;
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+using ::testing::Not;
+using ::testing::StartsWith;
+
+ServeCommand serve(const std::string& flags) {
+  return std::get<ServeCommand>(parse("serve " + flags));
+}
+
+std::string name_in(const std::string& flag) { return flag.substr(0, flag.find_first_of(" .=")); }
+
+TEST(VllmFlags, ServerFlagsReachTheirSettings) {
+  const ServeCommand command = serve(
+      R"(m --api-key a b --allowed-origins ["http://x","http://y"] --allow-credentials --seed 7 )"
+      R"(--max-logprobs 3 --tool-call-parser qwen3_coder --reasoning-parser qwen3 )"
+      R"(--default-chat-template-kwargs.enable_thinking false --shutdown-timeout 2 )"
+      R"(--idle-timeout 0.5 --sse-keep-alive-interval 0 --generation-config vllm)");
+  EXPECT_THAT(command.access.api_keys, ElementsAre("a", "b"));
+  EXPECT_THAT(command.access.allowed_origins, ElementsAre("http://x", "http://y"));
+  EXPECT_TRUE(command.access.allow_credentials);
+  EXPECT_EQ(command.routes.seed, 7U);
+  EXPECT_EQ(command.routes.max_logprobs, 3);
+  EXPECT_EQ(command.routes.parsers.tools, ToolFormat::kQwen3Xml);
+  EXPECT_EQ(command.routes.parsers.reasoning, ReasoningFormat::kQwen3);
+  EXPECT_EQ(dump_json(*command.routes.default_chat_template_kwargs),
+            R"({"enable_thinking":false})");
+  EXPECT_EQ(command.limits.drain_time, 2s);
+  EXPECT_EQ(command.limits.idle_time, 500ms);
+  EXPECT_EQ(command.limits.keep_alive_time, 0s);
+  EXPECT_EQ(command.engine.generation_config, "vllm");
+}
+
+TEST(VllmFlags, SglangSpellingsWork) {
+  const EngineOptions engine =
+      serve(
+          "--model-path m --tp-size 1 --context-length 4k --mem-fraction-static 0.5 "
+          "--max-running-requests 3 --chunked-prefill-size 64")
+          .engine;
+  EXPECT_EQ(std::tie(engine.model, engine.max_model_len, engine.gpu_memory_utilization,
+                     engine.max_num_seqs, engine.max_num_batched_tokens),
+            std::tuple("m", 4000, 0.5, 3, 64));
+}
+
+TEST(VllmFlags, DottedKeysBuildJsonAndKeepTheirUnderscores) {
+  EXPECT_EQ(serve(R"(m --hf_overrides {"a":1} --hf-overrides.rope_scaling.rope_type yarn )"
+                  R"(--hf-overrides.rope_scaling.factor=4.5 --hf-overrides.b True )"
+                  R"(--hf-overrides.c+ x,y --hf-overrides.c+ z --hf-overrides.d -1)")
+                .engine.hf_overrides,
+            R"({"a":1,"rope_scaling":{"rope_type":"yarn","factor":4.5},"b":true,)"
+            R"("c":["x","y","z"],"d":-1})");
+  EXPECT_EQ(serve("m --hf-overrides.a 1 --hf-overrides {}").engine.hf_overrides, "{}");
+}
+
+TEST(VllmFlags, LastOfASwitchAndItsNegationWinsAndEndsAList) {
+  EXPECT_FALSE(serve("m --allow-credentials --no_allow_credentials").access.allow_credentials);
+  const ServeCommand command = serve("--no-allow-credentials --api-key a --allow-credentials m");
+  EXPECT_TRUE(command.access.allow_credentials);
+  EXPECT_THAT(command.access.api_keys, ElementsAre("a"));
+}
+
+TEST(VllmFlags, HarmlessOnesLeaveANoteWithTheirName) {
+  for (const std::string& flag : split_at(
+           ';',
+           "--trust-remote-code;--language-model-only;--enforce-eager;--compilation-config {};"
+           "--distributed-executor-backend mp;--enable-chunked-prefill;--async-scheduling;"
+           "--block-size 16;--attention-backend FLASH_ATTN;--enable-expert-parallel;"
+           "--disable-custom-all-reduce;--limit-mm-per-prompt.image 0;--mm-encoder-tp-mode data;"
+           "--mm-processor-kwargs.fps=2;--mamba-cache-mode align;--enable-prompt-tokens-details;"
+           "--disable-log-stats;--enable-log-requests;--uvicorn-log-level warning;"
+           "--tokenizer-mode auto;--pipeline-parallel-size 1;--data-parallel-size 1;--swap-space 4;"
+           "--disable-log-requests;--guided-decoding-backend xgrammar;--enable-reasoning;"
+           "--enable-auto-tool-choice;--cpu-offload-gb 0;--runner generate")) {
+    EXPECT_THAT(serve(flag + " m").notes, Contains(StartsWith(name_in(flag) + ' '))) << flag;
+  }
+  for (const std::string flag : {"-O3", "-O 3", "-O.mode=3", "-cc.mode 3", "-cc={}", "-tp=1",
+                                 "--no-enable-lora", "--no-enable-chunked-prefill"}) {
+    EXPECT_EQ(serve(flag + " m").notes.size(), serve("m").notes.size() + 1) << flag;
+  }
+}
+
+TEST(VllmFlags, OnesThatWouldChangeAnswersOrExposeTheServerAreRefusedByName) {
+  for (const std::string& flag : split_at(
+           ';',
+           "--enable-lora;--lora-modules a=b c=d;--convert embed;--kv-transfer-config {};"
+           "--logits-processors a;--middleware a;--tool-parser-plugin a;--enable-prompt-embeds;"
+           "--runner pooling;--quantization gptq;--pipeline-parallel-size 2;--data-parallel-size 2;"
+           "--tensor-parallel-size 4;--tp-size 2;--cpu-offload-gb 4;--ssl-keyfile k;--uds u;"
+           "--speculative-config.method ngram;--speculative-algorithm EAGLE;"
+           "--tokenizer-mode mistral")) {
+    EXPECT_THAT(usage_error_of("serve m " + flag), StartsWith(name_in(flag) + ' '));
+  }
+  EXPECT_THAT(usage_error_of("serve m -tp 2"), StartsWith("--tensor-parallel-size takes only 1"));
+}
+
+TEST(VllmFlags, VariablesFillWhatFlagsLeaveAndOthersGetOneNote) {
+  const std::pair<const char*, const char*> variables[] = {{"VLLM_API_KEY", "from-env"},
+                                                           {"VLLM_CPU_KVCACHE_SPACE", "2"},
+                                                           {"VLLM_A", "secret"},
+                                                           {"VLLM_B", "1"}};
+  for (const auto& [name, value] : variables) ::setenv(name, value, 1);
+  const ServeCommand plain = serve("m");
+  EXPECT_THAT(plain.access.api_keys, ElementsAre("from-env"));
+  EXPECT_EQ(plain.engine.kv_cache_memory_bytes, uint64_t{2} << 30);
+  EXPECT_THAT(plain.notes, ElementsAre(AllOf(HasSubstr("VLLM_A, VLLM_B"), Not(HasSubstr("secret")),
+                                             Not(HasSubstr("VLLM_API_KEY")))));
+  const ServeCommand flagged = serve("m --api-key k --kv-cache-memory-bytes 5");
+  EXPECT_THAT(flagged.access.api_keys, ElementsAre("k"));
+  EXPECT_EQ(flagged.engine.kv_cache_memory_bytes, 5U);
+  ::setenv("VLLM_CPU_KVCACHE_SPACE", "4GB", 1);
+  EXPECT_THAT(usage_error_of("serve m"), StartsWith("VLLM_CPU_KVCACHE_SPACE takes a number"));
+  for (const auto& [name, value] : variables) ::unsetenv(name);
+}
+
+TEST(VllmFlags, AnyMixOfWordsParsesOrIsAUsageError) {
+  const std::vector<std::string> words = split_at(
+      ' ',
+      "serve run m  - -- --- = . -O -O9 -q -tp 1 -1 {} [ [] [a] --mm- --mm-a,b --mm-a -plugin "
+      "--a-plugin --no- --no-json --api-key --model --hf-overrides --hf-overrides. "
+      "--hf-overrides.+ --hf-overrides.a=\xff --enforce-eager --version --ssl-a= --help");
+  std::mt19937 random(1);
+  for (int round = 0; round < 2000; ++round) {
+    std::vector<std::string> arguments = {"serve"};
+    for (size_t count = random() % 6; count > 0; --count) {
+      arguments.push_back(words[random() % words.size()]);
+    }
+    try {
+      parse_command_line(arguments);
+    } catch (const UsageError& error) {
+      ASSERT_STRNE(error.what(), "");
+    }
+  }
+}
+
+class ConfigFile : public ::testing::Test {
+ protected:
+  std::string flag_for(const std::string& text) {
+    folder_.write("serve.yaml", text);
+    return " --config " + (folder_.path() / "serve.yaml").string();
+  }
+
+ private:
+  TempFolder folder_;
+};
+
+constexpr const char* kConfig = R"(# A comment.
+model: from-file
+port: 6379
+max_model_len: 32K
+served-model-name: [a, "b c"]
+api-key: 007
+allow-credentials: yes
+no-disable-uvicorn-access-log: false
+enable-lora: false
+revision:
+allowed-origins:
+  - http://x
+hf-overrides:
+  rope_scaling: {rope_type: yarn, factor: 4.0}
+  others: ["1", 1, y, off, null]
+override-generation-config: '{"top_k": 3}'
+)";
+
+TEST_F(ConfigFile, HoldsValuesListsAndMaps) {
+  const ServeCommand command = serve(flag_for(kConfig));
+  EXPECT_EQ(std::tie(command.engine.model, command.port, command.engine.max_model_len),
+            std::tuple("from-file", 6379, 32768));
+  EXPECT_THAT(command.served_model_names, ElementsAre("a", "b c"));
+  EXPECT_THAT(command.access.api_keys, ElementsAre("007"));
+  EXPECT_THAT(command.access.allowed_origins, ElementsAre("http://x"));
+  EXPECT_TRUE(command.access.allow_credentials);
+  EXPECT_TRUE(command.disable_access_log);
+  EXPECT_EQ(
+      command.engine.hf_overrides,
+      R"({"rope_scaling":{"rope_type":"yarn","factor":4.0},"others":["1",1,"y",false,null]})");
+  EXPECT_EQ(command.engine.override_generation_config, R"({"top_k": 3})");
+}
+
+TEST_F(ConfigFile, CommandLineWinsOnEitherSideOfIt) {
+  const ServeCommand command =
+      serve("m --port 1 -tp 1" + flag_for(std::string(kConfig) + "tensor-parallel-size: 4\n") +
+            " --no-allow-credentials --served-model-name z");
+  EXPECT_EQ(std::tie(command.engine.model, command.port), std::tuple("m", 1));
+  EXPECT_FALSE(command.access.allow_credentials);
+  EXPECT_THAT(command.served_model_names, ElementsAre("z"));
+}
+
+TEST_F(ConfigFile, ByteOrderMarkAndCrlfChangeNothing) {
+  const ServeCommand command = serve(flag_for("\xEF\xBB\xBFmodel: m\r\n\r\nport: 1\r\n"));
+  EXPECT_EQ(std::tie(command.engine.model, command.port), std::tuple("m", 1));
+}
+
+TEST_F(ConfigFile, MistakesAreNamedWithTheirLine) {
+  const std::pair<std::string, const char*> cases[] = {
+      {"host: h\nprot: 1", "serve.yaml:2: 'prot' is not a flag"},
+      {"config: other.yaml", "'config' is not a flag"},
+      {"\nport: 99999", "serve.yaml:2: 'port' takes a whole number"},
+      {"port: [1, 2]", "where a single value belongs"},
+      {"enable-lora: true", "'enable-lora' is not supported"},
+      {"enforce-eager: [true]", "takes true or false"},
+      {"api-key:", "'api-key' has no value"},
+      {"api-key: []", "'api-key' has no value"},
+      {"port: 1\nhost: [", "this is not valid YAML"},
+      {"", "expected flags and values"},
+      {"- port", "expected flags and values"},
+      {"hf-overrides: &a {b: *a}", "more than 32 levels"},
+      {"hf-overrides: " + std::string(100'000, '['), "serve.yaml:1"},
+      {std::string(2 << 20, '#'), "the limit is 1048576"}};
+  for (const auto& [text, words] : cases) {
+    EXPECT_THAT(usage_error_of("serve m" + flag_for(text)), HasSubstr(words));
+  }
+  EXPECT_THAT(usage_error_of("serve m --config missing.yaml"), HasSubstr("missing.yaml"));
+}
+
+}  // namespace
+}  // namespace octavo
