@@ -1,5 +1,6 @@
 #include "engine/engine.h"
 
+#include <algorithm>
 #include <atomic>
 #include <condition_variable>
 #include <mutex>
@@ -24,6 +25,18 @@ struct Inbox {
   bool empty() const { return submitted.empty() && cancelled.empty() && !stopping; }
 };
 
+// Unless the user sized the cache, old prefixes may not grow into all of it: pages that were
+// never touched cost no memory.
+CacheState make_cache_state(const EngineOptions& options, const ModelPlan& plan) {
+  constexpr uint64_t kIdleBytes = uint64_t{1} << 30;
+  const uint64_t idle_tokens = std::max<uint64_t>(kIdleBytes / plan.report.kv_bytes_per_token,
+                                                  plan.report.max_model_len + kPageTokens);
+  int max_idle = options.kv_cache_memory_bytes ? plan.cache_pages
+                                               : static_cast<int>(idle_tokens / kPageTokens);
+  if (!options.enable_prefix_caching) max_idle = 0;
+  return {PagePool(plan.cache_pages, max_idle), FreeList<SlotId>(options.max_num_seqs)};
+}
+
 void log_loaded(const ModelPlan& plan) {
   const ModelReport& report = plan.report;
   log_info("Loaded {}: {} of {} weights, {} KV cache for {} tokens, {} on {} thread{}",
@@ -40,7 +53,9 @@ struct Engine::Parts {
         limits{.max_model_len = plan.report.max_model_len,
                .vocab_size = plan.report.config.vocab_size,
                .eos_token_ids = text.eos_token_ids()},
-        runner(load_model(options, plan), options.max_num_seqs),
+        grammars(text.tokenizer(), limits.vocab_size),
+        runner(load_model(options, plan), make_cache_state(options, plan)),
+        max_open_requests(int64_t{options.max_num_seqs} + options.max_waiting_requests),
         stats(runner.stats()) {
     log_loaded(plan);
   }
@@ -49,6 +64,7 @@ struct Engine::Parts {
     std::unique_lock lock(mutex);
     stats = runner.stats();
     work_arrived.wait(lock, [&] { return !inbox.empty() || !runner.idle(); });
+    stats.waiting_requests += static_cast<int>(inbox.submitted.size());
     return std::exchange(inbox, {});
   }
 
@@ -80,15 +96,18 @@ struct Engine::Parts {
 
   const ModelText text;
   const RequestLimits limits;
+  const GrammarCompiler grammars;
   StepRunner runner;
+  const int64_t max_open_requests;
   std::atomic<bool> healthy = true;
-  std::atomic<uint64_t> submitted_count = 0;
 
-  // Guards the inbox and the stats.
+  // Guards the members after it.
   std::mutex mutex;
   std::condition_variable work_arrived;
   Inbox inbox;
   EngineStats stats;
+  uint64_t submitted_count = 0;
+  std::shared_ptr<EngineObserver> observer;
   std::thread thread;
 };
 
@@ -105,17 +124,55 @@ Engine::~Engine() {
 void Engine::validate(const Request& request) const { validate_request(request, parts_->limits); }
 
 RequestId Engine::submit(Request request, UpdateHandler handler) {
-  validate(request);
-  auto generation = std::make_unique<Generation>(std::move(request), std::move(handler),
-                                                 tokenizer(), parts_->limits);
-  const auto id = static_cast<RequestId>(++parts_->submitted_count);
-  parts_->post([&](Inbox& inbox) { inbox.submitted.emplace_back(id, std::move(generation)); });
-  return id;
+  std::vector<Submission> one;
+  one.push_back({std::move(request), std::move(handler)});
+  return submit_all(std::move(one)).front();
+}
+
+std::vector<RequestId> Engine::submit_all(std::vector<Submission> submissions) {
+  std::shared_ptr<EngineObserver> observer;
+  {
+    const std::lock_guard lock(parts_->mutex);
+    observer = parts_->observer;
+  }
+  std::vector<std::unique_ptr<Generation>> generations;
+  for (auto& [request, handler] : submissions) {
+    validate(request);
+    generations.push_back(std::make_unique<Generation>(std::move(request), std::move(handler),
+                                                       tokenizer(), parts_->limits, observer));
+  }
+
+  std::vector<RequestId> ids;
+  parts_->post([&](Inbox& inbox) {
+    const int64_t open = parts_->stats.running_requests + parts_->stats.waiting_requests +
+                         std::ssize(inbox.submitted);
+    // A group that is larger than the queue would otherwise never get in.
+    if (open > 0 && open + std::ssize(generations) > parts_->max_open_requests) {
+      throw QueueFullError(
+          fmt::format("The queue is full, with {} requests. Try again soon.", open));
+    }
+    for (auto& generation : generations) {
+      ids.push_back(static_cast<RequestId>(++parts_->submitted_count));
+      inbox.submitted.emplace_back(ids.back(), std::move(generation));
+    }
+  });
+  return ids;
+}
+
+std::shared_ptr<const Grammar> Engine::compile_grammar(const GrammarSpec& spec) const {
+  return parts_->grammars.compile(spec);
+}
+
+void Engine::set_observer(std::shared_ptr<EngineObserver> observer) {
+  const std::lock_guard lock(parts_->mutex);
+  parts_->observer = std::move(observer);
 }
 
 void Engine::cancel(RequestId id) {
   parts_->post([&](Inbox& inbox) { inbox.cancelled.push_back(id); });
 }
+
+const ModelText& Engine::text() const { return parts_->text; }
 
 const Tokenizer& Engine::tokenizer() const { return parts_->text.tokenizer(); }
 

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <vector>
 
 #include "engine/engine_options.h"
 #include "engine/request.h"
@@ -10,8 +11,11 @@
 namespace octavo {
 
 class ChatTemplate;
+class EngineObserver;
+class ModelText;
 class Tokenizer;
 struct GenerationConfig;
+struct GrammarSpec;
 
 enum class RequestId : uint64_t {};
 
@@ -19,14 +23,25 @@ enum class RequestId : uint64_t {};
 // submit and cancel.
 using UpdateHandler = std::function<void(Update)>;
 
+struct Submission {
+  Request request;
+  UpdateHandler handler;
+};
+
 struct EngineStats {
   uint64_t steps = 0;
   // Steps that held more than one request.
   uint64_t shared_steps = 0;
   uint64_t preemptions = 0;
+  // Prompt tokens that were looked for in the prefix cache, and found there.
+  uint64_t prefix_cache_queries = 0;
+  uint64_t prefix_cache_hits = 0;
   int running_requests = 0;
   int waiting_requests = 0;
+  // Held by running requests.
   int used_pages = 0;
+  // Held only by the prefix cache, which gives them up when they are needed.
+  int evictable_pages = 0;
   int total_pages = 0;
 };
 
@@ -42,11 +57,20 @@ class Engine {
 
   // Throws a RequestError for a length, token id or sampling value that is out of range.
   void validate(const Request& request) const;
-  // Validates, then queues. The handler gets every update, up to one with a finish reason.
+  // Validates, then queues, or throws a QueueFullError. The handler gets every update, up to one
+  // with a finish reason.
   RequestId submit(Request request, UpdateHandler handler);
+  // The same for all of them, or for none.
+  std::vector<RequestId> submit_all(std::vector<Submission> submissions);
   // Takes effect before the next step. Does nothing if the request has ended.
   void cancel(RequestId id);
 
+  // Throws an InputError. It can take a while, and runs on the caller's thread.
+  std::shared_ptr<const Grammar> compile_grammar(const GrammarSpec& spec) const;
+  // Applies to the requests that are submitted afterwards.
+  void set_observer(std::shared_ptr<EngineObserver> observer);
+
+  const ModelText& text() const;
   const Tokenizer& tokenizer() const;
   // Throws an InputError that says what to do if the model has no usable template.
   const ChatTemplate& chat_template() const;

@@ -44,6 +44,9 @@ struct EngineOptions {
 
   std::optional<int> max_model_len;
   int max_num_seqs = 128;
+  // Beyond the running ones. One more gets a QueueFullError.
+  int max_waiting_requests = 2048;
+  bool enable_prefix_caching = true;
   int max_num_batched_tokens = 512;
   std::optional<uint64_t> kv_cache_memory_bytes;
   // Without that: the share of the available memory that the model and its cache may take.

@@ -4,7 +4,9 @@
 #include <span>
 #include <vector>
 
+#include "engine/constraints.h"
 #include "engine/engine.h"
+#include "engine/engine_observer.h"
 #include "engine/validation.h"
 #include "ops/backend.h"
 
@@ -15,36 +17,43 @@ class Generation {
  public:
   // The request must be valid.
   Generation(Request request, UpdateHandler handler, const Tokenizer& tokenizer,
-             const RequestLimits& limits);
+             const RequestLimits& limits, std::shared_ptr<EngineObserver> observer);
 
-  std::span<const TokenId> tokens() const { return tokens_; }
-  bool finished() const { return finished_; }
+  const Request& request() const { return request_; }
+  const std::vector<TokenId>& tokens() const { return tokens_; }
+  const RequestRecord& record() const { return record_; }
+  std::optional<FinishReason> finish_reason() const { return finish_reason_; }
 
-  // What to do with the logits at this position, if they are needed.
-  std::optional<SampleRow> sample_row(int position) const;
+  // For when it is first scheduled.
+  void start(int cached_tokens);
+  // What to do with the logits at this position, if they are needed. The row lasts until `accept`.
+  std::optional<SampleRow> sample_row(int position);
   // Takes the results in order of position.
   void accept(int position, const SampleResult& result);
   // Ends the request without a token.
   void abort(FinishReason reason, std::string error = {});
 
  private:
-  int output_tokens() const { return static_cast<int>(tokens_.size()) - prompt_tokens_; }
+  SampleRow next_token_row();
   void add_token(const SampleResult& result);
+  void record_token();
   void send(Update update);
 
   Request request_;
   UpdateHandler handler_;
-  TextStream text_;
+  std::shared_ptr<EngineObserver> observer_;
   std::vector<TokenId> tokens_;
-  int prompt_tokens_;
+  RequestRecord record_;
   int max_tokens_;
   // Sorted.
   std::vector<TokenId> stop_tokens_;
   std::optional<TokenId> main_eos_;
+  TextStream text_;
+  Constraints constraints_;
   // Counted apart from the list, which leaves with the first update.
   int scored_positions_ = 0;
   std::vector<PositionLogprobs> prompt_logprobs_;
-  bool finished_ = false;
+  std::optional<FinishReason> finish_reason_;
 };
 
 }  // namespace octavo

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <string>
 #include <variant>
@@ -11,6 +12,18 @@
 #include "text/text_stream.h"
 
 namespace octavo {
+
+class Grammar;
+
+// For an answer that starts as reasoning.
+struct ReasoningRule {
+  // Such as "</think>". A grammar begins after it.
+  std::string end_marker;
+  // Without a grammar, this ends the reasoning too, unless it is empty. Such as "<tool_call>".
+  std::string call_marker;
+  // After this many tokens, the end marker is forced.
+  std::optional<int> budget_tokens;
+};
 
 // One sequence to generate. Fields keep the names of vLLM's API.
 struct Request {
@@ -26,6 +39,22 @@ struct Request {
   std::optional<int> logprobs;
   // The same for each prompt token but the first.
   std::optional<int> prompt_logprobs;
+
+  // From Engine::compile_grammar. The answer ends when the grammar allows nothing more.
+  std::shared_ptr<const Grammar> grammar;
+  std::optional<ReasoningRule> reasoning;
+  // Empty for no limit.
+  std::vector<TokenId> allowed_token_ids;
+  // The answer holds none of these runs of tokens.
+  std::vector<std::vector<TokenId>> bad_words;
+  // Requests share cached prefixes only if their salts are equal.
+  std::string cache_salt;
+};
+
+// The queue has no room. The same request may succeed later.
+class QueueFullError : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
 };
 
 // A request that cannot run, with the field at fault.
@@ -59,6 +88,8 @@ struct Update {
   std::optional<PositionLogprobs> logprobs;
   // Whole UTF-8 characters. It can lag the tokens, and be empty.
   std::string text;
+  // The prompt tokens that came from the prefix cache.
+  int cached_tokens = 0;
 
   std::optional<FinishReason> finish_reason;
   // The stop string or stop token that was met; nothing for the model's main EOS.

@@ -4,10 +4,8 @@
 
 namespace octavo {
 
-StepRunner::StepRunner(LoadedModel model, int max_sequences)
-    : model_(std::move(model)),
-      cache_(model_.cache_pages, max_sequences),
-      plan_storage_(max_sequences) {
+StepRunner::StepRunner(LoadedModel model, CacheState cache)
+    : model_(std::move(model)), cache_(std::move(cache)), plan_storage_(cache_.slots.capacity()) {
   batch_.reserve(model_.max_step_tokens, model_.cache_pages);
 }
 
@@ -16,14 +14,18 @@ EngineStats StepRunner::stats() const {
   stats.running_requests = cache_.slots.capacity() - cache_.slots.free_count();
   stats.waiting_requests = static_cast<int>(queue_.size()) - stats.running_requests;
   stats.total_pages = cache_.pages.capacity();
-  stats.used_pages = stats.total_pages - cache_.pages.free_count();
+  stats.used_pages = stats.total_pages - cache_.pages.available_count();
+  stats.evictable_pages = cache_.pages.idle_count();
   return stats;
 }
 
 void StepRunner::add(RequestId id, std::unique_ptr<Generation> generation) {
   const auto sequence_id = static_cast<SequenceId>(id);
-  queue_.push_back(
-      {.id = sequence_id, .known_tokens = static_cast<int>(generation->tokens().size())});
+  const Request& request = generation->request();
+  queue_.push_back({.id = sequence_id,
+                    .tokens = &generation->tokens(),
+                    .cache_salt = std::hash<std::string>()(request.cache_salt),
+                    .may_reuse_pages = !request.prompt_logprobs});
   generations_.emplace(sequence_id, std::move(generation));
 }
 
@@ -45,13 +47,14 @@ void StepRunner::step() {
       plan_step(queue_, cache_, {.max_tokens = model_.max_step_tokens}, plan_storage_);
   OCTAVO_CHECK(!plan.token_counts.empty());
   start_step(plan, queue_, cache_);
+  note_admissions(plan);
   fill_batch(plan);
   model_.model.forward(*model_.backend, batch_, model_.scratch);
   sample_wanted_rows();
-  finish_step(plan, queue_);
+  finish_step(plan, queue_, cache_);
 
   for (size_t i = plan.token_counts.size(); i-- > 0;) {
-    if (generation_of(queue_[i]).finished()) remove(queue_[i].id);
+    if (generation_of(queue_[i]).finish_reason()) remove(queue_[i].id);
   }
   ++counters_.steps;
   counters_.shared_steps += plan.token_counts.size() > 1 ? 1 : 0;
@@ -62,12 +65,22 @@ Generation& StepRunner::generation_of(const Sequence& sequence) const {
   return *generations_.at(sequence.id);
 }
 
+void StepRunner::note_admissions(const StepPlan& plan) {
+  for (size_t i = 0; i < plan.token_counts.size(); ++i) {
+    Generation& generation = generation_of(queue_[i]);
+    if (generation.record().first_scheduled) continue;
+    generation.start(queue_[i].reused_tokens);
+    counters_.prefix_cache_queries += queue_[i].known_tokens();
+    counters_.prefix_cache_hits += queue_[i].reused_tokens;
+  }
+}
+
 void StepRunner::fill_batch(const StepPlan& plan) {
   batch_.clear();
   for (size_t i = 0; i < plan.token_counts.size(); ++i) {
     const Sequence& sequence = queue_[i];
     batch_.add_span(
-        generation_of(sequence).tokens().subspan(sequence.computed_tokens, plan.token_counts[i]),
+        std::span(*sequence.tokens).subspan(sequence.computed_tokens, plan.token_counts[i]),
         sequence.computed_tokens, sequence.pages, *sequence.slot);
   }
 }
@@ -98,7 +111,8 @@ void StepRunner::sample_collected() {
 }
 
 void StepRunner::remove(SequenceId id) {
-  remove_sequence(id, queue_, cache_);
+  const bool failed = generations_.at(id)->finish_reason() == FinishReason::kError;
+  remove_sequence(id, queue_, cache_, failed ? Pages::kForget : Pages::kKeep);
   generations_.erase(id);
 }
 

@@ -14,7 +14,7 @@ namespace octavo {
 // Joins the scheduler to the model. It belongs to one thread.
 class StepRunner {
  public:
-  StepRunner(LoadedModel model, int max_sequences);
+  StepRunner(LoadedModel model, CacheState cache);
 
   bool idle() const { return queue_.empty(); }
   EngineStats stats() const;
@@ -33,6 +33,7 @@ class StepRunner {
   };
 
   Generation& generation_of(const Sequence& sequence) const;
+  void note_admissions(const StepPlan& plan);
   void fill_batch(const StepPlan& plan);
   void sample_wanted_rows();
   void sample_collected();

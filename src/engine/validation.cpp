@@ -75,6 +75,20 @@ void check_stops(const Request& request, const RequestLimits& limits) {
   }
 }
 
+void check_constraints(const Request& request, int vocab_size) {
+  for (const TokenId token : request.allowed_token_ids) {
+    check_token(token, "allowed_token_ids", vocab_size);
+  }
+  for (const std::vector<TokenId>& word : request.bad_words) {
+    if (word.empty()) throw RequestError("bad_words", "A bad word must not be empty.");
+    for (const TokenId token : word) check_token(token, "bad_words", vocab_size);
+  }
+  if (!request.reasoning) return;
+  OCTAVO_CHECK(!request.reasoning->end_marker.empty());
+  const int budget = request.reasoning->budget_tokens.value_or(0);
+  require(budget >= 0, "thinking_token_budget", budget, "at least 0");
+}
+
 }  // namespace
 
 void validate_request(const Request& request, const RequestLimits& limits) {
@@ -82,6 +96,7 @@ void validate_request(const Request& request, const RequestLimits& limits) {
   for (const TokenId token : request.prompt) check_token(token, "prompt", limits.vocab_size);
   check_sampling(request.sampling, limits.vocab_size);
   check_stops(request, limits);
+  check_constraints(request, limits.vocab_size);
   for (const auto& [field, count] :
        {std::pair("logprobs", request.logprobs.value_or(0)),
         std::pair("prompt_logprobs", request.prompt_logprobs.value_or(0))}) {

@@ -31,10 +31,18 @@ struct SampleRow {
   // The sequence so far. Its length is the counter of the random draw.
   std::span<const TokenId> history;
   int prompt_tokens = 0;
+  // If not empty, bit t % 32 of word t / 32 says whether token t may be chosen. Logprobs are
+  // those of the tokens that it leaves.
+  std::span<const uint32_t> grammar_mask;
+  // These two act after logprobs are taken. `allowed` is sorted, and empty for no limit.
+  std::span<const TokenId> allowed;
   std::span<const TokenId> banned;
   // If set, the token is scored, and so are this many of the most likely ones.
   std::optional<int> top_logprobs;
 };
+
+// Chosen when the masks leave nothing.
+inline constexpr TokenId kNoTokenLeft = -1;
 
 struct SampleResult {
   // False if the logits hold a NaN or an infinity. Nothing else is then set.

@@ -1,11 +1,14 @@
 #include "ops/sample_adjustments.h"
 
 #include <algorithm>
+#include <bit>
 #include <limits>
 #include <utility>
 
 namespace octavo {
 namespace {
+
+constexpr float kImpossible = -std::numeric_limits<float>::infinity();
 
 template <class Visit>
 void for_each_distinct(std::span<const TokenId> tokens, std::span<int32_t> counts, Visit visit) {
@@ -17,6 +20,21 @@ void for_each_distinct(std::span<const TokenId> tokens, std::span<int32_t> count
 
 }  // namespace
 
+void apply_mask(std::span<const uint32_t> mask, std::span<float> logits) {
+  constexpr size_t kWordBits = 32;
+  for (size_t word = 0; word < mask.size(); ++word) {
+    const std::span<float> rest = logits.subspan(word * kWordBits);
+    if (mask[word] == 0 && rest.size() >= kWordBits) {
+      std::fill_n(rest.begin(), kWordBits, kImpossible);
+      continue;
+    }
+    for (uint32_t clear = ~mask[word]; clear != 0; clear &= clear - 1) {
+      const size_t bit = std::countr_zero(clear);
+      if (bit < rest.size()) rest[bit] = kImpossible;
+    }
+  }
+}
+
 void adjust_logits(const SampleRow& row, std::span<float> logits, std::span<int32_t> counts) {
   const SamplingParams& params = *row.params;
   for (const auto& [token, bias] : params.logit_bias) logits[token] += bias;
@@ -26,6 +44,7 @@ void adjust_logits(const SampleRow& row, std::span<float> logits, std::span<int3
     constexpr float kLargest = 1e30F;
     for_each_distinct(row.history, counts, [&](TokenId token, int /*count*/) {
       const float logit = logits[token];
+      if (logit == kImpossible) return;
       logits[token] =
           std::clamp(logit > 0 ? logit / penalty : logit * penalty, -kLargest, kLargest);
     });
@@ -37,7 +56,14 @@ void adjust_logits(const SampleRow& row, std::span<float> logits, std::span<int3
               params.frequency_penalty * static_cast<float>(count) + params.presence_penalty;
         });
   }
-  for (const TokenId token : row.banned) logits[token] = -std::numeric_limits<float>::infinity();
+  for (const TokenId token : row.banned) logits[token] = kImpossible;
+  if (row.allowed.empty()) return;
+  auto next = logits.begin();
+  for (const TokenId token : row.allowed) {
+    std::fill(next, logits.begin() + token, kImpossible);
+    next = logits.begin() + token + 1;
+  }
+  std::fill(next, logits.end(), kImpossible);
 }
 
 }  // namespace octavo

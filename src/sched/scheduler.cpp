@@ -10,17 +10,75 @@ namespace {
 // A prompt takes all its pages when it is admitted. Taking them chunk by chunk would let a long
 // one start, only to be preempted before it ends.
 int missing_pages(const Sequence& sequence) {
-  return divide_up(sequence.known_tokens, kPageTokens) - static_cast<int>(sequence.pages.size());
+  return divide_up(sequence.known_tokens(), kPageTokens) - static_cast<int>(sequence.pages.size());
+}
+
+PagePool::PageTokens page_tokens(const Sequence& sequence, int index) {
+  return std::span(*sequence.tokens).subspan(index * kPageTokens).first<kPageTokens>();
+}
+
+// The published pages that a waiting sequence can start from. Its last token is always computed,
+// for its logits.
+template <class Visit>
+void for_each_hit(const Sequence& sequence, const PagePool& pool, const Visit& visit) {
+  if (sequence.slot || !sequence.may_reuse_pages) return;
+  PrefixId prefix = empty_prefix(sequence.cache_salt);
+  for (int index = 0; (index + 1) * kPageTokens < sequence.known_tokens(); ++index) {
+    const std::optional<PageId> page = pool.find(prefix, page_tokens(sequence, index));
+    if (!page) return;
+    visit(*page);
+    prefix = pool.prefix_through(*page);
+  }
+}
+
+struct Demand {
+  int pages;
+  int tokens;
+};
+
+Demand demand_of(const Sequence& sequence, const PagePool& pool) {
+  Demand demand = {missing_pages(sequence), sequence.known_tokens() - sequence.computed_tokens};
+  for_each_hit(sequence, pool, [&](PageId page) {
+    demand.tokens -= kPageTokens;
+    // Holding an idle page makes one fewer available, as taking a new one does.
+    if (pool.holders(page) > 0) --demand.pages;
+  });
+  return demand;
+}
+
+// Every newer sequence is preempted already. All holders of a page have it at the same index.
+int pages_freed_by_preempting(const Queue& queue, int victim, const PagePool& pool) {
+  const std::vector<PageId>& pages = queue[victim].pages;
+  int freed = 0;
+  for (size_t i = 0; i < pages.size(); ++i) {
+    const auto holds = [&](const Sequence& older) {
+      return i < older.pages.size() && older.pages[i] == pages[i];
+    };
+    if (pool.holders(pages[i]) == 1 || std::none_of(queue.begin(), queue.begin() + victim, holds)) {
+      ++freed;
+    }
+  }
+  return freed;
 }
 
 void release(Sequence& sequence, CacheState& cache) {
-  // In reverse, so that the next sequence gets them in ascending order.
+  // In reverse, so that a prefix is evicted from its end, and free pages return in order.
   for (; !sequence.pages.empty(); sequence.pages.pop_back()) {
-    cache.pages.give_back(sequence.pages.back());
+    cache.pages.release(sequence.pages.back());
   }
   if (sequence.slot) cache.slots.give_back(*sequence.slot);
   sequence.slot.reset();
   sequence.computed_tokens = 0;
+}
+
+void admit(Sequence& sequence, CacheState& cache) {
+  for_each_hit(sequence, cache.pages, [&](PageId page) {
+    cache.pages.share(page);
+    sequence.pages.push_back(page);
+    sequence.computed_tokens += kPageTokens;
+  });
+  sequence.reused_tokens = sequence.computed_tokens;
+  sequence.slot = cache.slots.take();
 }
 
 }  // namespace
@@ -29,7 +87,7 @@ StepPlan plan_step(const Queue& queue, const CacheState& cache, StepLimits limit
                    std::span<int> storage) {
   const int running = cache.slots.capacity() - cache.slots.free_count();
   int still_running = running;
-  int free_pages = cache.pages.free_count();
+  int available_pages = cache.pages.available_count();
   int token_budget = limits.max_tokens;
   int candidates = std::min(static_cast<int>(queue.size()), cache.slots.capacity());
 
@@ -37,15 +95,14 @@ StepPlan plan_step(const Queue& queue, const CacheState& cache, StepLimits limit
   // every decoding sequence before a prompt takes the rest of the budget.
   int planned = 0;
   for (; planned < candidates && token_budget > 0; ++planned) {
-    const Sequence& sequence = queue[planned];
-    const int needed_pages = missing_pages(sequence);
-    while (needed_pages > free_pages && planned < still_running) {
+    const Demand demand = demand_of(queue[planned], cache.pages);
+    while (demand.pages > available_pages && planned < still_running) {
       candidates = --still_running;
-      free_pages += static_cast<int>(queue[still_running].pages.size());
+      available_pages += pages_freed_by_preempting(queue, still_running, cache.pages);
     }
-    if (planned == candidates || needed_pages > free_pages) break;
-    free_pages -= needed_pages;
-    storage[planned] = std::min(sequence.known_tokens - sequence.computed_tokens, token_budget);
+    if (planned == candidates || demand.pages > available_pages) break;
+    available_pages -= demand.pages;
+    storage[planned] = std::min(demand.tokens, token_budget);
     token_budget -= storage[planned];
   }
   return {.token_counts = storage.first(planned),
@@ -55,24 +112,37 @@ StepPlan plan_step(const Queue& queue, const CacheState& cache, StepLimits limit
 
 void start_step(const StepPlan& plan, Queue& queue, CacheState& cache) {
   for (int i = 0; i < plan.preempted_count; ++i) release(queue[plan.first_preempted + i], cache);
+  // Every hit is held before any page is taken, which could evict it.
   for (size_t i = 0; i < plan.token_counts.size(); ++i) {
-    Sequence& sequence = queue[i];
-    if (!sequence.slot) sequence.slot = cache.slots.take();
-    while (missing_pages(sequence) > 0) sequence.pages.push_back(cache.pages.take());
+    if (!queue[i].slot) admit(queue[i], cache);
+  }
+  for (size_t i = 0; i < plan.token_counts.size(); ++i) {
+    while (missing_pages(queue[i]) > 0) queue[i].pages.push_back(cache.pages.take());
   }
 }
 
-void finish_step(const StepPlan& plan, Queue& queue) {
+void finish_step(const StepPlan& plan, Queue& queue, CacheState& cache) {
   for (size_t i = 0; i < plan.token_counts.size(); ++i) {
     Sequence& sequence = queue[i];
+    int index = sequence.computed_tokens / kPageTokens;
     sequence.computed_tokens += plan.token_counts[i];
-    if (sequence.computed_tokens == sequence.known_tokens) ++sequence.known_tokens;
+    for (; index < sequence.computed_tokens / kPageTokens; ++index) {
+      const PrefixId before = index == 0 ? empty_prefix(sequence.cache_salt)
+                                         : cache.pages.prefix_through(sequence.pages[index - 1]);
+      PageId& page = sequence.pages[index];
+      page = cache.pages.publish(page, before, page_tokens(sequence, index));
+    }
   }
 }
 
-void remove_sequence(SequenceId id, Queue& queue, CacheState& cache) {
+void remove_sequence(SequenceId id, Queue& queue, CacheState& cache, Pages pages) {
   const auto sequence = std::ranges::find(queue, id, &Sequence::id);
   OCTAVO_CHECK(sequence != queue.end());
+  if (pages == Pages::kForget) {
+    for (size_t i = sequence->reused_tokens / kPageTokens; i < sequence->pages.size(); ++i) {
+      cache.pages.unpublish(sequence->pages[i]);
+    }
+  }
   release(*sequence, cache);
   queue.erase(sequence);
 }

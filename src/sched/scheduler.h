@@ -1,4 +1,5 @@
-// First come, first served, with chunked prefill. Integers only: no tensor, thread or clock.
+// First come, first served, with chunked prefill and a prefix cache. Integers only: no tensor,
+// thread or clock.
 //
 // A step is plan_step, which only decides; start_step, which hands out pages; the forward pass;
 // and finish_step.
@@ -10,21 +11,37 @@
 #include <span>
 #include <vector>
 
-#include "sched/cache_state.h"
+#include "sched/page_pool.h"
 
 namespace octavo {
 
 enum class SequenceId : uint64_t {};
 
+// A running sequence holds one page for every kPageTokens tokens, and one slot of recurrent state:
+// so the slots also bound how many run at once.
+struct CacheState {
+  PagePool pages;
+  FreeList<SlotId> slots;
+};
+
 struct Sequence {
   SequenceId id{};
-  // The prompt and what has been generated. They must fit the whole cache.
-  int known_tokens = 0;
+  // The prompt and what has been generated, which must fit the whole cache. Their owner adds one
+  // after each step that computes the last of them.
+  const std::vector<TokenId>* tokens = nullptr;
+  uint64_t cache_salt = 0;
+  // False if every position's logits are wanted.
+  bool may_reuse_pages = true;
+
   // Those whose keys and values are in the cache.
   int computed_tokens = 0;
+  // Those of them that the prefix cache supplied.
+  int reused_tokens = 0;
   std::vector<PageId> pages;
   // Set while the sequence runs.
   std::optional<SlotId> slot;
+
+  int known_tokens() const { return static_cast<int>(tokens->size()); }
 };
 
 // In order of arrival. The running sequences come first, since the oldest is admitted first and
@@ -50,10 +67,13 @@ struct StepPlan {
 
 void start_step(const StepPlan& plan, Queue& queue, CacheState& cache);
 
-// A sequence that has computed all its tokens now knows one more.
-void finish_step(const StepPlan& plan, Queue& queue);
+// Publishes the pages that the step filled.
+void finish_step(const StepPlan& plan, Queue& queue, CacheState& cache);
 
-// For a sequence that ended or was cancelled. Not between start_step and finish_step.
-void remove_sequence(SequenceId id, Queue& queue, CacheState& cache);
+enum class Pages { kKeep, kForget };
+
+// For a sequence that ended or was cancelled. Not between start_step and finish_step. kForget
+// takes the pages that it computed out of the prefix cache.
+void remove_sequence(SequenceId id, Queue& queue, CacheState& cache, Pages pages = Pages::kKeep);
 
 }  // namespace octavo

@@ -52,9 +52,14 @@ TEST_P(Sampler, MatchesTheReference) {
                                    .seed = random()};
     const std::vector<TokenId> history = {1, 2, 2, 5};
     const std::vector<TokenId> banned = {0, 7};
+    std::vector<uint32_t> mask(round % 3 == 0 ? (logits.size() + 31) / 32 : 0);
+    for (uint32_t& word : mask) word = random() % 2 == 0 ? 0 : random();
+    const std::vector<TokenId> allowed = {0, 2, 3, 20};
     const SampleRow row = {.params = &params,
                            .history = history,
                            .prompt_tokens = 1,
+                           .grammar_mask = mask,
+                           .allowed = round % 5 == 0 ? allowed : std::span<const TokenId>(),
                            .banned = banned,
                            .top_logprobs = round % (kMaxTopLogprobs + 1)};
     const SampleResult got = sample(*backend_, logits, row);
@@ -94,6 +99,24 @@ TEST_P(Sampler, PenaltiesFollowVllm) {
   EXPECT_EQ(greedy({3, 2}, {.presence_penalty = 2, .frequency_penalty = 2}, {0}, 1), 0);
   EXPECT_EQ(greedy({3, 2}, {.presence_penalty = 0.6F}, {1, 0, 0}, 1), 0);
   EXPECT_EQ(greedy({3, 2}, {.frequency_penalty = 0.6F}, {1, 0, 0}, 1), 1);
+}
+
+TEST_P(Sampler, OnlyAGrammarShowsInLogprobs) {
+  const SamplingParams params = {.repetition_penalty = 2};
+  const std::vector<TokenId> history = {0};
+  const std::vector<uint32_t> mask = {0b0110};
+  std::vector<TokenId> allowed = {0, 2};
+  const SampleRow row = {.params = &params,
+                         .history = history,
+                         .grammar_mask = mask,
+                         .allowed = allowed,
+                         .top_logprobs = 4};
+  const SampleResult result = sample(*backend_, {9, 1, 1, 9}, row);
+  EXPECT_EQ(result.chosen.token, 2);
+  EXPECT_FLOAT_EQ(result.chosen.logprob, std::log(0.5F));
+  EXPECT_EQ(result.top_count, 2);
+  allowed[1] = 3;
+  EXPECT_EQ(sample(*backend_, {9, 1, 1, 9}, row).chosen.token, kNoTokenLeft);
 }
 
 TEST_P(Sampler, ReportsLogitsThatAreNotFinite) {

@@ -137,6 +137,36 @@ TEST_F(EngineTest, TheReferenceBackEndGivesTheSameAnswer) {
   }
 }
 
+TEST_F(EngineTest, SaltsAndTheFlagSeparatePrefixes) {
+  Request request = random_request(1, 100, 1);
+  answer(engine_, request);
+  EXPECT_EQ(answer(engine_, request).last.cached_tokens, 96);
+  request.cache_salt = "other";
+  EXPECT_EQ(answer(engine_, request).last.cached_tokens, 0);
+  EXPECT_EQ(answer(engine_, request).last.cached_tokens, 96);
+
+  EngineOptions options = model_.options();
+  options.enable_prefix_caching = false;
+  Engine uncached(options);
+  answer(uncached, request);
+  EXPECT_EQ(answer(uncached, request).last.cached_tokens, 0);
+}
+
+TEST_F(EngineTest, AFullQueueRefusesAGroupWhole) {
+  EngineOptions options = model_.options();
+  options.max_num_seqs = 1;
+  options.max_waiting_requests = 2;
+  std::promise<void> release;
+  const std::shared_future<void> released = release.get_future();
+  const Submission held = {random_request(1, 5, 1), [=](const Update&) { released.wait(); }};
+  Engine engine(options);
+  engine.submit_all({held, held});
+  EXPECT_THROW(engine.submit_all({held, held}), QueueFullError);
+  EXPECT_NO_THROW(engine.submit_all({held}));
+  EXPECT_THROW(engine.submit_all({held}), QueueFullError);
+  release.set_value();
+}
+
 TEST(ModelPlan, ChoosesTheCacheFromTheWeights) {
   const TinyModel model;
   EngineOptions options = model.options();

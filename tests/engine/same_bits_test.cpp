@@ -86,6 +86,22 @@ TEST_P(SameBits, AfterPreemption) {
   EXPECT_GT(expect_same_among_others(5).preemptions, 0);
 }
 
+TEST_P(SameBits, FromThePrefixCache) {
+  request_.prompt_logprobs.reset();
+  Engine engine(options_);
+  EXPECT_EQ(answer(engine, request_).last.cached_tokens, 0);
+
+  Request longer = request_;
+  longer.prompt.insert(longer.prompt.end(), alone_.tokens.begin(), alone_.tokens.begin() + 10);
+  longer.max_tokens = kNewTokens - 10;
+  const std::vector<Answer> warm = answer_all(engine, {request_, longer, request_});
+  EXPECT_EQ(warm[0].last.cached_tokens, 224);
+  EXPECT_TRUE(warm[0].logprobs == alone_.logprobs && warm[2].logprobs == alone_.logprobs);
+  // This hit includes tokens that were generated.
+  EXPECT_EQ(warm[1].last.cached_tokens, 256);
+  EXPECT_TRUE(warm[1].logprobs == std::vector(alone_.logprobs.begin() + 10, alone_.logprobs.end()));
+}
+
 TEST_P(SameBits, WhenTheAnswerIsScoredAsAPrompt) {
   Request scoring = request_;
   scoring.prompt.insert(scoring.prompt.end(), alone_.tokens.begin(), alone_.tokens.end());

@@ -53,28 +53,31 @@ struct Answer {
   std::vector<PositionLogprobs> prompt_logprobs;
   std::string text;
   Update last;
+
+  void add(const Update& update) {
+    if (update.token) tokens.push_back(*update.token);
+    if (update.logprobs) logprobs.push_back(*update.logprobs);
+    if (!update.prompt_logprobs.empty()) prompt_logprobs = update.prompt_logprobs;
+    text += update.text;
+    last = update;
+  }
 };
 
-// Submits the requests between two steps, so that they share the next one however threads run.
+// Submits the requests at once, so that they share the first step however threads run.
 inline std::vector<Answer> answer_all(Engine& engine, const std::vector<Request>& requests) {
   std::vector<Answer> answers(requests.size());
   size_t open = requests.size();
   const auto done = std::make_shared<std::promise<void>>();
-  const auto record = [&, done](Answer& answer, const Update& update) {
-    if (update.token) answer.tokens.push_back(*update.token);
-    if (update.logprobs) answer.logprobs.push_back(*update.logprobs);
-    if (!update.prompt_logprobs.empty()) answer.prompt_logprobs = update.prompt_logprobs;
-    answer.text += update.text;
-    answer.last = update;
-    if (update.finish_reason && --open == 0) done->set_value();
-  };
   const std::future<void> finished = done->get_future();
-  engine.submit(random_request(0, 1, 1), [&](const Update&) {
-    for (size_t i = 0; i < requests.size(); ++i) {
-      engine.submit(requests[i],
-                    [&answers, record, i](const Update& update) { record(answers[i], update); });
-    }
-  });
+  std::vector<Submission> submissions;
+  submissions.reserve(requests.size());
+  for (size_t i = 0; i < requests.size(); ++i) {
+    submissions.push_back({requests[i], [&open, done, &answer = answers[i]](const Update& update) {
+                             answer.add(update);
+                             if (update.finish_reason && --open == 0) done->set_value();
+                           }});
+  }
+  engine.submit_all(std::move(submissions));
   finished.wait();
   return answers;
 }

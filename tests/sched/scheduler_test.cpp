@@ -7,35 +7,12 @@
 #include <numeric>
 #include <random>
 
+#include "sched/world.h"
+
 namespace octavo {
 namespace {
 
 using testing::ElementsAre;
-
-struct World {
-  World(int pages, int slots, int step_tokens)
-      : cache(pages, slots), limits{step_tokens}, storage(slots) {}
-
-  SequenceId add(int prompt_tokens) {
-    queue.push_back({.id = static_cast<SequenceId>(next_id++), .known_tokens = prompt_tokens});
-    return queue.back().id;
-  }
-
-  std::vector<int> step() {
-    const StepPlan plan = plan_step(queue, cache, limits, storage);
-    start_step(plan, queue, cache);
-    finish_step(plan, queue);
-    preemptions += plan.preempted_count;
-    return {plan.token_counts.begin(), plan.token_counts.end()};
-  }
-
-  Queue queue;
-  CacheState cache;
-  StepLimits limits;
-  std::vector<int> storage;
-  int next_id = 0;
-  int preemptions = 0;
-};
 
 TEST(Scheduler, DecodesGoOnWhileALongPromptIsChunked) {
   World world(100, 4, 50);
@@ -55,7 +32,7 @@ TEST(Scheduler, AdmitsInOrderAsSlotsAndPagesAllow) {
   world.add(1);
   world.add(1);
   EXPECT_THAT(world.step(), ElementsAre(40));
-  remove_sequence(first, world.queue, world.cache);
+  world.remove(first);
   EXPECT_THAT(world.step(), ElementsAre(70, 1));
 }
 
@@ -66,74 +43,131 @@ TEST(Scheduler, PreemptsTheNewestAndComputesItAgain) {
   EXPECT_THAT(world.step(), ElementsAre(kPageTokens, 7));
   EXPECT_THAT(world.step(), ElementsAre(1));
   EXPECT_EQ(world.preemptions, 1);
-  remove_sequence(first, world.queue, world.cache);
+  world.remove(first);
   EXPECT_THAT(world.step(), ElementsAre(8));
 }
 
-// Every page and slot has one owner or is free, and the running sequences lead the queue.
-bool is_consistent(const World& world) {
-  std::vector<bool> page_taken(world.cache.pages.capacity());
-  std::vector<bool> slot_taken(world.cache.slots.capacity());
-  const auto take = [](std::vector<bool>& taken, auto id) {
-    const bool was_free = !taken.at(static_cast<size_t>(id));
-    taken[static_cast<size_t>(id)] = true;
-    return was_free;
-  };
-  bool met_waiting = false;
-  for (const Sequence& sequence : world.queue) {
-    if (sequence.slot && (met_waiting || !take(slot_taken, *sequence.slot))) return false;
-    met_waiting = !sequence.slot;
-    if (met_waiting && !sequence.pages.empty()) return false;
-    if (sequence.computed_tokens > std::ssize(sequence.pages) * kPageTokens) return false;
-    for (const PageId page : sequence.pages) {
-      if (!take(page_taken, page)) return false;
-    }
-  }
-  return std::count(page_taken.begin(), page_taken.end(), false) ==
-             world.cache.pages.free_count() &&
-         std::count(slot_taken.begin(), slot_taken.end(), false) == world.cache.slots.free_count();
+TEST(PrefixCache, ReusesWholePagesButNeverTheLastToken) {
+  World world(20, 4, 1000, 20);
+  const std::vector<TokenId> prompt(3 * kPageTokens, 7);
+  const SequenceId first = world.add(prompt);
+  world.step();
+  world.remove(first);
+  world.add(prompt);
+  world.add(std::vector<TokenId>(3 * kPageTokens + 1, 7));
+  world.add(prompt, /*salt=*/1);
+  EXPECT_THAT(world.step(), ElementsAre(kPageTokens, 1, 3 * kPageTokens));
 }
 
-TEST(Scheduler, KeepsItsInvariantsThroughASeededSimulation) {
-  int preemptions = 0;
-  int completed = 0;
-  for (int seed = 0; seed < 100; ++seed) {
-    SCOPED_TRACE(seed);
-    std::mt19937 random(seed);
-    const auto up_to = [&](size_t most) { return static_cast<int>(1 + random() % most); };
-    const int pages = up_to(12);
-    World world(pages, up_to(8), up_to(100));
-    std::map<SequenceId, int> final_length;
+TEST(PrefixCache, EvictsTheEndOfTheOldestPrefixFirst) {
+  World world(5, 1, 1000, 5);
+  const auto computed_for = [&](TokenId token, int count) {
+    const SequenceId id = world.add(std::vector<TokenId>(count, token));
+    const int computed = world.step().front();
+    world.remove(id);
+    return computed;
+  };
+  computed_for(1, 2 * kPageTokens);
+  computed_for(2, 2 * kPageTokens);
+  computed_for(3, kPageTokens + 1);
+  EXPECT_EQ(computed_for(2, 2 * kPageTokens + 1), 1);
+  EXPECT_EQ(computed_for(1, 2 * kPageTokens + 1), kPageTokens + 1);
+}
 
-    for (int step = 0; step < 1000 || !world.queue.empty(); ++step) {
-      ASSERT_LT(step, 100000) << "a sequence starves";
-      if (step < 1000 && world.queue.size() < 10 && up_to(5) == 1) {
-        const int length = 1 + up_to(pages * kPageTokens);
-        final_length[world.add(up_to(length - 1))] = length;
-      }
+TEST(PrefixCache, IdlePagesDoNotGrowIntoUntouchedMemory) {
+  World world(1000, 1, 1000, 4);
+  for (int i = 0; i < 50; ++i) {
+    const SequenceId id = world.add(2 * kPageTokens);
+    world.step();
+    ASSERT_LT(static_cast<int>(std::ranges::max(world.queue[0].pages)), 7);
+    world.remove(id);
+  }
+}
+
+// Every page has as many holders as the pool counts, and the running sequences lead the queue.
+bool is_consistent(const World& world) {
+  const PagePool& pool = world.cache.pages;
+  std::vector<int> holders(pool.capacity());
+  std::vector<int> slot_owners(world.cache.slots.capacity());
+  bool met_waiting = false;
+  for (const Sequence& sequence : world.queue) {
+    if (sequence.slot && (met_waiting || slot_owners[static_cast<int>(*sequence.slot)]++ > 0)) {
+      return false;
+    }
+    met_waiting = !sequence.slot;
+    for (const PageId page : sequence.pages) ++holders[static_cast<int>(page)];
+  }
+  for (int page = 0; page < pool.capacity(); ++page) {
+    if (holders[page] != pool.holders(static_cast<PageId>(page))) return false;
+  }
+  return std::ranges::count(holders, 0) == pool.available_count() &&
+         std::ranges::count(slot_owners, 0) == world.cache.slots.free_count();
+}
+
+class Simulation : public testing::Test {
+ protected:
+  int up_to(size_t most) { return static_cast<int>(1 + random_() % most); }
+
+  // Prompts follow one of a few starts for a while, so that they share prefixes.
+  void arrive(World& world) {
+    const int length = 1 + up_to(world.cache.pages.capacity() * kPageTokens);
+    std::vector<TokenId> prompt(up_to(length - 1), up_to(3));
+    if (up_to(2) == 1) prompt[up_to(prompt.size()) - 1] = 0;
+    final_lengths_[world.add(prompt, up_to(5) / 5)] = length;
+  }
+
+  void step(World& world) {
+    const std::vector<int> counts = world.step();
+    ++steps_;
+    ASSERT_FALSE(counts.empty());
+    ASSERT_GT(std::ranges::min(counts), 0);
+    ASSERT_LE(std::accumulate(counts.begin(), counts.end(), 0), world.limits.max_tokens);
+    ASSERT_EQ(counts.size(), world.cache.slots.capacity() - world.cache.slots.free_count())
+        << "a running sequence sat out a step";
+    ASSERT_TRUE(is_consistent(world));
+    for (size_t i = counts.size(); i-- > 0;) {
+      const Sequence& sequence = world.queue[i];
+      if (sequence.known_tokens() < final_lengths_[sequence.id]) continue;
+      ASSERT_TRUE(world.cache_is_right(sequence));
+      hits_ += sequence.reused_tokens > 0 ? 1 : 0;
+      world.remove(sequence.id);
+    }
+  }
+
+  void run(World& world) {
+    constexpr int kStepsWithArrivals = 2000;
+    for (int round = 0; round < kStepsWithArrivals || !world.queue.empty(); ++round) {
+      // Ten sequences, each computed one token a step and preempted by all older ones.
+      ASSERT_LT(round, kStepsWithArrivals + 100 * 12 * kPageTokens) << "a sequence starves";
+      if (round < kStepsWithArrivals && world.queue.size() < 10 && up_to(5) == 1) arrive(world);
       if (!world.queue.empty() && up_to(100) == 1) {
-        remove_sequence(world.queue[up_to(world.queue.size()) - 1].id, world.queue, world.cache);
+        world.remove(world.queue[up_to(world.queue.size()) - 1].id,
+                     up_to(2) == 1 ? Pages::kKeep : Pages::kForget);
       }
       if (world.queue.empty()) continue;
-
-      const std::vector<int> counts = world.step();
-      ASSERT_FALSE(counts.empty());
-      ASSERT_GT(std::ranges::min(counts), 0);
-      ASSERT_LE(std::accumulate(counts.begin(), counts.end(), 0), world.limits.max_tokens);
-      ASSERT_EQ(counts.size(), world.cache.slots.capacity() - world.cache.slots.free_count())
-          << "a running sequence sat out a step";
-      ASSERT_TRUE(is_consistent(world));
-      for (size_t i = counts.size(); i-- > 0;) {
-        if (world.queue[i].known_tokens < final_length[world.queue[i].id]) continue;
-        remove_sequence(world.queue[i].id, world.queue, world.cache);
-        ++completed;
-      }
+      ASSERT_NO_FATAL_FAILURE(step(world));
     }
-    EXPECT_EQ(world.cache.pages.free_count(), pages);
+  }
+
+  std::mt19937 random_{1};
+  std::map<SequenceId, int> final_lengths_;
+  int steps_ = 0;
+  int hits_ = 0;
+};
+
+TEST_F(Simulation, AMillionStepsStarveLeakAndCorruptNothing) {
+  int preemptions = 0;
+  while (steps_ < 1'000'000) {
+    const int pages = up_to(12);
+    const int slots = up_to(8);
+    const int step_tokens = up_to(100);
+    World world(pages, slots, step_tokens, up_to(pages + 1) - 1);
+    ASSERT_NO_FATAL_FAILURE(run(world)) << "at step " << steps_;
+    ASSERT_EQ(world.cache.pages.available_count(), pages);
     preemptions += world.preemptions;
   }
-  EXPECT_GT(preemptions, 100);
-  EXPECT_GT(completed, 1000);
+  EXPECT_GT(preemptions, 1000);
+  EXPECT_GT(hits_, 1000);
 }
 
 }  // namespace

@@ -69,12 +69,13 @@ void Sampler::reserve(int vocab_size) {
 SampleResult Sampler::sample(std::span<float> logits, const SampleRow& row, int thread) const {
   const VectorKernels& vectors = context_.vectors;
   if (!vectors.all_finite(logits)) return {.finite = false};
+  apply_mask(row.grammar_mask, logits);
 
   const std::span<float> raw = raw_logits_.row(thread).first(logits.size());
   if (row.top_logprobs) std::ranges::copy(logits, raw.begin());
   SampleResult result;
   result.chosen.token = row.given_token ? *row.given_token : choose(logits, row, thread);
-  if (!row.top_logprobs) return result;
+  if (!row.top_logprobs || result.chosen.token == kNoTokenLeft) return result;
 
   const float largest = vectors.max(raw);
   const double log_sum = std::log(vectors.exp_sum(raw, largest, 1, weights_.data(thread)));
@@ -83,7 +84,7 @@ SampleResult Sampler::sample(std::span<float> logits, const SampleRow& row, int 
   };
   result.chosen.logprob = logprob(result.chosen.token);
   result.chosen.rank = vectors.count_above(raw, raw[result.chosen.token]) + 1;
-  result.top_count = std::min(*row.top_logprobs, static_cast<int>(raw.size()));
+  result.top_count = std::min(*row.top_logprobs, vectors.count_above(raw, -INFINITY));
   const std::span<int32_t> top = indices_.row(thread).first(result.top_count);
   find_largest(vectors, raw, top);
   for (int i = 0; i < result.top_count; ++i) result.top[i] = {top[i], logprob(top[i]), i + 1};
@@ -97,12 +98,14 @@ TokenId Sampler::choose(std::span<float> logits, const SampleRow& row, int threa
   adjust_logits(row, logits, counts_.row(thread));
   if (params.temperature < kGreedyTemperature) {
     find_largest(vectors, logits, storage.first(1));
-    return storage.front();
+    return std::isinf(logits[storage.front()]) ? kNoTokenLeft : storage.front();
   }
+  const float largest = vectors.max(logits);
+  if (std::isinf(largest)) return kNoTokenLeft;
 
   // The likeliest token has the weight 1, so each filter is a floor on the weight.
   const std::span<float> weights = weights_.row(thread).first(logits.size());
-  vectors.exp_sum(logits, vectors.max(logits), 1 / params.temperature, weights.data());
+  vectors.exp_sum(logits, largest, 1 / params.temperature, weights.data());
   float floor = params.min_p;
   if (params.top_k > 0 && static_cast<size_t>(params.top_k) < weights.size()) {
     find_largest(vectors, weights, storage.first(params.top_k));

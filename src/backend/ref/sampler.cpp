@@ -17,6 +17,7 @@ TokenId choose(Row logits, const SampleRow& row) {
   std::vector<int32_t> counts(logits.size());
   adjust_logits(row, logits, counts);
   const std::vector<int> order = ranking(logits);
+  if (std::isinf(logits[order.front()])) return kNoTokenLeft;
   if (params.temperature < kGreedyTemperature) return order.front();
 
   std::vector<double> weights(logits.size());
@@ -49,11 +50,12 @@ TokenId choose(Row logits, const SampleRow& row) {
 
 }  // namespace
 
-SampleResult sample(const Row& logits, const SampleRow& row) {
+SampleResult sample(Row logits, const SampleRow& row) {
   if (!all_finite(logits)) return {.finite = false};
+  apply_mask(row.grammar_mask, logits);
   const TokenId token = row.given_token ? *row.given_token : choose(logits, row);
   SampleResult result = {.chosen = {.token = token}};
-  if (!row.top_logprobs) return result;
+  if (!row.top_logprobs || token == kNoTokenLeft) return result;
 
   const std::vector<int> order = ranking(logits);
   const double largest = logits[order.front()];
@@ -65,7 +67,8 @@ SampleResult sample(const Row& logits, const SampleRow& row) {
 
   const auto likelier = std::ranges::count_if(logits, [&](float x) { return x > logits[token]; });
   result.chosen = {token, logprob(token), static_cast<int>(likelier) + 1};
-  result.top_count = std::min(*row.top_logprobs, static_cast<int>(logits.size()));
+  const auto possible = std::ranges::count_if(logits, [](float x) { return std::isfinite(x); });
+  result.top_count = std::min(*row.top_logprobs, static_cast<int>(possible));
   for (int i = 0; i < result.top_count; ++i) result.top[i] = {order[i], logprob(order[i]), i + 1};
   return result;
 }

@@ -5,6 +5,6 @@
 
 namespace octavo::ref {
 
-SampleResult sample(const Row& logits, const SampleRow& row);
+SampleResult sample(Row logits, const SampleRow& row);
 
 }  // namespace octavo::ref

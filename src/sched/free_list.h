@@ -33,13 +33,4 @@ class FreeList {
   std::vector<Id> free_;
 };
 
-// Who may use which part of the two pools. A running sequence holds one page for every
-// kPageTokens tokens, and one state slot: so the slots also bound how many run at once.
-struct CacheState {
-  CacheState(int page_count, int slot_count) : pages(page_count), slots(slot_count) {}
-
-  FreeList<PageId> pages;
-  FreeList<SlotId> slots;
-};
-
 }  // namespace octavo

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "engine/request.h"
+#include "ops/backend.h"
+#include "text/grammar/grammar.h"
+
+namespace octavo {
+
+// Which tokens a request may produce next: its reasoning budget, then its grammar, and throughout
+// its `min_tokens`, bad words and allowed tokens. Methods throw the grammar's InputErrors.
+class Constraints {
+ public:
+  // The request, the stop tokens and the tokenizer must outlive it.
+  Constraints(const Request& request, std::span<const TokenId> stop_tokens,
+              const Tokenizer& tokenizer, int vocab_size);
+
+  // Adds to a row that has its history. The additions last until the next call on this object.
+  void restrict(SampleRow& row);
+  // For every token but a stop token.
+  void accept(TokenId token);
+
+  // Whether the answer so far meets its grammar in whole.
+  bool is_complete() const;
+  // Whether, besides, the grammar allows nothing more.
+  bool is_exhausted();
+
+ private:
+  std::optional<TokenId> forced_token(int output_tokens);
+  void follow_reasoning(TokenId token);
+  void ban_bad_words(std::span<const TokenId> output);
+
+  const Request& request_;
+  std::span<const TokenId> stop_tokens_;
+  const Tokenizer& tokenizer_;
+  int vocab_size_;
+  std::optional<GrammarMatcher> matcher_;
+  std::vector<TokenId> allowed_;
+
+  bool reasoning_;
+  // The last bytes of the reasoning, in which a marker may have begun.
+  std::string tail_;
+  // The rest of an end marker that is being forced, last token first.
+  std::vector<TokenId> forced_;
+
+  std::vector<TokenId> banned_;
+  std::vector<uint32_t> mask_;
+};
+
+}  // namespace octavo
