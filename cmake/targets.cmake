@@ -13,6 +13,7 @@ function(octavo_test name)
   file(GLOB sources CONFIGURE_DEPENDS *.cpp)
   add_executable(${name} ${sources})
   target_link_libraries(${name} PRIVATE octavo_test_support ${ARGN} GTest::gmock GTest::gtest_main)
+  add_dependencies(unit_tests ${name})
   # Optimizing test code costs more time than it saves.
   target_compile_options(${name} PRIVATE -O0)
   gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60

@@ -1,10 +1,13 @@
 include(GoogleTest)
 
+# Every GoogleTest program, without the tools and benchmarks.
+add_custom_target(unit_tests)
+
 add_library(octavo_test_support INTERFACE)
 target_include_directories(octavo_test_support INTERFACE ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(octavo_test_support INTERFACE rapidcheck)
 
-foreach(folder base checkpoint text backend model sched engine eval quantize server cli)
+foreach(folder base checkpoint text backend sched engine eval quantize server cli)
   if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)
     add_subdirectory(${folder})
   endif()

@@ -8,6 +8,7 @@ target_compile_options(octavo_conformance PRIVATE -O0)
 
 add_executable(octavo_backend_test native_isas.cpp)
 target_link_libraries(octavo_backend_test PRIVATE octavo_conformance)
+add_dependencies(unit_tests octavo_backend_test)
 gtest_discover_tests(octavo_backend_test DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60)
 
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
@@ -17,6 +18,7 @@ if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
   target_link_libraries(octavo_emulated_avx512_test PRIVATE octavo_conformance)
   target_compile_definitions(octavo_emulated_avx512_test PRIVATE OCTAVO_EMULATE_AVX512)
   target_compile_options(octavo_emulated_avx512_test PRIVATE -O1 -Wno-psabi -fwrapv)
+  add_dependencies(unit_tests octavo_emulated_avx512_test)
   gtest_discover_tests(octavo_emulated_avx512_test TEST_PREFIX Emulated. DISCOVERY_MODE PRE_TEST
                        DISCOVERY_TIMEOUT 60)
 

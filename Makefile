@@ -1,0 +1,57 @@
+# Short names for the CMake presets and scripts. README.md says what each is for.
+
+MODEL ?= HuggingFaceTB/SmolLM2-360M-Instruct
+FLAGS ?= --quantization int8
+JOBS ?= $(shell nproc)
+# A compiler newer than CI's may have new warnings, which should not stop a user's build.
+WERROR ?= $(if $(CI),ON,OFF)
+VENV ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/octavo/venv
+
+configure = cmake --preset $(1) --log-level=WARNING -DOCTAVO_WARNINGS_AS_ERRORS=$(WERROR)
+cpp_files = git ls-files -z --cached --others --exclude-standard '*.cpp' '*.h'
+
+.PHONY: build run test lint format asan tsan clean test-tools
+.NOTPARALLEL:
+
+build:
+	@scripts/install-packages.sh build
+	@$(call configure,release)
+	cmake --build --preset release --parallel $(JOBS) --target octavo
+	@ln -sfn release/octavo build/octavo
+
+run: build
+	build/octavo serve '$(MODEL)' $(FLAGS)
+
+test-tools:
+	@scripts/install-packages.sh build test
+	@scripts/make-venv.sh '$(VENV)'
+	@$(call configure,release) -DOCTAVO_BUILD_TESTS=ON
+
+# SLOW=1 adds the tests that take long.
+test: test-tools
+	cmake --build --preset release --parallel $(JOBS)
+	@ln -sfn release/octavo build/octavo
+	ctest --preset release --parallel $(JOBS) $(if $(SLOW),,--label-exclude slow)
+	'$(VENV)/bin/python' -m pytest $(if $(SLOW),,-m 'not slow')
+
+lint: test-tools
+	$(cpp_files) | xargs -0 clang-format-19 --dry-run --Werror
+	'$(VENV)/bin/python' scripts/check_layering.py
+	'$(VENV)/bin/ruff' check
+	'$(VENV)/bin/ruff' format --check
+	'$(VENV)/bin/mypy'
+	'$(VENV)/bin/python' scripts/tidy.py build/release --jobs $(JOBS)
+
+format: test-tools
+	$(cpp_files) | xargs -0 clang-format-19 -i
+	'$(VENV)/bin/ruff' format
+
+# The C++ tests under AddressSanitizer with UBSan, or under ThreadSanitizer.
+asan tsan:
+	@scripts/install-packages.sh build test
+	@$(call configure,$@) -DOCTAVO_BUILD_TESTS=ON
+	cmake --build --preset $@ --parallel $(JOBS) --target unit_tests
+	ctest --preset $@ --parallel $(JOBS) --label-exclude slow
+
+clean:
+	rm -rf build

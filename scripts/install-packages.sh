@@ -1,0 +1,43 @@
+#!/usr/bin/env bash
+# Installs the Debian packages that are missing from the named groups: build, test or both.
+set -euo pipefail
+
+declare -A groups=(
+  [build]="ca-certificates ccache cmake curl g++ libboost1.81-dev libcli11-dev
+    libcurl4-openssl-dev libedit-dev libfmt-dev libhwy-dev libpcre2-dev libsimdjson-dev
+    libspdlog-dev libssl-dev libutf8proc-dev libyaml-cpp-dev mold ninja-build nlohmann-json3-dev
+    pkg-config prometheus-cpp-dev zlib1g-dev"
+  [test]="chromium chromium-driver clang-19 clang-format-19 clang-tidy-19 fonts-dejavu-core git
+    libbenchmark-dev libclang-rt-19-dev libgmock-dev libgtest-dev librapidcheck-dev libsimde-dev
+    python3-dev python3-venv"
+)
+if [[ $(uname -m) == x86_64 ]]; then
+  groups[test]+=" g++-aarch64-linux-gnu qemu-user"
+fi
+
+if ! command -v apt-get >/dev/null; then
+  echo "This is not Debian, so nothing is installed. $0 lists the libraries." >&2
+  exit 0
+fi
+
+missing=()
+for group in "$@"; do
+  for package in ${groups[$group]}; do
+    status=$(dpkg-query --show --showformat='${db:Status-Status}' "$package" 2>/dev/null || true)
+    [[ $status == installed* ]] || missing+=("$package")
+  done
+done
+((${#missing[@]} > 0)) || exit 0
+
+as_root=()
+if ((EUID != 0)); then
+  if ! command -v sudo >/dev/null; then
+    echo "Packages are missing. As root, run: apt-get install ${missing[*]}" >&2
+    exit 1
+  fi
+  as_root=(sudo)
+fi
+echo "Installing ${missing[*]}" >&2
+"${as_root[@]}" apt-get update -qq
+"${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+  apt-get install -qq --yes --no-install-recommends "${missing[@]}"
