@@ -91,15 +91,23 @@ def test_8_bit_checkpoints_agree_with_their_dequantized_weights(request, name):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["smollm_quark_fp8", "smollm_quark_int8"])
-def test_quark_exports_of_a_real_model(request, name):
+def test_quark_exports_of_a_real_model_in_float32(request, name):
     folder = request.getfixturevalue(name)
     tokens = text_tokens(folder, PROSE)
     wanted = transformers_logits(dequantized_model(folder), tokens)
-    error = np.abs(octavo_logits(folder, tokens, dtype="float32") - wanted).max()
+    assert np.abs(octavo_logits(folder, tokens, dtype="float32") - wanted).max() < TOLERANCE
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["smollm_quark_fp8", "smollm_quark_int8"])
+def test_quark_exports_of_a_real_model_as_served(request, name):
+    """The bound is the one for `--quantization int8`, which holds for 2,048-token windows."""
+    folder = request.getfixturevalue(name)
+    tokens = text_tokens(folder, wikitext("test").read_text(encoding="utf-8")[:20_000])[:2048]
+    wanted = transformers_logits(dequantized_model(folder), tokens)
     kl = mean_kl(wanted, octavo_logits(folder, tokens))
-    print(f"largest logit error {error:.2e}, KL in int8 {kl:.5f}")
-    assert error < TOLERANCE
-    assert kl < 0.004
+    print(f"KL in int8 {kl:.5f}")
+    assert kl <= 0.004
 
 
 def test_quarks_misplaced_key_scale_does_not_clip(tiny_qwen3_quark_fp8, tmp_path):

@@ -89,7 +89,7 @@ Row rounded(Row row, const InputRounding& rounding) {
 std::vector<int> ranking(const Row& values) {
   std::vector<int> order(values.size());
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, [&](int a, int b) { return values[a] > values[b]; });
+  std::ranges::sort(order, {}, [&](int index) { return std::pair(-values[index], index); });
   return order;
 }
 
