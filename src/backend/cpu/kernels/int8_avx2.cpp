@@ -40,9 +40,9 @@ OCTAVO_AVX2 inline __m256i broadcast_quad(const int8_t* codes) {
 
 OCTAVO_AVX2 inline void accumulate(__m256i& sum, __m256i weights, __m256i quad) {
   const __m256i pairs = _mm256_maddubs_epi16(weights, quad);
-  sum = _mm256_add_epi32(sum, _mm256_madd_epi16(pairs, _mm256_set1_epi16(1)));
-  // Keeps GCC from regrouping the sums, which runs it out of registers.
-  asm("" : "+x"(sum));
+  const __m256i quads = _mm256_madd_epi16(pairs, _mm256_set1_epi16(1));
+  // Given the intrinsic, GCC regroups the sums or copies each one to another register and back.
+  asm("vpaddd %1, %0, %0" : "+x"(sum) : "x"(quads));
 }
 
 OCTAVO_AVX2 void prepare(Int8Token& token, int columns) {
