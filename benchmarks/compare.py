@@ -8,7 +8,6 @@ example: compare.py --peer-bench PATH/llama-bench --peer '-m q8_0.gguf -rtr 1' \
 """
 
 import argparse
-import http.client
 import json
 import os
 import random
@@ -17,7 +16,8 @@ import shlex
 import statistics
 import subprocess
 import time
-from pathlib import Path
+
+from octavo_server import events, serving
 
 PROMPT_TOKENS = 512
 DECODE_TOKENS = 128
@@ -30,15 +30,10 @@ def stream_rates(port: int, seed: int) -> Figures:
         "max_tokens": DECODE_TOKENS + 1,
         "temperature": 0,
         "ignore_eos": True,
-        "stream": True,
         "return_token_ids": True,
     }
-    connection = http.client.HTTPConnection("127.0.0.1", port)
-    headers = {"Content-Type": "application/json"}
     start = time.perf_counter()
-    connection.request("POST", "/v1/completions", json.dumps(body), headers)
-    times = [time.perf_counter() for line in connection.getresponse() if b"data: {" in line]
-    connection.close()
+    times = [when for when, _ in events(port, "/v1/completions", body)]
     if len(times) != DECODE_TOKENS + 1:
         raise SystemExit(f"expected {DECODE_TOKENS + 1} chunks, but got {len(times)}")
     return {
@@ -47,24 +42,11 @@ def stream_rates(port: int, seed: int) -> Figures:
     }
 
 
-def peak_resident_mb(pid: int) -> float:
-    status = Path(f"/proc/{pid}/status").read_text()
-    return int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
-
-
-def run_octavo(command: list[str]) -> Figures:
-    start = time.perf_counter()
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
-        try:
-            address = re.search(r":(\d+)/", server.stdout.readline() if server.stdout else "")
-            if address is None:
-                raise SystemExit("Octavo did not start")
-            ready_s = time.perf_counter() - start
-            stream_rates(int(address[1]), seed=0)  # The peer warms up too.
-            rates = stream_rates(int(address[1]), seed=1)
-            return rates | {"ready_s": ready_s, "peak_mb": peak_resident_mb(server.pid)}
-        finally:
-            server.terminate()
+def run_octavo(program: str, arguments: list[str]) -> Figures:
+    with serving(program, arguments) as server:
+        stream_rates(server.port, seed=0)  # The peer warms up too.
+        rates = stream_rates(server.port, seed=1)
+        return rates | {"ready_s": server.ready_s, "peak_mb": server.peak_resident_mb()}
 
 
 def run_peer(command: list[str]) -> Figures:
@@ -91,9 +73,7 @@ def main() -> None:
     threads = ["--threads", str(args.threads)]
     runs: dict[str, list[Figures]] = {name: [] for name in ["octavo", *args.peer]}
     for _ in range(args.rounds):
-        runs["octavo"].append(
-            run_octavo([args.octavo, "serve", *args.serve, "--port", "0", *threads])
-        )
+        runs["octavo"].append(run_octavo(args.octavo, [*args.serve, *threads]))
         for setting in args.peer:
             runs[setting].append(run_peer([args.peer_bench, *shlex.split(setting), *threads]))
 

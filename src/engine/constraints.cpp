@@ -79,14 +79,10 @@ void Constraints::accept(TokenId token) {
 }
 
 void Constraints::follow_reasoning(TokenId token) {
-  const ReasoningRule& rule = *request_.reasoning;
+  const std::string& marker = request_.reasoning->end_marker;
   tail_ += tokenizer_.token_bytes(token);
-  const auto met = [&](const std::string& marker) {
-    return !marker.empty() && tail_.find(marker) != std::string::npos;
-  };
-  reasoning_ = !met(rule.end_marker) && (matcher_ || !met(rule.call_marker));
-  const size_t kept_bytes = std::max(rule.end_marker.size(), rule.call_marker.size());
-  tail_.erase(0, tail_.size() - std::min(tail_.size(), kept_bytes));
+  reasoning_ = tail_.find(marker) == std::string::npos;
+  tail_.erase(0, tail_.size() - std::min(tail_.size(), marker.size()));
 }
 
 bool Constraints::is_complete() const { return matcher_ && !reasoning_ && matcher_->is_complete(); }

@@ -19,8 +19,6 @@ class Grammar;
 struct ReasoningRule {
   // Such as "</think>". A grammar begins after it.
   std::string end_marker;
-  // Without a grammar, this ends the reasoning too, unless it is empty. Such as "<tool_call>".
-  std::string call_marker;
   // After this many tokens, the end marker is forced.
   std::optional<int> budget_tokens;
 };

@@ -48,9 +48,10 @@ TEST_F(Constrained, ReasoningIsFreeUpToItsBudgetAndTheGrammarFollows) {
 
 TEST_F(Constrained, ReasoningThatEndedItselfIsNotEndedAgain) {
   Request request = random_request(1, 5, 8);
-  request.allowed_token_ids = {'>'};
-  request.reasoning = {.end_marker = "</think>", .call_marker = ">>", .budget_tokens = 4};
-  EXPECT_EQ(answer(engine_, request).text, ">>>>>>>>");
+  request.sampling.logit_bias = {{'>', 100}, {'a', 50}};
+  request.bad_words = {{'>', '>', '>'}, {'a', '>'}};
+  request.reasoning = {.end_marker = ">>", .budget_tokens = 4};
+  EXPECT_EQ(answer(engine_, request).text, ">>aaaaaa");
 }
 
 TEST_F(Constrained, BadWordsBanOnlyTheirLastToken) {

@@ -95,6 +95,7 @@ def test_a_full_disk_is_named(hub, tmp_path):
 def test_resident_memory_stays_near_the_8_bit_weights(smollm):
     flags = ["--quantization", "int8"]
     report = json.loads(subprocess.check_output([OCTAVO, "inspect", smollm, "--json", *flags]))
+    memory = report["memory"]
     # Tokens from all over the embedding, whose 16-bit rows must not stay in memory.
     prompt = list(range(20, 49000, 80))
     with serve(smollm, *flags) as server:
@@ -102,5 +103,5 @@ def test_resident_memory_stays_near_the_8_bit_weights(smollm):
         status = Path(f"/proc/{server.process.pid}/status").read_text()
     peak_bytes = int(status.partition("VmHWM:")[2].split()[0]) * 1024
     assert peak_bytes < os.path.getsize(smollm / "model.safetensors")
-    cache_bytes = (len(prompt) + 32) * report["kv_bytes_per_token"]
-    assert peak_bytes <= 1.15 * report["weight_bytes"] + cache_bytes + 150e6
+    cache_bytes = (len(prompt) + 32) * memory["kv_bytes_per_token"]
+    assert peak_bytes <= 1.15 * memory["weight_bytes"] + cache_bytes + 150e6
