@@ -6,6 +6,8 @@
 #include "base/printable.h"
 
 namespace octavo {
+// The server has an `excerpt` of its own, and the linker would keep only one of the two.
+inline namespace checkpoint_messages {
 
 // Text from a file or a server, made fit for a message: on one line and not too long.
 inline std::string excerpt(std::string_view text) {
@@ -13,4 +15,5 @@ inline std::string excerpt(std::string_view text) {
   return escape_controls(text.substr(0, kMaxBytes)) + (text.size() > kMaxBytes ? "..." : "");
 }
 
+}  // namespace checkpoint_messages
 }  // namespace octavo
