@@ -18,6 +18,8 @@ struct ServeCommand {
   std::string host = "127.0.0.1";
   uint16_t port = 8000;
   std::vector<std::string> served_model_names;
+  // Running and waiting together.
+  std::optional<int> max_num_queued_reqs;
   HttpLimits limits;
   AccessOptions access;
   RouteSettings routes;

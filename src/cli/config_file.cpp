@@ -1,8 +1,10 @@
 // --config: flags from a YAML file.
 #include <fmt/core.h>
+#include <yaml-cpp/eventhandler.h>
 #include <yaml-cpp/yaml.h>
 
 #include <nlohmann/json.hpp>
+#include <sstream>
 
 #include "base/error.h"
 #include "base/json.h"
@@ -109,6 +111,30 @@ void read_entry(const std::string& path, const YAML::Node& key, const YAML::Node
   flag.from_file = true;
 }
 
+struct IgnoredEvents final : YAML::EventHandler {
+  using Mark = YAML::Mark;
+  using Style = YAML::EmitterStyle::value;
+
+  void OnDocumentStart(const Mark&) override {}
+  void OnDocumentEnd() override {}
+  void OnNull(const Mark&, YAML::anchor_t) override {}
+  void OnAlias(const Mark&, YAML::anchor_t) override {}
+  void OnScalar(const Mark&, const std::string&, YAML::anchor_t, const std::string&) override {}
+  void OnSequenceStart(const Mark&, const std::string&, YAML::anchor_t, Style) override {}
+  void OnSequenceEnd() override {}
+  void OnMapStart(const Mark&, const std::string&, YAML::anchor_t, Style) override {}
+  void OnMapEnd() override {}
+};
+
+// YAML::Load would drop it in silence, and YAML::LoadAll never returns from a stray comma.
+bool has_second_document(const std::string& text) {
+  std::istringstream stream(text);
+  YAML::Parser parser(stream);
+  IgnoredEvents events;
+  parser.HandleNextDocument(events);
+  return parser.HandleNextDocument(events);
+}
+
 YAML::Node load(const std::string& path) {
   try {
     const std::string text = read_text_file(path);
@@ -116,12 +142,17 @@ YAML::Node load(const std::string& path) {
       throw_input_error("{}: the file has {} bytes, and the limit is {}.", path, text.size(),
                         kMaxFileBytes);
     }
+    if (has_second_document(text)) {
+      throw_input_error("{}: more follows the first YAML document. Keep only one.", path);
+    }
     return YAML::Load(text);
   } catch (const InputError& error) {
     throw UsageError(fmt::format("--config {}", error.what()));
   } catch (const YAML::Exception& error) {
     throw UsageError(
-        fmt::format("{}:{}: this is not valid YAML: {}.", path, error.mark.line + 1, error.msg));
+        fmt::format("{}:{}: this is not valid YAML: {}. Write `flag: value` lines, with plain "
+                    "spaces and no tabs.",
+                    path, error.mark.line + 1, error.msg));
   }
 }
 

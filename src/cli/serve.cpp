@@ -23,6 +23,15 @@ void allow_many_descriptors() {
   ::setrlimit(RLIMIT_NOFILE, &limit);
 }
 
+EngineOptions engine_options(const ServeCommand& command) {
+  EngineOptions options = command.engine;
+  if (const std::optional<int> most = command.max_num_queued_reqs) {
+    options.max_num_seqs = std::min(options.max_num_seqs, *most);
+    options.max_waiting_requests = *most - options.max_num_seqs;
+  }
+  return options;
+}
+
 bool can_chat(const Engine& engine) {
   try {
     engine.chat_template();
@@ -42,14 +51,16 @@ void execute(const ServeCommand& command) {
   // First, so that a port in use is reported before a long download.
   HttpServer server(command.host, command.port, command.limits);
   for (const std::string& note : command.notes) log_info("{}", note);
-  const EngineOptions options = command.engine;
+  const EngineOptions options = engine_options(command);
   Engine engine(options);
 
   std::vector<std::string> names = command.served_model_names;
   if (names.empty()) names.push_back(command.engine.model);
   Router router({engine, names, command.engine.model, command.routes});
-  Gateway gateway(router, Access(command.access));
+  Metrics metrics(engine, options, names.front());
+  Gateway gateway(router, Access(command.access), metrics);
   server.set_observer([&](const HttpRecord& record) {
+    gateway.count(record);
     if (!command.disable_access_log) log_request(record);
   });
 

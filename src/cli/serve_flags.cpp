@@ -82,6 +82,17 @@ void add_request_flags(FlagTable& table, RouteSettings& routes) {
             [](const std::string& text) { return parse_in_range(text, 0, INT64_MAX); });
 }
 
+void add_scheduling_flags(FlagTable& table, ServeCommand& serve) {
+  EngineOptions& engine = serve.engine;
+  table.add_switch("--enable-prefix-caching", "On by default; --no-enable-prefix-caching is off",
+                   engine.enable_prefix_caching);
+  table.add_reader(
+      Flag::Kind::kSwitch, "--disable-radix-cache", "", "",
+      [&](const std::string& text) { engine.enable_prefix_caching = !parse_switch(text); });
+  table.add("--max-num-queued-reqs", "N", "With so many running or waiting, a request gets a 503",
+            serve.max_num_queued_reqs, parse_count);
+}
+
 template <class Read>
 void read_variable(const char* name, Read read) {
   const char* value = std::getenv(name);
@@ -116,6 +127,7 @@ void add_flags(FlagTable& table, ServeCommand& serve) {
   add_access_flags(table, serve.access);
   add_request_flags(table, serve.routes);
   add_model_flags(table, serve.engine);
+  add_scheduling_flags(table, serve);
   add_unused_vllm_flags(table, serve.notes);
 }
 

@@ -26,6 +26,10 @@ std::optional<HttpReply> Gateway::own_reply(const HttpRequest& request) const {
   if (auto reply = access_.answer_preflight(request)) return reply;
   if (request.method == "GET") {
     if (auto reply = chat_page_file(request.path)) return reply;
+    if (request.path == "/metrics") {
+      return HttpReply{.headers = {{"content-type", "text/plain; version=0.0.4; charset=utf-8"}},
+                       .body = metrics_.scrape()};
+    }
   }
   if (is_health_path(request.path) || access_.accepts_key_of(request)) return std::nullopt;
   return unauthorized();
@@ -40,6 +44,13 @@ void Gateway::handle(HttpRequest request, std::shared_ptr<Exchange> exchange) {
 
 HttpReply Gateway::refusal(int status, const std::string& message) const {
   return api_.refusal(status, message);
+}
+
+void Gateway::count(const HttpRecord& record) {
+  if (!record.status || is_health_path(record.path) || record.path == "/metrics") return;
+  const bool is_usual = record.method == "GET" || record.method == "POST";
+  metrics_.count_reply(is_usual ? record.method : "other",
+                       Router::has_route(record.path) ? record.path : "none", *record.status);
 }
 
 void log_request(const HttpRecord& record) {

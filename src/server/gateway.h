@@ -6,6 +6,7 @@
 
 #include "server/access.h"
 #include "server/http_server.h"
+#include "server/metrics.h"
 
 namespace octavo {
 
@@ -13,17 +14,21 @@ namespace octavo {
 // chat page.
 class Gateway final : public HttpHandler {
  public:
-  Gateway(HttpHandler& api, Access access)
-      : api_(api), access_(std::move(access)) {}
+  Gateway(HttpHandler& api, Access access, Metrics& metrics)
+      : api_(api), access_(std::move(access)), metrics_(metrics) {}
 
   void handle(HttpRequest request, std::shared_ptr<Exchange> exchange) override;
   HttpReply refusal(int status, const std::string& message) const override;
+
+  // Adds a request to the metrics.
+  void count(const HttpRecord& record);
 
  private:
   std::optional<HttpReply> own_reply(const HttpRequest& request) const;
 
   HttpHandler& api_;
   const Access access_;
+  Metrics& metrics_;
 };
 
 // One line, but none for a probe or scrape that went well.

@@ -2,6 +2,7 @@
 #include <nlohmann/json.hpp>
 
 #include "engine/engine.h"
+#include "engine/model_text.h"
 #include "server/api_error.h"
 #include "server/conversation.h"
 #include "server/openai_format.h"
@@ -81,6 +82,15 @@ void answer_detokenize(const Call& call) {
   }
   Json reply;
   reply["prompt"] = engine.tokenizer().decode(tokens);
+  reply_with(call, reply);
+}
+
+void answer_tokenizer_info(const Call& call) {
+  const TokenizerConfig& config = call.model.engine.text().tokenizer_config();
+  Json reply;
+  reply["tokenizer_class"] = "PreTrainedTokenizerFast";
+  for (const auto& [name, token] : config.special_tokens) reply[name] = token;
+  if (config.chat_template) reply["chat_template"] = config.chat_template->text;
   reply_with(call, reply);
 }
 

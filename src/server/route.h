@@ -54,6 +54,7 @@ void answer_count_tokens(const Call& call);
 void answer_models(const Call& call);
 void answer_tokenize(const Call& call);
 void answer_detokenize(const Call& call);
+void answer_tokenizer_info(const Call& call);
 void answer_health(const Call& call);
 void answer_version(const Call& call);
 

@@ -26,6 +26,7 @@ constexpr std::array kRoutes = {
     Route{"GET", "/v1/models", answer_models},
     Route{"POST", "/tokenize", answer_tokenize, true},
     Route{"POST", "/detokenize", answer_detokenize, true},
+    Route{"GET", "/tokenizer_info", answer_tokenizer_info},
     Route{"GET", "/health", answer_health},
     Route{"GET", "/ping", answer_health},
     Route{"POST", "/ping", answer_health},
@@ -81,6 +82,10 @@ void call_route(const Route& route, const ServedModel& model, const HttpRequest&
 }
 
 }  // namespace
+
+bool Router::has_route(std::string_view path) {
+  return std::ranges::find(kRoutes, path, &Route::path) != kRoutes.end();
+}
 
 void Router::handle(HttpRequest request, std::shared_ptr<Exchange> exchange) {
   const auto* route = std::ranges::find_if(kRoutes, [&](const Route& candidate) {

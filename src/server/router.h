@@ -13,6 +13,8 @@ class Router final : public HttpHandler {
  public:
   explicit Router(ServedModel model) : model_(std::move(model)) {}
 
+  static bool has_route(std::string_view path);
+
   void handle(HttpRequest request, std::shared_ptr<Exchange> exchange) override;
   HttpReply refusal(int status, const std::string& message) const override;
 

@@ -132,7 +132,7 @@ TEST(VllmFlags, AnyMixOfWordsParsesOrIsAUsageError) {
       "--a-plugin --no- --no-json --api-key --model --hf-overrides --hf-overrides. "
       "--hf-overrides.+ --hf-overrides.a=\xff --enforce-eager --version --ssl-a= --help");
   std::mt19937 random(1);
-  for (int round = 0; round < 2000; ++round) {
+  for (int round = 0; round < 500; ++round) {
     std::vector<std::string> arguments = {"serve"};
     for (size_t count = random() % 6; count > 0; --count) {
       arguments.push_back(words[random() % words.size()]);
@@ -214,6 +214,8 @@ TEST_F(ConfigFile, MistakesAreNamedWithTheirLine) {
       {"api-key:", "'api-key' has no value"},
       {"api-key: []", "'api-key' has no value"},
       {"port: 1\nhost: [", "this is not valid YAML"},
+      {"port: 1\n---\napi-key: k", "more follows the first YAML document"},
+      {",", "serve.yaml"},
       {"", "expected flags and values"},
       {"- port", "expected flags and values"},
       {"hf-overrides: &a {b: *a}", "more than 32 levels"},

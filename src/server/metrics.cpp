@@ -1,0 +1,180 @@
+#include "server/metrics.h"
+
+#include <fmt/core.h>
+#include <prometheus/counter.h>
+#include <prometheus/gauge.h>
+#include <prometheus/histogram.h>
+#include <prometheus/registry.h>
+#include <prometheus/text_serializer.h>
+
+#include <map>
+
+#include "engine/engine.h"
+#include "engine/engine_observer.h"
+#include "ops/batch.h"
+
+namespace octavo {
+namespace {
+
+using prometheus::BuildCounter;
+using prometheus::BuildGauge;
+using prometheus::BuildHistogram;
+using prometheus::Counter;
+using prometheus::Gauge;
+using prometheus::Histogram;
+using prometheus::Labels;
+using Buckets = Histogram::BucketBoundaries;
+
+// 1, 2, 5, 10 and so on, in thousandths.
+Buckets one_two_five(int64_t lowest_thousandths, int64_t highest_thousandths) {
+  Buckets buckets;
+  for (int64_t decade = lowest_thousandths; decade <= highest_thousandths; decade *= 10) {
+    for (const int64_t step : {1, 2, 5}) {
+      if (step * decade > highest_thousandths) break;
+      buckets.push_back(static_cast<double>(step * decade) / 1000);
+    }
+  }
+  return buckets;
+}
+
+double seconds(RequestRecord::Time::duration time) {
+  return std::chrono::duration<double>(time).count();
+}
+
+}  // namespace
+
+class Metrics::Series final : public EngineObserver {
+ public:
+  Series(const Engine& engine, const EngineOptions& options, const std::string& model_name)
+      : labels_{{"model_name", model_name}, {"engine", "0"}},
+        token_buckets_(one_two_five(1000, int64_t{1000} * engine.max_model_len())) {
+    auto& finished =
+        family(BuildCounter(), "vllm:request_success_total", "Requests that have ended.");
+    for (const auto& [reason, name] :
+         {std::pair(FinishReason::kStop, "stop"), std::pair(FinishReason::kLength, "length"),
+          std::pair(FinishReason::kCancelled, "abort"), std::pair(FinishReason::kError, "error")}) {
+      finished_[reason] = &finished.Add({{"finished_reason", name}});
+    }
+    family(BuildGauge(), "vllm:cache_config_info", "The KV cache's settings, as labels.")
+        .Add({{"block_size", std::to_string(kPageTokens)},
+              {"num_gpu_blocks", std::to_string(engine.stats().total_pages)},
+              {"enable_prefix_caching", options.enable_prefix_caching ? "True" : "False"}})
+        .Set(1);
+  }
+
+  void on_token(const RequestRecord& record, std::chrono::duration<double> gap) override {
+    generation_tokens_.Increment();
+    if (record.output_tokens > 1) return inter_token_.Observe(gap.count());
+    first_token_.Observe(gap.count());
+    prompt_tokens_.Increment(record.prompt_tokens);
+  }
+
+  void on_finish(const RequestRecord& record, FinishReason reason) override {
+    finished_.at(reason)->Increment();
+    // A request that was cut short would make the server look quicker than it is.
+    if (reason != FinishReason::kStop && reason != FinishReason::kLength) return;
+    if (record.output_tokens == 0) prompt_tokens_.Increment(record.prompt_tokens);
+    const auto last = record.last_token.value_or(RequestRecord::Time::clock::now());
+    const auto first = record.first_token.value_or(last);
+    const auto scheduled = record.first_scheduled.value_or(first);
+    end_to_end_.Observe(seconds(last - record.submitted));
+    queue_.Observe(seconds(scheduled - record.submitted));
+    prefill_.Observe(seconds(first - scheduled));
+    decode_.Observe(seconds(last - first));
+    inference_.Observe(seconds(last - scheduled));
+    if (record.output_tokens > 1) {
+      per_token_.Observe(seconds(last - first) / (record.output_tokens - 1));
+    }
+    prompt_lengths_.Observe(record.prompt_tokens);
+    output_lengths_.Observe(record.output_tokens);
+  }
+
+  void count_reply(const Labels& labels) { replies_.Add(labels).Increment(); }
+
+  std::string scrape(const EngineStats& stats) {
+    const auto raise = [](Counter& counter, uint64_t total) {
+      counter.Increment(static_cast<double>(total) - counter.Value());
+    };
+    raise(cache_queries_, stats.prefix_cache_queries);
+    raise(cache_hits_, stats.prefix_cache_hits);
+    raise(preemptions_, stats.preemptions);
+    running_.Set(stats.running_requests);
+    waiting_.Set(stats.waiting_requests);
+    cache_usage_.Set(static_cast<double>(stats.used_pages) / stats.total_pages);
+    evictable_pages_.Set(stats.evictable_pages);
+    return prometheus::TextSerializer().Serialize(registry_.Collect());
+  }
+
+ private:
+  template <class Builder>
+  auto family(Builder builder, const char* name, const char* help)
+      -> decltype(builder.Register(std::declval<prometheus::Registry&>())) {
+    return builder.Name(name).Help(help).Labels(labels_).Register(registry_);
+  }
+
+  Gauge& gauge(const char* name, const char* help) {
+    return family(BuildGauge(), name, help).Add({});
+  }
+  Counter& counter(const char* name, const char* help) {
+    return family(BuildCounter(), name, help).Add({});
+  }
+  Histogram& times(const char* name, const char* help) {
+    return family(BuildHistogram(), name, help).Add({}, one_two_five(1, 5'000'000));
+  }
+  Histogram& lengths(const char* name, const char* help) {
+    return family(BuildHistogram(), name, help).Add({}, token_buckets_);
+  }
+
+  const Labels labels_;
+  const Buckets token_buckets_;
+  prometheus::Registry registry_;
+
+  Gauge& running_ = gauge("vllm:num_requests_running", "Requests that hold a place in a step.");
+  Gauge& waiting_ = gauge("vllm:num_requests_waiting", "Requests in the queue.");
+  Gauge& cache_usage_ =
+      gauge("vllm:kv_cache_usage_perc", "The share of pages that running requests hold, 0 to 1.");
+  Gauge& evictable_pages_ =
+      gauge("octavo:kv_cache_evictable_pages", "Pages that only the prefix cache holds.");
+
+  Counter& prompt_tokens_ = counter("vllm:prompt_tokens_total", "Prompt tokens, cached or not.");
+  Counter& generation_tokens_ = counter("vllm:generation_tokens_total", "Tokens generated.");
+  Counter& cache_queries_ =
+      counter("vllm:prefix_cache_queries_total", "Tokens looked for in the prefix cache.");
+  Counter& cache_hits_ = counter("vllm:prefix_cache_hits_total", "Tokens found there.");
+  Counter& preemptions_ =
+      counter("vllm:num_preemptions_total", "Times that a request gave up its pages.");
+  std::map<FinishReason, Counter*> finished_;
+  prometheus::Family<Counter>& replies_ =
+      family(BuildCounter(), "http_requests_total", "HTTP replies.");
+
+  Histogram& first_token_ =
+      times("vllm:time_to_first_token_seconds", "From arrival to the first token.");
+  Histogram& inter_token_ = times("vllm:inter_token_latency_seconds", "Between two tokens.");
+  Histogram& per_token_ = times("vllm:request_time_per_output_token_seconds",
+                                "A request's mean time between two tokens.");
+  Histogram& end_to_end_ =
+      times("vllm:e2e_request_latency_seconds", "From arrival to the last token.");
+  Histogram& queue_ = times("vllm:request_queue_time_seconds", "Before the first step.");
+  Histogram& prefill_ =
+      times("vllm:request_prefill_time_seconds", "From the first step to the first token.");
+  Histogram& decode_ =
+      times("vllm:request_decode_time_seconds", "From the first token to the last.");
+  Histogram& inference_ =
+      times("vllm:request_inference_time_seconds", "From the first step to the last token.");
+  Histogram& prompt_lengths_ = lengths("vllm:request_prompt_tokens", "Tokens of a prompt.");
+  Histogram& output_lengths_ = lengths("vllm:request_generation_tokens", "Tokens of an answer.");
+};
+
+Metrics::Metrics(Engine& engine, const EngineOptions& options, const std::string& model_name)
+    : engine_(engine), series_(std::make_shared<Series>(engine, options, model_name)) {
+  engine.set_observer(series_);
+}
+
+void Metrics::count_reply(const std::string& method, const std::string& handler, int status) {
+  series_->count_reply(
+      {{"method", method}, {"handler", handler}, {"status", fmt::format("{}xx", status / 100)}});
+}
+
+std::string Metrics::scrape() const { return series_->scrape(engine_.stats()); }
+
+}  // namespace octavo
