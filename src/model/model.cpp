@@ -1,30 +1,56 @@
 #include "model/model.h"
 
-#include <string>
+#include <optional>
 
 #include "model/rope.h"
 
 namespace octavo {
+namespace {
+
+QuantizedTensor read_table(const ModelBuilder& builder, const std::string& module) {
+  return builder.reader.matrix(module, builder.config.vocab_size, builder.config.hidden_size);
+}
+
+QuantizedTensor read_embedding(const ModelBuilder& builder) {
+  return read_table(builder, "model.embed_tokens");
+}
+
+LinearSpec read_head(const ModelBuilder& builder, const std::optional<QuantizedTensor>& embedding) {
+  LinearSpec spec = {.role = LinearSpec::Role::kHead};
+  // Transformers also takes a stored head over the embedding that the config ties it to.
+  if (builder.config.tie_word_embeddings && !builder.reader.contains("lm_head.weight")) {
+    builder.reader.skip("lm_head");
+    spec.parts = {embedding ? *embedding : read_embedding(builder)};
+  } else {
+    spec.parts = {read_table(builder, "lm_head")};
+  }
+  spec.input_norm = builder.read_norm("model.norm", builder.config.hidden_size);
+  return spec;
+}
+
+}  // namespace
+
+std::string layer_name(int layer) { return "model.layers." + std::to_string(layer); }
 
 Model::Model(const ModelConfig& config, WeightReader& reader, WeightStore& store)
+    : Model(config, reader, store,
+            {.embedding = true, .layers = config.num_hidden_layers, .head = true}) {
+  reader.check_all_read();
+}
+
+Model::Model(const ModelConfig& config, WeightReader& reader, WeightStore& store, ModelPart part)
     : config_(config) {
   ModelBuilder builder = {.config = config, .reader = reader, .store = store};
-  const QuantizedTensor table =
-      reader.matrix("model.embed_tokens", config.vocab_size, config.hidden_size);
-  embedding_ = store.store_embedding(table);
-  rope_ = store.store_rope(make_rope_spec(config.rope));
-  for (int layer = 0; layer < config.num_hidden_layers; ++layer) {
-    add_layer(builder, "model.layers." + std::to_string(layer), blocks_);
+  std::optional<QuantizedTensor> table;
+  if (part.embedding) {
+    table = read_embedding(builder);
+    embedding_ = store.store_embedding(*table);
   }
-
-  // Transformers also takes a stored head over the embedding that the config ties it to.
-  const bool tied = config.tie_word_embeddings && !reader.contains("lm_head.weight");
-  if (tied) reader.skip("lm_head");
-  head_ = store.store_linear(
-      {.parts = {tied ? table : reader.matrix("lm_head", config.vocab_size, config.hidden_size)},
-       .input_norm = builder.read_norm("model.norm", config.hidden_size),
-       .role = LinearSpec::Role::kHead});
-  reader.check_all_read();
+  rope_ = store.store_rope(make_rope_spec(config.rope));
+  for (int i = 0; i < part.layers; ++i) {
+    add_layer(builder, layer_name(part.first_layer + i), blocks_);
+  }
+  if (part.head) head_ = store.store_linear(read_head(builder, table));
 
   kv_cache_shape_ = {.layers = builder.attention_layers,
                      .kv_heads = config.num_key_value_heads,
@@ -60,7 +86,7 @@ uint64_t Model::scratch_bytes(int max_tokens) const {
 }
 
 void Model::forward(Backend& backend, const Batch& batch, Scratch& s) const {
-  backend.embed(batch, *embedding_, *s.hidden);
+  if (embedding_) backend.embed(batch, *embedding_, *s.hidden);
   backend.rope_angles(batch, *rope_, *s.rope_angles);
   for (const auto& block : blocks_) block->forward(backend, batch, s);
 }

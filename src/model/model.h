@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <memory>
 #include <span>
+#include <string>
 
 #include "checkpoint/model_config.h"
 #include "checkpoint/weight_reader.h"
@@ -13,11 +14,24 @@ namespace octavo {
 // Logits are made for this many rows at a time, since a row can take a megabyte.
 inline constexpr int kMaxLogitRows = 32;
 
+// A piece of a model, for work that holds one piece in memory at a time.
+struct ModelPart {
+  bool embedding = false;
+  int first_layer = 0;
+  int layers = 0;
+  bool head = false;
+};
+
+// "model.layers.N".
+std::string layer_name(int layer);
+
 // A decoder-only language model: an embedding, residual blocks and a head.
 class Model {
  public:
   // Reads every tensor into `store`. Throws an InputError if one is missing, wrong or left over.
   Model(const ModelConfig& config, WeightReader& reader, WeightStore& store);
+  // Reads only that part. Without the embedding, `forward` starts from what s.hidden holds.
+  Model(const ModelConfig& config, WeightReader& reader, WeightStore& store, ModelPart part);
 
   KvCacheShape kv_cache_shape() const { return kv_cache_shape_; }
   Scratch make_scratch(Backend& backend, int max_tokens) const;
