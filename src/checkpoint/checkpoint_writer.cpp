@@ -1,0 +1,71 @@
+#include "checkpoint/checkpoint_writer.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/arithmetic.h"
+
+namespace octavo {
+
+float round_to(DType dtype, float value) {
+  if (dtype == DType::kBFloat16) return from_bfloat16(to_bfloat16(value));
+  return dtype == DType::kFloat16 ? from_float16(to_float16(value)) : value;
+}
+
+CheckpointWriter::CheckpointWriter(const std::filesystem::path& folder, CheckpointFormat format)
+    : format_(std::move(format)), tensors_(folder) {}
+
+// Transformers refuses a Quark scale of any other shape.
+std::vector<uint64_t> CheckpointWriter::scalar_shape() const {
+  return std::vector<uint64_t>(is_quark() ? 0 : 1, 1);
+}
+
+std::vector<uint64_t> CheckpointWriter::scale_shape(const QuantizedTensor& tensor) const {
+  if (!format_.scheme.per_channel && !format_.scheme.block) return scalar_shape();
+  const uint64_t down = divide_up(tensor.rows, tensor.block_rows);
+  const uint64_t across = divide_up(tensor.columns, tensor.block_columns);
+  if (format_.scheme.per_channel && is_quark()) return {down};
+  return {down, across};
+}
+
+void CheckpointWriter::add_matrix(const std::string& module, const QuantizedTensor& tensor) {
+  tensors_.add(module + ".weight", tensor.dtype,
+               {static_cast<uint64_t>(tensor.rows), static_cast<uint64_t>(tensor.columns)},
+               tensor.values);
+  if (tensor.scales.empty()) return;
+  add_floats(module + ".weight_scale", scale_shape(tensor), tensor.scales);
+  if (tensor.input_scale) {
+    add_floats(module + ".input_scale", scalar_shape(), {&*tensor.input_scale, 1});
+  }
+  // Without these zeros Transformers loads the model, and then computes garbage.
+  if (is_quark() && tensor.dtype == DType::kInt8) {
+    tensors_.add(module + ".weight_zero_point", DType::kInt8, scale_shape(tensor),
+                 std::vector<std::byte>(tensor.scales.size()));
+  }
+}
+
+void CheckpointWriter::add_vector(const std::string& tensor_name, std::span<const float> values) {
+  add_floats(tensor_name, {values.size()}, values);
+}
+
+void CheckpointWriter::add_kv_scales(const std::string& attention, const KvScales& scales) {
+  add_floats(attention + (is_quark() ? ".k_proj.output_scale" : ".k_scale"), scalar_shape(),
+             std::span(scales.key).first(1));
+  add_floats(attention + (is_quark() ? ".v_proj.output_scale" : ".v_scale"), scalar_shape(),
+             std::span(scales.value).first(1));
+}
+
+// A 16-bit model may keep some vectors in FP32, and those stay so.
+void CheckpointWriter::add_floats(const std::string& name, const std::vector<uint64_t>& shape,
+                                  std::span<const float> values) {
+  const DType dtype = format_.float_dtype;
+  const auto fits = [&](float value) { return round_to(dtype, value) == value; };
+  if (dtype == DType::kFloat32 || !std::ranges::all_of(values, fits)) {
+    return tensors_.add(name, DType::kFloat32, shape, std::as_bytes(values));
+  }
+  std::vector<uint16_t> bits(values.size());
+  std::ranges::transform(values, bits.begin(), dtype == DType::kFloat16 ? to_float16 : to_bfloat16);
+  tensors_.add(name, dtype, shape, std::as_bytes(std::span(bits)));
+}
+
+}  // namespace octavo

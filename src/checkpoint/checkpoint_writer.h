@@ -1,0 +1,56 @@
+// The reverse of WeightReader and read_quantization_config, for Quark and compressed-tensors.
+#pragma once
+
+#include <filesystem>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "checkpoint/quantization_config.h"
+#include "checkpoint/safetensors_writer.h"
+#include "checkpoint/weight_reader.h"
+
+namespace octavo {
+
+struct CheckpointFormat {
+  Dialect dialect = Dialect::kQuark;
+  LayerScheme scheme;
+  bool fp8_kv_cache = false;
+  // The full names of all linear layers that are not quantized, since vLLM follows no globs.
+  std::vector<std::string> excluded;
+  // Of scales and vectors.
+  DType float_dtype = DType::kBFloat16;
+};
+
+// The nearest value that a float type holds.
+float round_to(DType dtype, float value);
+
+class CheckpointWriter {
+ public:
+  CheckpointWriter(const std::filesystem::path& folder, CheckpointFormat format);
+
+  void add_matrix(const std::string& module, const QuantizedTensor& tensor);
+  void add_vector(const std::string& tensor_name, std::span<const float> values);
+  // All heads share one scale.
+  void add_kv_scales(const std::string& attention, const KvScales& scales);
+
+  // Returns the files that it made.
+  std::vector<std::filesystem::path> finish() { return tensors_.finish(); }
+  uint64_t tensor_bytes() const { return tensors_.tensor_bytes(); }
+
+ private:
+  bool is_quark() const { return format_.dialect == Dialect::kQuark; }
+  std::vector<uint64_t> scalar_shape() const;
+  std::vector<uint64_t> scale_shape(const QuantizedTensor& tensor) const;
+  void add_floats(const std::string& name, const std::vector<uint64_t>& shape,
+                  std::span<const float> values);
+
+  CheckpointFormat format_;
+  SafetensorsWriter tensors_;
+};
+
+// The text of the config.json at `source`, with the format's quantization_config.
+std::string quantized_config_text(const std::filesystem::path& source,
+                                  const CheckpointFormat& format);
+
+}  // namespace octavo

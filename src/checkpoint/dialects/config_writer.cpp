@@ -1,0 +1,138 @@
+// quantization_config, as Quark 0.13 and compressed-tensors 0.21 write it.
+#include <nlohmann/json.hpp>
+
+#include "base/json.h"
+#include "checkpoint/checkpoint_writer.h"
+
+namespace octavo {
+namespace {
+
+// What shares a scale, in both dialects' words.
+struct Granularity {
+  const char* quark_scheme;
+  const char* quark_observer;
+  std::optional<int> quark_axis;
+  const char* strategy;
+};
+
+constexpr Granularity kTensor = {"per_tensor", "PerTensorMinMaxObserver", {}, "tensor"};
+constexpr Granularity kChannel = {"per_channel", "PerChannelMinMaxObserver", 0, "channel"};
+constexpr Granularity kToken = {"per_channel", "PerChannelMinMaxObserver", 1, "token"};
+constexpr Granularity kBlock = {"per_block", "PerBlock2DMinMaxObserver", {}, "block"};
+constexpr Granularity kGroup = {"per_group", "PerGroupMinMaxObserver", -1, "group"};
+
+struct Spec {
+  DType dtype = DType::kFloat8;
+  Granularity granularity = kTensor;
+  bool dynamic = false;
+  std::optional<int> group_size;
+  std::optional<BlockSize> block;
+};
+
+Spec weight_spec(const LayerScheme& scheme) {
+  const Granularity& unblocked = scheme.per_channel ? kChannel : kTensor;
+  return {.dtype = scheme.dtype,
+          .granularity = scheme.block ? kBlock : unblocked,
+          .block = scheme.block};
+}
+
+Spec input_spec(const InputScheme& scheme) {
+  if (scheme.scale == InputScheme::Scale::kStatic) return {.dtype = scheme.dtype};
+  if (scheme.group_columns == 0) return {scheme.dtype, kToken, true};
+  return {scheme.dtype, kGroup, true, scheme.group_columns};
+}
+
+Json or_null(std::optional<int> value) { return value ? Json(*value) : Json(); }
+
+Json quark_spec(const Spec& spec) {
+  Json json;
+  json["dtype"] = spec.dtype == DType::kInt8 ? "int8" : "fp8_e4m3";
+  json["qscheme"] = spec.granularity.quark_scheme;
+  json["ch_axis"] = or_null(spec.granularity.quark_axis);
+  json["is_dynamic"] = spec.dynamic;
+  json["observer_cls"] = spec.granularity.quark_observer;
+  json["symmetric"] = true;
+  json["group_size"] = or_null(spec.group_size);
+  json["round_method"] = "half_even";
+  json["scale_type"] = "float";
+  if (spec.block) json["block_size"] = {spec.block->rows, spec.block->columns};
+  return json;
+}
+
+Json quark_config(const CheckpointFormat& format) {
+  Json layer;
+  layer["weight"] = quark_spec(weight_spec(format.scheme));
+  layer["input_tensors"] = quark_spec(input_spec(format.scheme.inputs));
+  for (const char* key : {"output_tensors", "bias", "target_device"}) layer[key] = nullptr;
+
+  Json cache_layers = Json::object();
+  Json cache_group = Json::array();
+  if (format.fp8_kv_cache) {
+    for (const char* glob : {"*k_proj", "*v_proj"}) {
+      cache_layers[glob] = layer;
+      cache_layers[glob]["output_tensors"] = quark_spec({});
+      cache_group.push_back(glob);
+    }
+  }
+
+  Json json;
+  json["quant_method"] = "quark";
+  json["quant_mode"] = "eager_mode";
+  json["version"] = "0.13";
+  json["global_quant_config"] = layer;
+  json["layer_quant_config"] = cache_layers;
+  json["kv_cache_quant_config"] = cache_layers;
+  json["layer_type_quant_config"] = Json::object();
+  json["exclude"] = format.excluded;
+  json["export"] = {{"kv_cache_group", cache_group},
+                    {"min_kv_scale", 0.0},
+                    {"pack_method", "reorder"},
+                    {"weight_format", "real_quantized"},
+                    {"weight_merge_groups", nullptr}};
+  json["kv_cache_post_rope"] = false;
+  json["algo_config"] = nullptr;
+  json["softmax_quant_spec"] = nullptr;
+  return json;
+}
+
+Json compressed_tensors_spec(const Spec& spec) {
+  Json json;
+  json["num_bits"] = 8;
+  json["type"] = spec.dtype == DType::kInt8 ? "int" : "float";
+  json["symmetric"] = true;
+  json["dynamic"] = spec.dynamic;
+  json["strategy"] = spec.granularity.strategy;
+  json["group_size"] = or_null(spec.group_size);
+  if (spec.block) json["block_structure"] = {spec.block->rows, spec.block->columns};
+  return json;
+}
+
+Json compressed_tensors_config(const CheckpointFormat& format) {
+  Json group;
+  group["targets"] = Json::array({"Linear"});
+  group["format"] = format.scheme.dtype == DType::kInt8 ? "int-quantized" : "float-quantized";
+  group["weights"] = compressed_tensors_spec(weight_spec(format.scheme));
+  group["input_activations"] = compressed_tensors_spec(input_spec(format.scheme.inputs));
+  group["output_activations"] = nullptr;
+
+  Json json;
+  json["quant_method"] = "compressed-tensors";
+  json["quantization_status"] = "compressed";
+  json["format"] = group["format"];
+  json["config_groups"]["group_0"] = group;
+  json["ignore"] = format.excluded;
+  json["kv_cache_scheme"] = format.fp8_kv_cache ? compressed_tensors_spec({}) : Json();
+  return json;
+}
+
+}  // namespace
+
+std::string quantized_config_text(const std::filesystem::path& source,
+                                  const CheckpointFormat& format) {
+  Json config = read_json_object(source);
+  config["quantization_config"] =
+      format.dialect == Dialect::kQuark ? quark_config(format) : compressed_tensors_config(format);
+  return config.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
+}
+
+}  // namespace octavo

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <span>
+#include <string_view>
+
+namespace octavo {
+
+// A file that is being written. Every method throws an InputError that names it and the cause.
+class OutputFile {
+ public:
+  explicit OutputFile(std::filesystem::path path);
+  ~OutputFile();
+  OutputFile(const OutputFile&) = delete;
+  OutputFile& operator=(const OutputFile&) = delete;
+
+  void write_at(uint64_t offset, std::span<const std::byte> bytes);
+  // Returns once the disk has it all, since some file systems only then say that they are full.
+  void sync();
+
+ private:
+  [[noreturn]] void refuse() const;
+
+  std::filesystem::path path_;
+  int descriptor_;
+};
+
+void write_file(const std::filesystem::path& path, std::string_view contents);
+
+}  // namespace octavo

@@ -1,0 +1,87 @@
+#include "checkpoint/safetensors_writer.h"
+
+#include <array>
+
+#include "base/error.h"
+#include "checkpoint/safetensors.h"
+
+namespace octavo {
+namespace {
+
+namespace fs = std::filesystem;
+
+// With the length that precedes the header. It has room for about two thousand tensors.
+constexpr uint64_t kDataStart = uint64_t{256} << 10;
+constexpr uint64_t kHeaderBytes = kDataStart - sizeof(uint64_t);
+// What an entry takes besides its name, at most.
+constexpr size_t kEntryBytes = 160;
+
+std::string_view stored_name(DType dtype) {
+  constexpr std::array kNames = {"F32", "F16", "BF16", "F8_E4M3", "I8"};
+  return kNames[static_cast<size_t>(dtype)];
+}
+
+}  // namespace
+
+void SafetensorsWriter::add(const std::string& name, DType dtype,
+                            const std::vector<uint64_t>& shape, std::span<const std::byte> bytes) {
+  // The models choose the names, so none needs escaping.
+  OCTAVO_CHECK(name.find_first_of("\"\\") == name.npos);
+  if (file_ && (data_bytes_ + bytes.size() > shard_bytes_ ||
+                header_.size() + name.size() + kEntryBytes > kHeaderBytes)) {
+    close_shard();
+  }
+  if (!file_) {
+    file_.emplace(unfinished_path(shards_.size()));
+    shards_.emplace_back();
+    header_ = R"({"__metadata__":{"format":"pt"})";
+    data_bytes_ = 0;
+  }
+  file_->write_at(kDataStart + data_bytes_, bytes);
+  header_ += fmt::format(R"(,"{}":{{"dtype":"{}","shape":{},"data_offsets":[{},{}]}})", name,
+                         stored_name(dtype), describe_shape(shape), data_bytes_,
+                         data_bytes_ + bytes.size());
+  shards_.back().push_back(name);
+  data_bytes_ += bytes.size();
+  total_bytes_ += bytes.size();
+}
+
+fs::path SafetensorsWriter::unfinished_path(size_t shard) const {
+  return folder_ / fmt::format("shard-{}.incomplete", shard);
+}
+
+void SafetensorsWriter::close_shard() {
+  header_ += '}';
+  header_.resize(kHeaderBytes, ' ');
+  file_->write_at(sizeof kHeaderBytes, std::as_bytes(std::span(header_)));
+  file_->write_at(0, std::as_bytes(std::span(&kHeaderBytes, 1)));
+  file_->sync();
+  file_.reset();
+}
+
+std::vector<fs::path> SafetensorsWriter::finish() {
+  close_shard();
+  std::vector<fs::path> paths;
+  std::string weight_map;
+  for (size_t shard = 0; shard < shards_.size(); ++shard) {
+    const std::string file = shards_.size() == 1 ? "model.safetensors"
+                                                 : fmt::format("model-{:05}-of-{:05}.safetensors",
+                                                               shard + 1, shards_.size());
+    std::error_code error;
+    fs::rename(unfinished_path(shard), paths.emplace_back(folder_ / file), error);
+    if (error) throw_input_error("{}: cannot be made: {}.", paths.back().string(), error.message());
+    for (const std::string& name : shards_[shard]) {
+      weight_map +=
+          fmt::format("{}\n    \"{}\": \"{}\"", weight_map.empty() ? "" : ",", name, file);
+    }
+  }
+  if (shards_.size() > 1) {
+    write_file(paths.emplace_back(folder_ / "model.safetensors.index.json"),
+               fmt::format("{{\n  \"metadata\": {{\"total_size\": {}}},\n"
+                           "  \"weight_map\": {{{}\n  }}\n}}\n",
+                           total_bytes_, weight_map));
+  }
+  return paths;
+}
+
+}  // namespace octavo

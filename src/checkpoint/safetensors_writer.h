@@ -1,0 +1,47 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "base/number_formats.h"
+#include "checkpoint/output_file.h"
+
+namespace octavo {
+
+// Writes tensors as they come, to model.safetensors or to shards and their index.
+//
+// Each file starts with a header of fixed size, which is filled in last and padded with spaces.
+// Until then no reader accepts the file.
+class SafetensorsWriter {
+ public:
+  explicit SafetensorsWriter(std::filesystem::path folder, uint64_t shard_bytes = 5'000'000'000)
+      : folder_(std::move(folder)), shard_bytes_(shard_bytes) {}
+
+  void add(const std::string& name, DType dtype, const std::vector<uint64_t>& shape,
+           std::span<const std::byte> bytes);
+  // Returns the files that it made.
+  std::vector<std::filesystem::path> finish();
+
+  uint64_t tensor_bytes() const { return total_bytes_; }
+
+ private:
+  std::filesystem::path unfinished_path(size_t shard) const;
+  void close_shard();
+
+  std::filesystem::path folder_;
+  uint64_t shard_bytes_;
+  uint64_t total_bytes_ = 0;
+  // The tensors' names in each shard.
+  std::vector<std::vector<std::string>> shards_;
+
+  std::optional<OutputFile> file_;
+  std::string header_;
+  uint64_t data_bytes_ = 0;
+};
+
+}  // namespace octavo
