@@ -1,0 +1,15 @@
+#pragma once
+
+#include <filesystem>
+
+#include "engine/model_text.h"
+#include "eval/windows.h"
+
+namespace octavo {
+
+// Every whole window of a plain text, or of JSON Lines whose objects have `text` or `messages`.
+// Throws an InputError that names the file and line.
+Windows read_calibration_file(const std::filesystem::path& path, const ModelText& model,
+                              int context);
+
+}  // namespace octavo

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <memory>
+
+#include "ops/backend.h"
+#include "quantize/statistics.h"
+
+namespace octavo {
+
+// The shares of all tokens that go into the costlier statistics.
+struct ObservedShares {
+  double gram = 1;
+  double examples = 1;
+};
+
+// A back end for one decoder layer, which passes every call to `inner` and fills `statistics`.
+// It throws an InputError if an activation is not finite.
+std::unique_ptr<Backend> make_observer(std::unique_ptr<Backend> inner, Workers& workers,
+                                       ObservedShares shares, LayerStatistics& statistics);
+
+}  // namespace octavo

@@ -1,0 +1,159 @@
+#include "quantize/output_folder.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <cstdlib>
+
+#include "base/error.h"
+#include "base/mapped_file.h"
+#include "checkpoint/output_file.h"
+
+namespace octavo {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view kTemplateFolder = "additional_chat_templates";
+
+[[noreturn]] void refuse_folder(const fs::path& folder, std::error_code error) {
+  throw_input_error("{}: cannot make the folder: {}. Choose another with -o.", folder.string(),
+                    error.message());
+}
+
+std::error_code last_error() { return {errno, std::generic_category()}; }
+
+// Absolute, with links followed and no final slash.
+fs::path resolved(const fs::path& path) {
+  std::error_code error;
+  fs::path result = fs::absolute(path, error);
+  if (!error) result = fs::weakly_canonical(result, error);
+  if (error) refuse_folder(path, error);
+  return result.has_filename() ? result : result.parent_path();
+}
+
+bool holds(const fs::path& outer, const fs::path& inner) {
+  return std::ranges::mismatch(outer, inner).in1 == outer.end();
+}
+
+bool has_subfolder(const fs::path& folder) {
+  std::error_code error;
+  for (fs::directory_iterator entry(folder, error); !error && entry != end(entry);
+       entry.increment(error)) {
+    if (entry->is_directory(error)) return true;
+  }
+  return false;
+}
+
+void check_replacing(const fs::path& destination, bool force) {
+  std::error_code error;
+  if (!fs::is_directory(destination, error)) {
+    throw_input_error("{} exists and is not a folder. Choose another with -o.",
+                      destination.string());
+  }
+  if (fs::is_empty(destination, error)) return;
+  if (!force) {
+    throw_input_error("{} already exists. Choose another folder, or replace it with --force.",
+                      destination.string());
+  }
+  // A slip of the hand must not cost a tree of other work.
+  if (!fs::exists(destination / "config.json", error) && has_subfolder(destination)) {
+    throw_input_error("{} holds other folders and no model, so --force does not replace it.",
+                      destination.string());
+  }
+}
+
+bool is_side_file(std::string_view name) {
+  constexpr std::array kWeights = {".safetensors", ".index.json", ".bin",  ".pt",      ".pth",
+                                   ".ckpt",        ".gguf",       ".onnx", ".msgpack", ".h5"};
+  const fs::path folder = fs::path(name).parent_path();
+  return is_contained_path(name) && (folder.empty() || folder == kTemplateFolder) &&
+         !name.starts_with('.') && name != "config.json" &&
+         std::ranges::none_of(kWeights, [&](const char* end) { return name.ends_with(end); });
+}
+
+}  // namespace
+
+void check_destination(const fs::path& destination, bool force, std::span<const fs::path> inputs) {
+  const fs::path target = resolved(destination);
+  for (const fs::path& input : inputs) {
+    if (!holds(target, resolved(input)) && !holds(resolved(input), target)) continue;
+    throw_input_error("{} overlaps the input {}, which is never changed. Choose another with -o.",
+                      destination.string(), input.string());
+  }
+  std::error_code error;
+  if (fs::exists(target, error)) check_replacing(destination, force);
+  if (holds(target, resolved("."))) {
+    throw_input_error("{} holds the current folder, so it cannot be replaced. Name a new folder.",
+                      destination.string());
+  }
+  fs::path parent = target.parent_path();
+  while (parent.has_relative_path() && !fs::exists(parent, error)) parent = parent.parent_path();
+  if (::access((parent / ".").c_str(), W_OK) != 0) refuse_folder(destination, last_error());
+}
+
+StagedFolder::StagedFolder(const fs::path& destination) : destination_(resolved(destination)) {
+  std::error_code error;
+  fs::create_directories(destination_.parent_path(), error);
+  if (error) refuse_folder(destination, error);
+  std::string name = destination_.parent_path() / ".octavo-incomplete-XXXXXX";
+  if (::mkdtemp(name.data()) == nullptr) refuse_folder(destination, last_error());
+  // mkdtemp's own folder is private, so the model goes in one that follows the umask.
+  parent_ = name;
+  path_ = parent_ / "new";
+  if (fs::create_directory(path_, error)) return;
+  ::rmdir(parent_.c_str());
+  refuse_folder(destination, error);
+}
+
+StagedFolder::~StagedFolder() {
+  std::error_code ignored;
+  fs::remove_all(parent_, ignored);
+}
+
+void StagedFolder::publish(bool force) {
+  const fs::path old = parent_ / "old";
+  std::error_code error;
+  if (force && fs::exists(destination_, error)) fs::rename(destination_, old, error);
+  // This replaces an empty folder, and no other.
+  if (!error) fs::rename(path_, destination_, error);
+  if (!error) return;
+  std::error_code ignored;
+  fs::rename(old, destination_, ignored);
+  refuse_folder(destination_, error);
+}
+
+std::vector<SideFile> find_side_files(ModelSource& source) {
+  std::vector<std::string> names = source.list_files();
+  // A hub lists the files in it, but a folder lists only its top.
+  if (std::ranges::count(names, kTemplateFolder) > 0) {
+    std::error_code error;
+    for (fs::directory_iterator entry(source.require(std::string(kTemplateFolder)), error);
+         !error && entry != end(entry); entry.increment(error)) {
+      names.push_back(kTemplateFolder / entry->path().filename());
+    }
+  }
+  std::vector<SideFile> files;
+  for (const std::string& name : names) {
+    if (!is_side_file(name)) continue;
+    const std::optional<fs::path> path = source.find(name);
+    std::error_code error;
+    if (!path || !fs::is_regular_file(*path, error)) continue;
+    // The new model has a card of its own.
+    files.push_back({*path, name == "README.md" ? "README.original.md" : name});
+  }
+  return files;
+}
+
+void copy_side_files(std::span<const SideFile> files, const fs::path& folder) {
+  for (const SideFile& file : files) {
+    // If this fails, writing the file says why.
+    std::error_code ignored;
+    fs::create_directories((folder / file.name).parent_path(), ignored);
+    write_file(folder / file.name, MappedFile(file.source).text());
+  }
+}
+
+}  // namespace octavo

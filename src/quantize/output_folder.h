@@ -1,0 +1,44 @@
+// The folder that `quantize` makes. It appears whole, or not at all.
+#pragma once
+
+#include <filesystem>
+#include <span>
+
+#include "checkpoint/model_source.h"
+
+namespace octavo {
+
+// Throws an InputError unless a model may go to `destination`. It must be free or empty, but with
+// `force`. It may not hold any of `inputs`, nor lie in one.
+void check_destination(const std::filesystem::path& destination, bool force,
+                       std::span<const std::filesystem::path> inputs);
+
+// A hidden folder beside the destination, which is removed unless it is published.
+class StagedFolder {
+ public:
+  explicit StagedFolder(const std::filesystem::path& destination);
+  ~StagedFolder();
+  StagedFolder(const StagedFolder&) = delete;
+  StagedFolder& operator=(const StagedFolder&) = delete;
+
+  const std::filesystem::path& path() const { return path_; }
+  // Renames it to the destination.
+  void publish(bool force);
+
+ private:
+  std::filesystem::path destination_;
+  std::filesystem::path parent_;
+  std::filesystem::path path_;
+};
+
+struct SideFile {
+  std::filesystem::path source;
+  // Within the new folder.
+  std::filesystem::path name;
+};
+
+// The tokenizer, template, licence and all else but weights and config.json. Downloads them.
+std::vector<SideFile> find_side_files(ModelSource& source);
+void copy_side_files(std::span<const SideFile> files, const std::filesystem::path& folder);
+
+}  // namespace octavo

@@ -1,0 +1,97 @@
+#include "base/printable.h"
+#include "checkpoint/safetensors.h"
+#include "quantize/choose_format.h"
+#include "quantize/quantize_job.h"
+#include "quantize/tensor_set.h"
+#include "quantize/workers.h"
+
+namespace octavo {
+namespace {
+
+namespace fs = std::filesystem;
+
+[[noreturn]] void refuse_quantized(std::string_view origin, std::string_view description) {
+  throw_input_error("{} is already quantized ({}). Quantize the original 16-bit model instead.",
+                    origin, description);
+}
+
+void check_matrix(Workers& workers, const QuantizedTensor& tensor) {
+  if (size_of(tensor.dtype) == 1) refuse_quantized(tensor.origin, name_of(tensor.dtype));
+  std::atomic<bool> finite = true;
+  workers.for_each_run(tensor.rows, 64, [&](int first, int end) {
+    std::vector<float> values(tensor.columns);
+    for (int row = first; row < end; ++row) {
+      tensor.dequantize_row(row, values);
+      if (!workers.vectors.all_finite(values)) finite = false;
+    }
+  });
+  tensor.drop_pages(0, tensor.rows);
+  if (!finite) refuse_not_finite(tensor);
+}
+
+// At the start, and not after minutes of work on the layers before the faulty one.
+void check_weights(const QuantizeJob& job) {
+  const ModelConfig& config = job.plan.report.config;
+  Workers workers(job.plan.report.threads);
+  const auto check = [&](ModelPart part) {
+    const TensorSet tensors(config, *job.weights, part);
+    for (const auto& [module, tensor] : tensors.matrices) check_matrix(workers, tensor);
+  };
+  check({.embedding = true, .head = true});
+  for (int layer = 0; layer < config.num_hidden_layers; ++layer) {
+    check({.first_layer = layer, .layers = 1});
+  }
+}
+
+void check_memory(const ModelReport& model, const QuantizeOptions& options) {
+  const uint64_t bytes =
+      sizeof(float) * options.samples * options.sample_tokens * model.config.hidden_size;
+  if (bytes < model.available_bytes) return;
+  throw_input_error(
+      "{} samples of {} tokens need {} of memory, but {} is available. Lower --samples or "
+      "--sample-tokens.",
+      options.samples, options.sample_tokens, format_bytes(bytes),
+      format_bytes(model.available_bytes));
+}
+
+// A model's files may be links into other folders, as in the hub's cache.
+std::vector<fs::path> input_paths(const QuantizeJob& job, const EngineOptions& engine) {
+  const fs::path& config = job.plan.report.config.path;
+  std::vector<fs::path> paths = {config.parent_path(), config};
+  for (const SideFile& file : job.side_files) paths.push_back(file.source);
+  if (!job.options.calibration.empty()) paths.push_back(job.options.calibration);
+  if (!engine.chat_template.empty()) paths.emplace_back(engine.chat_template);
+  if (engine.load_format == LoadFormat::kDummy) return paths;
+  for (const auto& [name, tensor] : read_checkpoint(*job.plan.source).tensors) {
+    if (tensor.file->path() != paths.back()) paths.push_back(tensor.file->path());
+  }
+  return paths;
+}
+
+}  // namespace
+
+QuantizeJob prepare_job(const EngineOptions& engine, const QuantizeOptions& options) {
+  // Before any download, and again once the inputs are known.
+  check_destination(options.output, options.force, {});
+  // No whole context is ever cached, so the plan is not to warn that none fits.
+  EngineOptions planned = engine;
+  planned.kv_cache_memory_bytes = std::numeric_limits<uint64_t>::max() >> 16;
+  QuantizeJob job = {.options = options, .plan = plan_model(planned)};
+  const ModelReport& model = job.plan.report;
+  if (model.quantization.dialect != Dialect::kNone || model.quantization.fp8_kv_cache) {
+    refuse_quantized(engine.model, model.quantization.description);
+  }
+  job.format = choose_format(model.config, options);
+  check_memory(model, options);
+  job.side_files = find_side_files(*job.plan.source);
+  check_destination(options.output, options.force, input_paths(job, engine));
+
+  job.weights = engine.load_format == LoadFormat::kDummy
+                    ? make_dummy_weights(model.config, model.quantization)
+                    : open_checked_weights(job.plan);
+  check_weights(job);
+  job.samples = make_samples(engine, job.plan, options);
+  return job;
+}
+
+}  // namespace octavo

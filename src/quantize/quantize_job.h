@@ -1,0 +1,31 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <vector>
+
+#include "checkpoint/checkpoint_writer.h"
+#include "engine/model_plan.h"
+#include "quantize/output_folder.h"
+#include "quantize/report.h"
+#include "quantize/samples.h"
+
+namespace octavo {
+
+// The inputs of one quantization, all checked.
+struct QuantizeJob {
+  QuantizeOptions options;
+  ModelPlan plan;
+  CheckpointFormat format;
+  std::unique_ptr<WeightReader> weights;
+  std::vector<SideFile> side_files;
+  Samples samples;
+};
+
+// Downloads the model and gets the samples. It writes no output. Throws an InputError.
+QuantizeJob prepare_job(const EngineOptions& engine, const QuantizeOptions& options);
+
+// Makes the folder. Throws an InputError and leaves nothing if that fails or `stop` is set.
+QuantizeReport run_job(const QuantizeJob& job, const std::atomic<bool>& stop);
+
+}  // namespace octavo

@@ -1,0 +1,23 @@
+// From a site's weights to 8-bit codes and their scales.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "checkpoint/checkpoint_writer.h"
+#include "quantize/folding.h"
+#include "quantize/statistics.h"
+
+namespace octavo {
+
+// The least positive value of `stored_as` with which `largest` fits the range of `codes`.
+float scale_for(float largest, DType codes, DType stored_as);
+
+// With `inputs`, it searches for the scales and feeds errors back. With null, each scale follows
+// the largest weight and each weight goes to the nearest code. A scale per tensor is shared by all
+// parts, since an engine that fuses them would otherwise round them again.
+std::vector<QuantizedTensor> round_site(Workers& workers, std::span<const FoldedMatrix> parts,
+                                        const CheckpointFormat& format,
+                                        const InputStatistics* inputs);
+
+}  // namespace octavo

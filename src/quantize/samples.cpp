@@ -1,0 +1,70 @@
+#include "quantize/samples.h"
+
+#include <algorithm>
+
+#include "base/arithmetic.h"
+#include "engine/model_text.h"
+#include "quantize/calibration_file.h"
+#include "quantize/own_samples.h"
+
+namespace octavo {
+namespace {
+
+// Each is run once for every candidate, so they are few.
+int held_out_count(int samples, int sample_tokens) {
+  constexpr int kSamplesPerHeldOut = 32;
+  constexpr int kLeastTokens = 512;
+  return std::clamp(divide_up(kLeastTokens, sample_tokens), divide_up(samples, kSamplesPerHeldOut),
+                    samples);
+}
+
+void check_amount(const Windows& all, const QuantizeOptions& options, int held_out) {
+  if (all.count() >= options.samples + held_out) return;
+  int most = all.count();
+  while (most > 0 && most + held_out_count(most, all.context) > all.count()) --most;
+  throw_input_error(
+      "{}: too little text. It fills {} samples of {} tokens, and {} are needed: {} to calibrate "
+      "and {} to hold out. Give more text{}, or a smaller --sample-tokens.",
+      options.calibration.string(), all.count(), all.context, options.samples + held_out,
+      options.samples, held_out, most > 0 ? fmt::format(", --samples {}", most) : "");
+}
+
+// Both kinds are spread evenly over the text, since its start may be about one thing.
+Samples deal(const Windows& all, int samples, int held_out) {
+  Samples dealt = {{.context = all.context}, {.context = all.context}};
+  const int64_t total = samples + held_out;
+  for (int64_t i = 0; i < total; ++i) {
+    const bool is_held_out = (i + 1) * held_out / total > i * held_out / total;
+    std::vector<TokenId>& tokens = (is_held_out ? dealt.held_out : dealt.calibration).tokens;
+    const std::span<const TokenId> window = all.at(static_cast<int>(i * all.count() / total));
+    tokens.insert(tokens.end(), window.begin(), window.end());
+  }
+  return dealt;
+}
+
+}  // namespace
+
+Samples make_samples(const EngineOptions& engine, const ModelPlan& plan,
+                     const QuantizeOptions& options) {
+  const ModelConfig& config = plan.report.config;
+  if (options.sample_tokens > config.max_position_embeddings) {
+    throw_input_error("--sample-tokens {} is more than the {} positions that {} allows. Lower it.",
+                      options.sample_tokens, config.max_position_embeddings, config.path.string());
+  }
+  const ModelText text(engine, plan);
+  const int held_out = held_out_count(options.samples, options.sample_tokens);
+  const Windows all =
+      options.calibration.empty()
+          ? write_own_samples(engine, text, options.samples + held_out, options.sample_tokens)
+          : read_calibration_file(options.calibration, text, options.sample_tokens);
+  check_amount(all, options, held_out);
+  if (const TokenId largest = std::ranges::max(all.tokens); largest >= config.vocab_size) {
+    throw_input_error(
+        "The text has the token {}, but {} has a vocabulary of {}. Check that the tokenizer is the "
+        "model's own.",
+        largest, config.path.string(), config.vocab_size);
+  }
+  return deal(all, options.samples, held_out);
+}
+
+}  // namespace octavo

@@ -1,0 +1,49 @@
+#include "quantize/stage.h"
+
+#include <algorithm>
+#include <numeric>
+#include <utility>
+
+#include "base/arithmetic.h"
+
+namespace octavo {
+namespace {
+
+constexpr int kStepTokens = 512;
+
+}  // namespace
+
+Stage::Stage(const ModelConfig& config, WeightReader& weights, ModelPart part,
+             std::unique_ptr<Backend> backend, int max_context)
+    : width_(config.hidden_size),
+      backend_(std::move(backend)),
+      model_(config, weights, *backend_, part),
+      scratch_(model_.make_scratch(*backend_, kStepTokens)),
+      pages_(divide_up(max_context, kPageTokens)) {
+  for (size_t i = 0; i < pages_.size(); ++i) pages_[i] = static_cast<PageId>(i);
+  if (part.layers > 0) {
+    backend_->allocate_cache(model_.kv_cache_shape(), static_cast<int>(pages_.size()));
+  }
+}
+
+void Stage::run(std::span<const TokenId> window, std::span<float> rows) {
+  for (size_t first = 0; first < window.size(); first += kStepTokens) {
+    const size_t count = std::min<size_t>(kStepTokens, window.size() - first);
+    const std::span<float> step_rows = rows.subspan(first * width_, count * width_);
+    Batch batch;
+    batch.add_span(window.subspan(first, count), static_cast<int>(first), pages_, SlotId{});
+    backend_->write(step_rows, *scratch_.hidden);
+    model_.forward(*backend_, batch, scratch_);
+    backend_->read(*scratch_.hidden, step_rows);
+  }
+}
+
+void Stage::compute_logits(std::span<const float> rows, std::span<float> logits) {
+  std::vector<int32_t> all(rows.size() / width_);
+  std::iota(all.begin(), all.end(), 0);
+  backend_->write(rows, *scratch_.hidden);
+  model_.compute_logits(*backend_, all, scratch_);
+  backend_->read(*scratch_.logits, logits);
+}
+
+}  // namespace octavo

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "eval/windows.h"
+#include "model/model.h"
+
+namespace octavo {
+
+// The residual stream of some windows between two layers: one row for each token.
+using Residuals = std::vector<float>;
+
+// One part of the model that `serve` runs, on a back end of its own, which frees the weights when
+// it ends.
+class Stage {
+ public:
+  Stage(const ModelConfig& config, WeightReader& weights, ModelPart part,
+        std::unique_ptr<Backend> backend, int max_context);
+
+  // Takes the rows of one window through the part.
+  void run(std::span<const TokenId> window, std::span<float> rows);
+  // For a head, and at most kMaxLogitRows rows.
+  void compute_logits(std::span<const float> rows, std::span<float> logits);
+
+ private:
+  size_t width_;
+  std::unique_ptr<Backend> backend_;
+  Model model_;
+  Scratch scratch_;
+  std::vector<PageId> pages_;
+};
+
+}  // namespace octavo

@@ -1,0 +1,90 @@
+#include "quantize/stream_runner.h"
+
+#include "engine/model_plan.h"
+
+namespace octavo {
+
+class StreamRunner::StreamPredictor final : public Predictor {
+ public:
+  StreamPredictor(const StreamRunner& runner, Stage& head, const Residuals& rows)
+      : runner_(runner), head_(head), later_windows_(rows) {}
+
+  std::string name() const override { return runner_.config_.path.parent_path(); }
+  int vocab_size() const override { return runner_.config_.vocab_size; }
+
+  void start_window(std::span<const TokenId> tokens) override {
+    window_ = later_windows_.first(tokens.size() * runner_.config_.hidden_size);
+    later_windows_ = later_windows_.subspan(window_.size());
+  }
+
+  void next_logits(std::span<float> logits) override {
+    runner_.check_stop();
+    const size_t values = logits.size() / vocab_size() * runner_.config_.hidden_size;
+    head_.compute_logits(window_.first(values), logits);
+    window_ = window_.subspan(values);
+  }
+
+ private:
+  const StreamRunner& runner_;
+  Stage& head_;
+  std::span<const float> later_windows_;
+  std::span<const float> window_;
+};
+
+void StreamRunner::check_stop() const {
+  if (stop_) throw_input_error("Interrupted. Nothing was written.");
+}
+
+std::unique_ptr<Backend> StreamRunner::backend(const Numerics& numerics) const {
+  check_stop();
+  return make_backend(Device::kCpu, numerics, threads_);
+}
+
+Residuals StreamRunner::embed(WeightReader& weights, const Windows& windows) const {
+  Residuals rows(windows.tokens.size() * config_.hidden_size);
+  Stage stage(config_, weights, {.embedding = true}, backend(kExactNumerics), context_);
+  advance(stage, windows, rows);
+  return rows;
+}
+
+Stage StreamRunner::load_layer(WeightReader& weights, int layer, const Numerics& numerics) const {
+  return {config_, weights, {.first_layer = layer, .layers = 1}, backend(numerics), context_};
+}
+
+void StreamRunner::advance(Stage& stage, const Windows& windows, Residuals& rows) const {
+  const size_t values = static_cast<size_t>(windows.context) * config_.hidden_size;
+  for (int index = 0; index < windows.count(); ++index) {
+    check_stop();
+    stage.run(windows.at(index), std::span(rows).subspan(index * values, values));
+  }
+}
+
+LayerStatistics StreamRunner::advance_observed(WeightReader& weights, int layer,
+                                               const Windows& windows, Residuals& rows,
+                                               Workers& workers, ObservedShares shares) const {
+  constexpr Numerics kInt8 = {.mode = Numerics::Mode::kInt8Everywhere, .kv_cache = DType::kFloat16};
+  LayerStatistics statistics;
+  Stage stage(config_, weights, {.first_layer = layer, .layers = 1},
+              make_observer(backend(kInt8), workers, shares, statistics), context_);
+  advance(stage, windows, rows);
+  return statistics;
+}
+
+Scores StreamRunner::compare(WeightReader& weights, const Windows& windows, const Residuals& exact,
+                             std::span<const Residuals> others, const Numerics& numerics) const {
+  Stage exact_head(config_, weights, {.head = true}, backend(kExactNumerics), context_);
+  std::optional<Stage> own_head;
+  if (numerics.mode != kExactNumerics.mode) {
+    own_head.emplace(config_, weights, ModelPart{.head = true}, backend(numerics), context_);
+  }
+  StreamPredictor baseline(*this, exact_head, exact);
+  std::vector<StreamPredictor> predictors;
+  std::vector<Predictor*> models;
+  predictors.reserve(others.size());
+  for (const Residuals& rows : others) {
+    models.push_back(&predictors.emplace_back(*this, own_head ? *own_head : exact_head, rows));
+  }
+  return score(windows, &baseline, models, threads_);
+}
+
+}  // namespace octavo

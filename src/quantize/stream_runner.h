@@ -1,0 +1,49 @@
+#pragma once
+
+#include <atomic>
+#include <span>
+#include <vector>
+
+#include "eval/score.h"
+#include "ops/numerics.h"
+#include "quantize/observer.h"
+#include "quantize/stage.h"
+
+namespace octavo {
+
+// Takes residual streams through a model, with one layer's weights in memory at a time.
+class StreamRunner {
+ public:
+  // Once `stop` is set, each method soon throws an InputError.
+  StreamRunner(const ModelConfig& config, int context, int threads, const std::atomic<bool>& stop)
+      : config_(config), context_(context), threads_(threads), stop_(stop) {}
+
+  Residuals embed(WeightReader& weights, const Windows& windows) const;
+  Stage load_layer(WeightReader& weights, int layer, const Numerics& numerics) const;
+  void advance(Stage& stage, const Windows& windows, Residuals& rows) const;
+  // Runs the layer in int8, which is faster than floats and close enough for statistics.
+  LayerStatistics advance_observed(WeightReader& weights, int layer, const Windows& windows,
+                                   Residuals& rows, Workers& workers, ObservedShares shares) const;
+
+  // Puts the head on final streams: on `exact` as it is stored, and on `others` in `numerics`.
+  Scores compare(WeightReader& weights, const Windows& windows, const Residuals& exact,
+                 std::span<const Residuals> others, const Numerics& numerics) const;
+
+  void check_stop() const;
+
+ private:
+  class StreamPredictor;
+
+  std::unique_ptr<Backend> backend(const Numerics& numerics) const;
+
+  const ModelConfig& config_;
+  int context_;
+  int threads_;
+  const std::atomic<bool>& stop_;
+};
+
+inline constexpr Numerics kExactNumerics = {.kv_cache = DType::kFloat32};
+inline constexpr Numerics kServedNumerics = {.mode = Numerics::Mode::kInt8WhereStored,
+                                             .kv_cache = DType::kInt8};
+
+}  // namespace octavo

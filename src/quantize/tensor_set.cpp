@@ -1,0 +1,44 @@
+#include "quantize/tensor_set.h"
+
+#include "engine/dry_run.h"
+
+namespace octavo {
+
+TensorSet::TensorSet(const ModelConfig& config, WeightReader& source, ModelPart part)
+    : source_(&source) {
+  SizeCounter nowhere({});
+  const Model asking(config, *this, nowhere, part);
+  source_ = nullptr;
+}
+
+void TensorSet::write(CheckpointWriter& writer) const {
+  for (const auto& [name, values] : vectors) writer.add_vector(name, values);
+  for (const auto& [attention, scales] : cache_scales) writer.add_kv_scales(attention, scales);
+  for (const auto& [module, tensor] : matrices) {
+    writer.add_matrix(module, tensor);
+    tensor.drop_pages(0, tensor.rows);
+  }
+}
+
+bool TensorSet::contains(const std::string& tensor_name) const {
+  if (source_ != nullptr) return source_->contains(tensor_name);
+  return vectors.contains(tensor_name) ||
+         matrices.contains(tensor_name.substr(0, tensor_name.rfind(".weight")));
+}
+
+QuantizedTensor TensorSet::matrix(const std::string& module, int rows, int columns) {
+  if (source_ != nullptr) matrices[module] = source_->matrix(module, rows, columns);
+  return matrices.at(module);
+}
+
+std::vector<float> TensorSet::vector(const std::string& tensor_name, int size) {
+  if (source_ != nullptr) vectors[tensor_name] = source_->vector(tensor_name, size);
+  return vectors.at(tensor_name);
+}
+
+std::optional<KvScales> TensorSet::kv_scales(const std::string& attention, int /*kv_heads*/) {
+  const auto found = cache_scales.find(attention);
+  return found == cache_scales.end() ? std::nullopt : std::optional(found->second);
+}
+
+}  // namespace octavo

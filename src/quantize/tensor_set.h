@@ -1,0 +1,40 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "checkpoint/checkpoint_writer.h"
+#include "model/model.h"
+
+namespace octavo {
+
+// The tensors of one ModelPart, which can be changed, run and written. Copies share the matrices'
+// values.
+class TensorSet final : public WeightReader {
+ public:
+  // Takes what the model asks `source` for.
+  TensorSet(const ModelConfig& config, WeightReader& source, ModelPart part);
+
+  void write(CheckpointWriter& writer) const;
+
+  bool contains(const std::string& tensor_name) const override;
+  QuantizedTensor matrix(const std::string& module, int rows, int columns) override;
+  std::vector<float> vector(const std::string& tensor_name, int size) override;
+  std::optional<KvScales> kv_scales(const std::string& attention, int kv_heads) override;
+  void skip(const std::string& /*module*/) override {}
+  void check_all_read() const override {}
+  uint64_t stored_bytes() const override { return 0; }
+
+  // By the names that a WeightReader takes.
+  std::map<std::string, QuantizedTensor> matrices;
+  std::map<std::string, std::vector<float>> vectors;
+  std::map<std::string, KvScales> cache_scales;
+
+ private:
+  // Set only during the constructor.
+  WeightReader* source_;
+};
+
+}  // namespace octavo
