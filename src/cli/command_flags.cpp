@@ -7,6 +7,13 @@ namespace {
 
 constexpr int64_t kMaxThreads = 1024;
 
+Scheme parse_scheme(const std::string& text) { return choose<Scheme>(text, kSchemeNames); }
+
+Dialect parse_format(const std::string& text) {
+  return choose<Dialect>(
+      text, {{"quark", Dialect::kQuark}, {"compressed-tensors", Dialect::kCompressedTensors}});
+}
+
 void add_config_flags(FlagTable& table, EngineOptions& engine) {
   table.add_reader(Flag::Kind::kJson, "--hf-overrides", "JSON", "Replaces keys of config.json",
                    [&](const std::string& text) { engine.hf_overrides = parse_json_object(text); });
@@ -102,6 +109,33 @@ void add_flags(FlagTable& table, EvalCommand& eval) {
       .needs = "--baseline";
   table.add_switch("--json", "Print JSON", eval.json);
   add_model_flags(table, eval.engine);
+}
+
+void add_flags(FlagTable& table, QuantizeCommand& command) {
+  QuantizeOptions& options = command.quantize;
+  table
+      .add("--output,-o", "FOLDER", "Where to write the checkpoint; required", options.output,
+           parse_text)
+      .required = true;
+  table
+      .add("--scheme", "NAME", "int8, fp8, fp8-kv, fp8-dynamic or fp8-block; required",
+           options.scheme, parse_scheme)
+      .required = true;
+  table.add("--format", "NAME", "quark, by default, or compressed-tensors", options.format,
+            parse_format);
+  table.add("--calibration", "FILE", "Text or JSON Lines; by default the model writes its own",
+            options.calibration, parse_text);
+  table.add("--samples", "N", "How many samples to calibrate on", options.samples,
+            [](const std::string& text) { return parse_in_range(text, 1, kMaxSamples); });
+  table.add("--sample-tokens", "N", "The most tokens in a sample", options.sample_tokens,
+            [](const std::string& text) {
+              return parse_in_range(text, kMinSampleTokens, kMaxSampleTokens);
+            });
+  table.add_list("--exclude", "GLOB", "Linear layers that stay in 16 bits", options.exclude,
+                 parse_text);
+  table.add_switch("--force", "Replace the folder if it exists", options.force);
+  table.add_switch("--json", "Print JSON", command.json);
+  add_source_flags(table, command.engine);
 }
 
 void add_flags(FlagTable& table, InspectCommand& inspect) {

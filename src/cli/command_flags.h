@@ -14,6 +14,7 @@ void add_model_flags(FlagTable& table, EngineOptions& engine);
 void add_flags(FlagTable& table, ServeCommand& serve);
 void add_flags(FlagTable& table, RunCommand& run);
 void add_flags(FlagTable& table, EvalCommand& eval);
+void add_flags(FlagTable& table, QuantizeCommand& command);
 void add_flags(FlagTable& table, InspectCommand& inspect);
 
 // The flags of `vllm serve` that only leave a note in `notes`, or are refused with a reason.

@@ -123,6 +123,8 @@ std::deque<Subcommand> add_subcommands(CLI::App& program) {
                    "-q int8 'Why is the sky blue?'", RunCommand());
   all.emplace_back(program, "eval", "Measure perplexity, and KL against a baseline",
                    "-q int8 --text notes.txt", EvalCommand());
+  all.emplace_back(program, "quantize", "Write an 8-bit checkpoint", "--scheme int8 -o smollm-int8",
+                   QuantizeCommand());
   all.emplace_back(program, "inspect", "Say what a model is, and whether it will run here",
                    "-q int8 --json", InspectCommand());
   return all;

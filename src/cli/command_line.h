@@ -6,10 +6,12 @@
 
 #include "cli/commands.h"
 #include "cli/eval.h"
+#include "cli/quantize.h"
 
 namespace octavo {
 
-using Command = std::variant<ServeCommand, RunCommand, EvalCommand, InspectCommand, PrintCommand>;
+using Command = std::variant<ServeCommand, RunCommand, EvalCommand, QuantizeCommand, InspectCommand,
+                             PrintCommand>;
 
 // `arguments` are those after the program's name. Throws a UsageError.
 Command parse_command_line(std::vector<std::string> arguments);

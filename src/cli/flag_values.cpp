@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <charconv>
 #include <cmath>
-#include <initializer_list>
 #include <nlohmann/json.hpp>
 #include <utility>
 
@@ -13,21 +12,6 @@
 
 namespace octavo {
 namespace {
-
-[[noreturn]] void refuse(std::string_view text, std::string_view wanted) {
-  throw UsageError(fmt::format("takes {}, not '{}'", wanted, text));
-}
-
-template <class Value>
-Value choose(std::string_view text,
-             std::initializer_list<std::pair<std::string_view, Value>> choices) {
-  std::string names;
-  for (const auto& [name, value] : choices) {
-    if (name == text) return value;
-    names.append(names.empty() ? "one of " : ", ").append(name);
-  }
-  refuse(text, names);
-}
 
 // NaN if the text is not a number.
 double parse_decimal(std::string_view text) {
@@ -37,6 +21,10 @@ double parse_decimal(std::string_view text) {
 }
 
 }  // namespace
+
+void refuse_value(std::string_view text, std::string_view wanted) {
+  throw UsageError(fmt::format("takes {}, not '{}'", wanted, text));
+}
 
 std::vector<std::string> split_at(char separator, std::string_view text) {
   std::vector<std::string> parts(1);
@@ -64,7 +52,7 @@ bool parse_switch(std::string_view text) {
 int64_t parse_in_range(std::string_view text, int64_t lowest, int64_t highest) {
   const std::optional<int64_t> number = parse_integer(text);
   if (!number || *number < lowest || *number > highest) {
-    refuse(text, fmt::format("a whole number from {} to {}", lowest, highest));
+    refuse_value(text, fmt::format("a whole number from {} to {}", lowest, highest));
   }
   return *number;
 }
@@ -76,14 +64,14 @@ int parse_count(std::string_view text) {
 double parse_number(std::string_view text, double lowest, double highest) {
   const double number = parse_decimal(text);
   if (!(number >= lowest && number <= highest)) {
-    refuse(text, fmt::format("a number from {} to {}", lowest, highest));
+    refuse_value(text, fmt::format("a number from {} to {}", lowest, highest));
   }
   return number;
 }
 
 double parse_share(std::string_view text) {
   const double number = parse_decimal(text);
-  if (!(number > 0 && number <= 1)) refuse(text, "a number above 0 and up to 1");
+  if (!(number > 0 && number <= 1)) refuse_value(text, "a number above 0 and up to 1");
   return number;
 }
 
@@ -100,14 +88,14 @@ std::string parse_json_object(const std::string& text) {
 
 std::shared_ptr<const Json> parse_shared_json_object(const std::string& text) {
   auto json = std::make_shared<const Json>(parse_json(text, "its value"));
-  if (!json->is_object()) refuse(text, "a JSON object");
+  if (!json->is_object()) refuse_value(text, "a JSON object");
   return json;
 }
 
 std::vector<std::string> parse_json_strings(const std::string& text) {
   const Json json = text.starts_with('[') ? parse_json(text, "its value") : Json();
   if (!json.is_array() || !std::all_of(json.begin(), json.end(), std::mem_fn(&Json::is_string))) {
-    refuse(text, R"(a JSON list of strings, such as '["*"]')");
+    refuse_value(text, R"(a JSON list of strings, such as '["*"]')");
   }
   return json.get<std::vector<std::string>>();
 }
@@ -122,7 +110,7 @@ int64_t parse_size(std::string_view text, int64_t highest) {
     size = std::round(parse_decimal(text.substr(0, text.size() - 1)) * unit);
   }
   if (!(size >= 1 && size <= static_cast<double>(highest))) {
-    refuse(text, fmt::format("a number from 1 to {}, such as 4096, 32k or 32K", highest));
+    refuse_value(text, fmt::format("a number from 1 to {}, such as 4096, 32k or 32K", highest));
   }
   return static_cast<int64_t>(size);
 }
@@ -153,7 +141,7 @@ std::string parse_quantization(std::string_view text) {
   for (const char* name : {"int8", "quark", "fp8", "compressed-tensors", "modelopt"}) {
     if (text == name) return name;
   }
-  refuse(text, "one of int8, quark, fp8, compressed-tensors, modelopt");
+  refuse_value(text, "one of int8, quark, fp8, compressed-tensors, modelopt");
 }
 
 bool parse_numerics(std::string_view text) {

@@ -3,11 +3,13 @@
 
 #include <chrono>
 #include <cstdint>
+#include <initializer_list>
 #include <memory>
 #include <optional>
 #include <stdexcept>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "base/json.h"
@@ -23,6 +25,18 @@ class UsageError : public std::runtime_error {
 };
 
 inline constexpr int64_t kMaxCacheBytes = int64_t{1} << 50;
+
+[[noreturn]] void refuse_value(std::string_view text, std::string_view wanted);
+
+template <class Value, class Choices = std::initializer_list<std::pair<std::string_view, Value>>>
+Value choose(std::string_view text, const Choices& choices) {
+  std::string names;
+  for (const auto& [name, value] : choices) {
+    if (name == text) return value;
+    names.append(names.empty() ? "one of " : ", ").append(name);
+  }
+  refuse_value(text, names);
+}
 
 std::vector<std::string> split_at(char separator, std::string_view text);
 

@@ -67,8 +67,20 @@ TEST(CommandLine, EvalFlagsReachTheCommand) {
   EXPECT_TRUE(eval.join_rows && eval.json && eval.engine.checkpoint_numerics);
 }
 
+TEST(CommandLine, QuantizeFlagsReachTheCommand) {
+  const auto command = std::get<QuantizeCommand>(
+      parse("quantize m -o d --scheme fp8-block --format compressed-tensors --calibration c "
+            "--samples 3 --sample-tokens 64 --exclude *.a --exclude b c --force --json"));
+  const QuantizeOptions& options = command.quantize;
+  EXPECT_EQ(std::tie(options.output, options.scheme, options.format, options.calibration),
+            std::tuple("d", Scheme::kFp8Block, Dialect::kCompressedTensors, "c"));
+  EXPECT_EQ(std::tie(options.samples, options.sample_tokens), std::tuple(3, 64));
+  EXPECT_THAT(options.exclude, ElementsAre("*.a", "b", "c"));
+  EXPECT_TRUE(options.force && command.json);
+}
+
 TEST(CommandLine, HelpHasAnExampleThatParses) {
-  for (const std::string command : {"", "serve", "run", "eval", "inspect"}) {
+  for (const std::string command : {"", "serve", "run", "eval", "quantize", "inspect"}) {
     const std::string help = std::get<PrintCommand>(parse(command + " --help")).text;
     const size_t example = help.find("Example:\n  octavo " + command);
     ASSERT_NE(example, std::string::npos) << help;
@@ -104,6 +116,9 @@ TEST(CommandLine, MistakesAreNamed) {
       {"serve m --reasoning-parser granite", "granite"},
       {"serve m --gpu-memory-utilization 0", "above 0"},
       {"serve m --context-length x", "--context-length takes"},
+      {"quantize m --scheme int8", "--output FOLDER is required"},
+      {"quantize m -o d --scheme int4", "--scheme takes one of fp8-kv, "},
+      {"quantize m -o d --scheme int8 --dtype half", "does not support --dtype."},
       {"eval m", "--text FILE is required"},
       {"eval m --text t --max-kl 1", "--max-kl needs --baseline."},
       {"eval m --text t --context 1", "--context must be at least 2."},
