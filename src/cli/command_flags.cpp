@@ -125,9 +125,9 @@ void add_flags(FlagTable& table, QuantizeCommand& command) {
             parse_format);
   table.add("--calibration", "FILE", "Text or JSON Lines; by default the model writes its own",
             options.calibration, parse_text);
-  table.add("--samples", "N", "How many samples to calibrate on", options.samples,
+  table.add("--samples", "N", "How many samples to calibrate on; 128 by default", options.samples,
             [](const std::string& text) { return parse_in_range(text, 1, kMaxSamples); });
-  table.add("--sample-tokens", "N", "The most tokens in a sample", options.sample_tokens,
+  table.add("--sample-tokens", "N", "Tokens in a sample; 512 by default", options.sample_tokens,
             [](const std::string& text) {
               return parse_in_range(text, kMinSampleTokens, kMaxSampleTokens);
             });

@@ -22,6 +22,8 @@ class StagedFolder {
   StagedFolder& operator=(const StagedFolder&) = delete;
 
   const std::filesystem::path& path() const { return path_; }
+  // For files that are not to be published.
+  std::filesystem::path scratch_path() const { return parent_ / "scratch"; }
   // Renames it to the destination.
   void publish(bool force);
 

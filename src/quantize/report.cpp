@@ -14,9 +14,9 @@ namespace {
 
 constexpr size_t kShownLayers = 5;
 
-std::string_view name_of(Step step) {
-  constexpr std::array kNames = {"plain rounding", "smoothing", "error feedback"};
-  return kNames[static_cast<size_t>(step)];
+const char* name_of(Steps steps) {
+  if (steps.smoothing) return steps.error_feedback ? "smoothing and error feedback" : "smoothing";
+  return steps.error_feedback ? "error feedback" : "plain rounding";
 }
 
 std::string_view name_of(Scheme scheme) {
@@ -85,10 +85,10 @@ std::string report_text(const QuantizeReport& report) {
              score_row("original", report.original_bytes, report.original),
              score_row("quantized, checkpoint's numerics", bytes, report.checkpoint_numerics),
              score_row("quantized, Octavo's numerics", bytes, report.octavo_numerics)});
-  std::vector<std::vector<std::string>> steps = {{"Step", "KL", "Kept"}};
-  for (const StepTrial& trial : report.steps) {
-    steps.push_back({(trial.step == Step::kPlain ? "" : "+ ") + std::string(name_of(trial.step)),
-                     fmt::format("{:.4f}", trial.score.divergence->kl), trial.kept ? "yes" : "no"});
+  std::vector<std::vector<std::string>> steps = {{"Steps tried", "KL", "Kept"}};
+  for (const Trial& trial : report.trials) {
+    steps.push_back(
+        {name_of(trial.steps), fmt::format("{:.4f}", trial.kl), trial.kept ? "yes" : "no"});
   }
   std::vector<std::vector<std::string>> layers = {{"Layers that lost most", "Output error"}};
   for (size_t i = 0; i < std::min(kShownLayers, report.layers.size()); ++i) {
@@ -112,9 +112,9 @@ std::string report_json(const QuantizeReport& report) {
   json["original"] = score_json(report.original);
   json["checkpoint_numerics"] = score_json(report.checkpoint_numerics);
   json["octavo_numerics"] = score_json(report.octavo_numerics);
-  for (const StepTrial& trial : report.steps) {
-    json["steps"].push_back(
-        {{"name", name_of(trial.step)}, {"kl", trial.score.divergence->kl}, {"kept", trial.kept}});
+  for (const Trial& trial : report.trials) {
+    json["trials"].push_back(
+        {{"steps", name_of(trial.steps)}, {"kl", trial.kl}, {"kept", trial.kept}});
   }
   for (const LayerLoss& loss : report.layers) {
     json["layers"].push_back({{"name", loss.name}, {"relative_error", loss.relative_error}});

@@ -10,13 +10,17 @@
 
 namespace octavo {
 
-// Each step is tried on top of those before it.
-enum class Step { kPlain, kSmoothing, kErrorFeedback };
+struct Steps {
+  bool smoothing = false;
+  // With the search for scales.
+  bool error_feedback = false;
+};
 
-struct StepTrial {
-  Step step = Step::kPlain;
+struct Trial {
+  Steps steps;
   // On the held-out text, in the checkpoint's numerics.
-  Score score;
+  double kl = 0;
+  // True for one trial.
   bool kept = false;
 };
 
@@ -38,7 +42,7 @@ struct QuantizeReport {
   Score original;
   Score checkpoint_numerics;
   Score octavo_numerics;
-  std::vector<StepTrial> steps;
+  std::vector<Trial> trials;
   // Worst first.
   std::vector<LayerLoss> layers;
 };

@@ -1,4 +1,3 @@
-#include "base/progress.h"
 #include "quantize/quantize_job.h"
 #include "quantize/step_search.h"
 
@@ -27,16 +26,11 @@ Score score_as_served(const QuantizeJob& job, const StreamRunner& runner, const 
   const auto weights = open_weights(*open_model_source(folder, {}),
                                     {.block_rows = block.rows, .block_columns = block.columns});
   const Windows& held_out = job.samples.held_out;
-  const int layers = job.plan.report.config.num_hidden_layers;
   Residuals rows = runner.embed(*weights, held_out);
-  {
-    Progress progress("Checking", layers, "layers");
-    for (int layer = 0; layer < layers; ++layer) {
-      Stage stage = runner.load_layer(*weights, layer, kServedNumerics);
-      runner.advance(stage, held_out, rows);
-      progress.update(layer + 1);
-    }
-  }
+  for_each_layer("Checking", job.plan.report.config, [&](int layer) {
+    Stage stage = runner.load_layer(*weights, layer, kServedNumerics);
+    runner.advance(stage, held_out, rows);
+  });
   return runner.compare(*weights, held_out, exact_rows, {&rows, 1}, kServedNumerics).models.front();
 }
 
@@ -50,7 +44,7 @@ QuantizeReport run_job(const QuantizeJob& job, const std::atomic<bool>& stop) {
 
   QuantizeReport report = start_report(job);
   StepSearch search(job, runner);
-  search.run(folder.path(), report);
+  search.run(folder, report);
   report.octavo_numerics = score_as_served(job, runner, folder.path(), search.exact_rows());
 
   write_file(folder.path() / "README.md", model_card(report));

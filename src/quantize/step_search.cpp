@@ -1,9 +1,9 @@
 #include "quantize/step_search.h"
 
-#include "base/progress.h"
-
 namespace octavo {
 namespace {
+
+namespace fs = std::filesystem;
 
 // More tokens than these hardly change the result.
 constexpr double kGramTokens = 32768;
@@ -11,12 +11,23 @@ constexpr double kExampleTokens = 4096;
 // A layer's own loss is measured on the first held-out tokens.
 constexpr size_t kProbeTokens = 128;
 
-std::vector<Step> steps_for(const LayerScheme& scheme) {
-  // FP8 with dynamic scales has no range to gain from smoothing.
-  if (scheme.dtype == DType::kFloat8 && scheme.inputs.scale != InputScheme::Scale::kStatic) {
-    return {Step::kPlain, Step::kErrorFeedback};
+std::vector<Steps> candidates_for(const LayerScheme& scheme) {
+  constexpr Steps kSmoothing = {.smoothing = true};
+  constexpr Steps kFeedback = {.error_feedback = true};
+  constexpr Steps kBoth = {.smoothing = true, .error_feedback = true};
+  // Without smoothing, int8 loses in its inputs, where error feedback cannot help.
+  if (scheme.dtype == DType::kInt8) return {Steps{}, kSmoothing, kBoth};
+  // With dynamic scales, FP8 has no range to gain from smoothing.
+  if (scheme.inputs.scale != InputScheme::Scale::kStatic) return {Steps{}, kFeedback};
+  return {Steps{}, kFeedback, kBoth};
+}
+
+void move_files(const std::vector<fs::path>& files, const fs::path& folder) {
+  for (const fs::path& file : files) {
+    std::error_code error;
+    fs::rename(file, folder / file.filename(), error);
+    if (error) throw_input_error("{}: cannot be moved: {}.", file.string(), error.message());
   }
-  return {Step::kPlain, Step::kSmoothing, Step::kErrorFeedback};
 }
 
 ObservedShares shares_for(const QuantizeJob& job) {
@@ -48,11 +59,11 @@ StepSearch::StepSearch(const QuantizeJob& job, const StreamRunner& runner)
       workers_(job.plan.report.threads),
       calibration_rows_(runner.embed(*job.weights, job.samples.calibration)),
       exact_rows_(runner.embed(*job.weights, job.samples.held_out)) {
-  for (const Step step : steps_for(job.format.scheme)) candidates_.push_back({step});
+  for (const Steps steps : candidates_for(job.format.scheme)) candidates_.push_back({steps});
   candidate_rows_.assign(candidates_.size(), exact_rows_);
 }
 
-void StepSearch::try_layer(int layer, CheckpointWriter& writer) {
+void StepSearch::try_layer(int layer) {
   const Windows& held_out = job_.samples.held_out;
   LayerQuantizer quantizer(workers_, config_, job_.format, *job_.weights, layer);
   const LayerStatistics statistics =
@@ -72,10 +83,13 @@ void StepSearch::try_layer(int layer, CheckpointWriter& writer) {
   LayerPlan plan = quantizer.plain_plan(statistics);
   for (size_t i = 0; i < candidates_.size(); ++i) {
     Candidate& candidate = candidates_[i];
-    if (candidate.step == Step::kSmoothing) plan = quantizer.smoothed_plan(statistics);
+    // Those with smoothing come last, and share one plan.
+    if (candidate.steps.smoothing && !candidates_[i - 1].steps.smoothing) {
+      plan = quantizer.smoothed_plan(statistics);
+    }
     TensorSet tensors =
-        quantizer.quantize(plan, candidate.step == Step::kErrorFeedback ? &statistics : nullptr);
-    if (&candidate == &candidates_.back()) tensors.write(writer);
+        quantizer.quantize(plan, candidate.steps.error_feedback ? &statistics : nullptr);
+    if (candidate.writer) tensors.write(*candidate.writer);
     candidate.plans.push_back(plan);
 
     Stage stage = runner_.load_layer(tensors, layer, stated);
@@ -87,50 +101,51 @@ void StepSearch::try_layer(int layer, CheckpointWriter& writer) {
   }
 }
 
-template <class Visit>
-void StepSearch::write_model(const std::filesystem::path& folder, const char* label,
-                             const Visit& visit_layer) {
-  // The disk may have no room for two sets of weights.
+void StepSearch::start_writing(Candidate& candidate, const fs::path& folder) const {
+  const fs::path own_folder = folder / std::to_string(&candidate - candidates_.data());
+  // If this fails, writing the first file says why.
   std::error_code ignored;
-  for (const std::filesystem::path& file : written_files_) std::filesystem::remove(file, ignored);
-
-  CheckpointWriter writer(folder, job_.format);
-  TensorSet(config_, *job_.weights, {.embedding = true, .head = true}).write(writer);
-  Progress progress(label, config_.num_hidden_layers, "layers");
-  for (int layer = 0; layer < config_.num_hidden_layers; ++layer) {
-    runner_.check_stop();
-    visit_layer(layer, writer);
-    progress.update(layer + 1);
-  }
-  written_files_ = writer.finish();
-  written_bytes_ = writer.tensor_bytes();
+  fs::create_directories(own_folder, ignored);
+  candidate.writer = std::make_unique<CheckpointWriter>(own_folder, job_.format);
+  TensorSet(config_, *job_.weights, {.embedding = true, .head = true}).write(*candidate.writer);
 }
 
-void StepSearch::run(const std::filesystem::path& folder, QuantizeReport& report) {
-  write_model(folder, "Quantizing",
-              [&](int layer, CheckpointWriter& writer) { try_layer(layer, writer); });
+void StepSearch::write_from_plans(Candidate& candidate, const fs::path& folder) {
+  for (Candidate& other : candidates_) other.writer.reset();
+  std::error_code ignored;
+  fs::remove_all(folder, ignored);
+  start_writing(candidate, folder);
+  for_each_layer("Writing", config_, [&](int layer) {
+    runner_.check_stop();
+    LayerQuantizer(workers_, config_, job_.format, *job_.weights, layer)
+        .quantize(candidate.plans[layer], nullptr)
+        .write(*candidate.writer);
+  });
+}
+
+void StepSearch::run(const StagedFolder& folder, QuantizeReport& report) {
+  for (Candidate& candidate : candidates_) {
+    if (candidate.steps.error_feedback) start_writing(candidate, folder.scratch_path());
+  }
+  for_each_layer("Quantizing", config_, [&](int layer) { try_layer(layer); });
   calibration_rows_ = Residuals();
 
   const Scores scores = runner_.compare(*job_.weights, job_.samples.held_out, exact_rows_,
                                         candidate_rows_, kExactNumerics);
   const auto kl_of = [](const Score& score) { return score.divergence->kl; };
   const size_t best = std::ranges::min_element(scores.models, {}, kl_of) - scores.models.begin();
-  if (best + 1 < candidates_.size()) {
-    write_model(folder, "Writing", [&](int layer, CheckpointWriter& writer) {
-      LayerQuantizer(workers_, config_, job_.format, *job_.weights, layer)
-          .quantize(candidates_[best].plans[layer], nullptr)
-          .write(writer);
-    });
-  }
+  Candidate& kept = candidates_[best];
+  if (!kept.writer) write_from_plans(kept, folder.scratch_path());
+  move_files(kept.writer->finish(), folder.path());
 
   report.held_out_tokens = scores.tokens;
-  report.quantized_bytes = written_bytes_;
+  report.quantized_bytes = kept.writer->tensor_bytes();
   report.original = *scores.baseline;
   report.checkpoint_numerics = scores.models[best];
   for (size_t i = 0; i < candidates_.size(); ++i) {
-    report.steps.push_back({candidates_[i].step, scores.models[i], i <= best});
+    report.trials.push_back({candidates_[i].steps, kl_of(scores.models[i]), i == best});
   }
-  report.layers = candidates_[best].losses;
+  report.layers = kept.losses;
   std::ranges::stable_sort(report.layers, std::greater(), &LayerLoss::relative_error);
 }
 

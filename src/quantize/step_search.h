@@ -10,38 +10,35 @@ namespace octavo {
 
 // Finds out which steps help, in one pass over the layers, and writes the weights.
 //
-// Each step has a candidate, which also takes the steps before it. The held-out text goes through
-// every candidate's layers, and the one whose logits end up nearest to the original's is kept.
-// The last is written on the way, since it nearly always wins and is the dear one to make again.
+// The held-out text goes through the layers of a few candidates, each with other steps, and the
+// one whose logits end up nearest to the original's is kept. Those with error feedback are written
+// on the way, since making them again would take another calibration.
 class StepSearch {
  public:
   StepSearch(const QuantizeJob& job, const StreamRunner& runner);
 
   // Leaves the best candidate's tensors in `folder`, and fills in what the report says of it.
-  void run(const std::filesystem::path& folder, QuantizeReport& report);
+  void run(const StagedFolder& folder, QuantizeReport& report);
   // After `run`: the original model's final stream of the held-out text.
   const Residuals& exact_rows() const { return exact_rows_; }
 
  private:
   struct Candidate {
-    Step step;
+    Steps steps;
     std::vector<LayerPlan> plans;
     std::vector<LayerLoss> losses;
+    std::unique_ptr<CheckpointWriter> writer;
   };
 
-  void try_layer(int layer, CheckpointWriter& writer);
-  // Replaces what was written before. visit_layer(layer, writer) is to add that layer.
-  template <class Visit>
-  void write_model(const std::filesystem::path& folder, const char* label,
-                   const Visit& visit_layer);
+  void start_writing(Candidate& candidate, const std::filesystem::path& folder) const;
+  void try_layer(int layer);
+  void write_from_plans(Candidate& candidate, const std::filesystem::path& folder);
 
   const QuantizeJob& job_;
   const ModelConfig& config_;
   const StreamRunner& runner_;
   Workers workers_;
   std::vector<Candidate> candidates_;
-  std::vector<std::filesystem::path> written_files_;
-  uint64_t written_bytes_ = 0;
 
   Residuals calibration_rows_;
   Residuals exact_rows_;

@@ -4,6 +4,7 @@
 #include <span>
 #include <vector>
 
+#include "base/progress.h"
 #include "eval/score.h"
 #include "ops/numerics.h"
 #include "quantize/observer.h"
@@ -41,6 +42,16 @@ class StreamRunner {
   int threads_;
   const std::atomic<bool>& stop_;
 };
+
+// Calls visit(layer) for each, and shows the progress.
+template <class Visit>
+void for_each_layer(const char* label, const ModelConfig& config, const Visit& visit) {
+  Progress progress(label, config.num_hidden_layers, "layers");
+  for (int layer = 0; layer < config.num_hidden_layers; ++layer) {
+    visit(layer);
+    progress.update(layer + 1);
+  }
+}
 
 inline constexpr Numerics kExactNumerics = {.kv_cache = DType::kFloat32};
 inline constexpr Numerics kServedNumerics = {.mode = Numerics::Mode::kInt8WhereStored,
