@@ -1,0 +1,57 @@
+"""Runs `octavo quantize`, and makes models that are hard to quantize."""
+
+import json
+import subprocess
+
+from support.model_files import edit_tensors
+from support.paths import OCTAVO
+from support.tiny import make_tiny
+
+
+def quantize_command(model, output, *flags):
+    return [OCTAVO, "quantize", model, "-o", output, *map(str, flags)]
+
+
+def run_quantize(model, output, *flags, **options):
+    command = quantize_command(model, output, *flags)
+    return subprocess.run(command, capture_output=True, text=True, check=False, **options)
+
+
+def quantize(model, output, *flags):
+    """The JSON report."""
+    result = run_quantize(model, output, "--json", *flags)
+    assert result.returncode == 0, result.stderr
+    return json.loads(result.stdout)
+
+
+def files_of(folder):
+    return {
+        str(path.relative_to(folder)): path.read_bytes()
+        for path in folder.rglob("*")
+        if path.is_file()
+    }
+
+
+def make_outlier_model(folder, family):
+    """A tiny BF16 model in which one channel of every linear layer's input is 64 times larger.
+
+    The weights that read that channel are as much smaller, so the function stays the same.
+    """
+    make_tiny(folder, family, "bfloat16")
+    config = json.loads((folder / "config.json").read_text())
+    heads = config["num_attention_heads"]
+    with edit_tensors(folder / "model.safetensors") as tensors:
+        for layer in range(config["num_hidden_layers"]):
+            at = f"model.layers.{layer}."
+            head_dim = len(tensors[at + "self_attn.q_proj.weight"]) // heads
+            first_group = [5 + head_dim * i for i in range(heads // config["num_key_value_heads"])]
+            for maker, readers, columns in (
+                ("input_layernorm", [f"self_attn.{each}_proj" for each in "qkv"], [5]),
+                ("self_attn.v_proj", ["self_attn.o_proj"], first_group),
+                ("post_attention_layernorm", ["mlp.gate_proj", "mlp.up_proj"], [5]),
+                ("mlp.up_proj", ["mlp.down_proj"], [5]),
+            ):
+                for name in {f"{at}{maker}.weight", f"{at}{maker}.bias"} & tensors.keys():
+                    tensors[name][5] *= 64
+                for reader in readers:
+                    tensors[f"{at}{reader}.weight"][:, columns] /= 64
