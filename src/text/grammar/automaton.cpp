@@ -1,6 +1,7 @@
 #include "text/grammar/automaton.h"
 
 #include <algorithm>
+#include <unordered_set>
 
 namespace octavo::grammar {
 namespace {
@@ -16,7 +17,19 @@ class Expansion {
   Expansion(const Rules& rules, StackPool& pool, Budget& budget)
       : rules_(rules), pool_(pool), budget_(budget) {}
 
-  StackSet run(StackSet stacks) {
+  // `expand` gives the result for a set that is deeper in these stacks. What follows a loop is the
+  // same after each of its turns, and may be large.
+  template <class Expand>
+  StackSet run(StackSet stacks, Expand expand) {
+    const std::vector<Frame> tops(pool_.tops(stacks).begin(), pool_.tops(stacks).end());
+    for (const Frame& frame : tops) {
+      if (frame.node != kEndOfText && may_leave_loop(frame)) {
+        const std::span<const Frame> after = pool_.tops(expand(frame.below));
+        budget_.spend(after.size());
+        leaves_.insert(leaves_.end(), after.begin(), after.end());
+        resumed_.insert(frame.below);
+      }
+    }
     resume(stacks);
     while (!pending_.empty()) {
       const Frame frame = pending_.back();
@@ -44,7 +57,17 @@ class Expansion {
     return true;
   }
 
+  bool may_leave_loop(const Frame& frame) const {
+    const Node& node = rules_.nodes[frame.node];
+    if (node.kind != Kind::kMachine) {
+      return node.kind == Kind::kRepeat && frame.count >= node.count.min;
+    }
+    const Machine& machine = rules_.machines[node.first];
+    return machine.state(frame.state).accepts && frame.count >= machine.length().min;
+  }
+
   void resume(StackSet stacks) {
+    if (!resumed_.insert(stacks).second) return;
     const std::span<const Frame> tops = pool_.tops(stacks);
     budget_.spend(tops.size());
     pending_.insert(pending_.end(), tops.begin(), tops.end());
@@ -66,7 +89,7 @@ class Expansion {
       case Kind::kAlias:
         return enter(node.first, frame.below);
       case Kind::kRepeat:
-        if (frame.count >= node.count.min) resume(frame.below);
+        if (may_leave_loop(frame)) resume(frame.below);
         if (frame.count == node.count.max) return;
         return call(node.first, {frame.node, 0, node.count.after(frame.count), frame.below});
       case Kind::kMachine:
@@ -78,7 +101,7 @@ class Expansion {
 
   void unfold_machine(const Machine& machine, const Frame& frame) {
     const Machine::State& state = machine.state(frame.state);
-    if (state.accepts && frame.count >= machine.length().min) resume(frame.below);
+    if (may_leave_loop(frame)) resume(frame.below);
     const uint32_t count = machine.length().after(frame.count);
     budget_.spend(state.edges.size());
     for (const Machine::Edge edge : state.edges) {
@@ -92,13 +115,19 @@ class Expansion {
   Budget& budget_;
   std::vector<Frame> pending_;
   std::vector<Frame> leaves_;
+  std::unordered_set<StackSet> resumed_;
   std::unordered_map<Frame, uint32_t, FrameHash> fewest_turns_;
 };
 
 }  // namespace
 
-Automaton::Automaton(const Rules& rules)
-    : rules_(&rules), stacks_{kNoStacks}, moves_(256, kDead), states_{{kNoStacks, kDead}} {}
+Automaton::Automaton(const Rules& rules, size_t horizon_bytes)
+    : rules_(&rules),
+      horizon_bytes_(horizon_bytes),
+      pool_(rules),
+      stacks_{kNoStacks},
+      moves_(256, kDead),
+      states_{{kNoStacks, kDead}} {}
 
 StateId Automaton::start(Budget& budget) {
   const StackSet end = pool_.push({.node = kEndOfText}, budget);
@@ -134,23 +163,60 @@ StateId Automaton::find_move(StateId state, uint8_t byte, Budget& budget) {
   return next;
 }
 
+StackSet Automaton::expand(StackSet stacks, Budget& budget) {
+  if (const auto found = expansions_.find(stacks); found != expansions_.end()) return found->second;
+  budget.spend(8);
+  const StackSet expanded = Expansion(*rules_, pool_, budget).run(stacks, [&](StackSet below) {
+    return expand(below, budget);
+  });
+  return expansions_[stacks] = expanded;
+}
+
 StateId Automaton::state_of(StackSet stacks, Budget& budget) {
-  if (const auto found = states_.find(stacks); found != states_.end()) return found->second;
-  constexpr size_t kWorkOfRow = 32;
+  const StackSet expanded = expand(stacks, budget);
+  if (const auto found = states_.find(expanded); found != states_.end()) return found->second;
+  constexpr size_t kWorkOfRow = 24;
   budget.spend(kWorkOfRow);
-  const StackSet expanded = Expansion(*rules_, pool_, budget).run(stacks);
-  const auto [entry, is_new] = states_.try_emplace(expanded, stacks_.size());
-  const StateId state = entry->second;
-  if (is_new) {
-    stacks_.push_back(expanded);
-    moves_.resize(moves_.size() + 256, kUnknown);
+  stacks_.push_back(expanded);
+  moves_.resize(moves_.size() + 256, kUnknown);
+  return states_[expanded] = stacks_.size() - 1;
+}
+
+// Each turn that matters reads a byte, so a bound further off than the horizon cannot be felt.
+uint32_t Automaton::typical_count(const Frame& frame) const {
+  if (frame.count == 0) return 0;
+  const Node& node = rules_->nodes[frame.node];
+  uint64_t reach = uint64_t{frame.count} + horizon_bytes_ + 1;
+  Count bounds = node.count;
+  if (node.kind == Kind::kMachine) {
+    const Machine& machine = rules_->machines[node.first];
+    bounds = machine.length();
+    reach += machine.greatest_distance();
+  } else if (reach < bounds.min) {
+    return 0;
   }
-  return states_[stacks] = state;
+  return frame.count >= bounds.min && reach < bounds.max ? bounds.min : frame.count;
+}
+
+StackSet Automaton::typical_stacks(StackSet stacks, Budget& budget) {
+  if (const auto found = typical_.find(stacks); found != typical_.end()) return found->second;
+  std::vector<Frame> frames(pool_.tops(stacks).begin(), pool_.tops(stacks).end());
+  for (Frame& frame : frames) {
+    frame.count = typical_count(frame);
+    frame.below = typical_stacks(frame.below, budget);
+  }
+  const StackSet typical = pool_.gather(std::move(frames), budget);
+  return typical_[stacks] = typical;
+}
+
+StateId Automaton::typical_state(StateId state, Budget& budget) {
+  return state_of(typical_stacks(stacks_[state], budget), budget);
 }
 
 size_t Automaton::size_bytes() const {
   constexpr size_t kMapEntryBytes = 40;
-  return pool_.size_bytes() + moves_.size() * sizeof(StateId) + states_.size() * kMapEntryBytes;
+  return pool_.size_bytes() + moves_.size() * sizeof(StateId) +
+         (states_.size() + expansions_.size() + typical_.size()) * kMapEntryBytes;
 }
 
 }  // namespace octavo::grammar

@@ -28,7 +28,8 @@ Budget matching_budget() {
 
 // What has been worked out about a grammar so far.
 struct Memo {
-  explicit Memo(const grammar::Rules& rules) : automaton(rules) {}
+  Memo(const grammar::Rules& rules, const grammar::TokenIndex& index)
+      : automaton(rules, index.longest_bytes()) {}
 
   grammar::Automaton automaton;
   std::unordered_map<StateId, std::vector<uint32_t>> masks;
@@ -44,7 +45,7 @@ class Grammar {
       : tokenizer(of_model),
         index(std::move(tokens)),
         rules(grammar::compile_spec(spec, index->alphabet())),
-        memo(std::make_shared<Memo>(rules)) {
+        memo(std::make_shared<Memo>(rules, *index)) {
     Budget budget = matching_budget();
     start = memo->automaton.start(budget);
   }
@@ -52,7 +53,7 @@ class Grammar {
   // Holding the mutex.
   void drop_memo_if_full(Budget& budget) const {
     if (memo->automaton.size_bytes() + memo->mask_bytes <= kMemoBytes) return;
-    auto fresh = std::make_shared<Memo>(rules);
+    auto fresh = std::make_shared<Memo>(rules, *index);
     start = fresh->automaton.copy_from(memo->automaton, start, budget);
     memo = std::move(fresh);
   }
@@ -149,13 +150,14 @@ GrammarMatcher::~GrammarMatcher() = default;
 std::span<const uint32_t> GrammarMatcher::allowed_tokens() {
   const auto lock = parts_->lock_memo();
   Memo& memo = *parts_->memo;
-  if (const auto found = memo.masks.find(parts_->state); found != memo.masks.end()) {
+  const StateId state = memo.automaton.typical_state(parts_->state, parts_->budget);
+  if (const auto found = memo.masks.find(state); found != memo.masks.end()) {
     return mask_ = found->second;
   }
   const size_t visited =
-      parts_->grammar->index->find_allowed(memo.automaton, parts_->state, mask_, parts_->budget);
+      parts_->grammar->index->find_allowed(memo.automaton, state, mask_, parts_->budget);
   if (visited > kNodesWorthAMask) {
-    memo.masks.emplace(parts_->state, mask_);
+    memo.masks.emplace(state, mask_);
     memo.mask_bytes += mask_.size() * sizeof(uint32_t);
   }
   return mask_;

@@ -28,6 +28,7 @@ void Machine::find_distances() {
       queue.push_back(source);
     }
   }
+  if (!queue.empty()) greatest_distance_ = distances_[queue.back()];
 }
 
 void Machine::tabulate_lengths(Budget& budget) {

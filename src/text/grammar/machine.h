@@ -28,6 +28,8 @@ class Machine {
 
   const State& state(uint32_t index) const { return states_[index]; }
   Count length() const { return length_; }
+  // From any state that can reach an end, this many characters are enough to.
+  uint32_t greatest_distance() const { return greatest_distance_; }
   // Whether a text that reached this state in `count` characters can end at an allowed length.
   bool can_finish(uint32_t state, uint32_t count, Budget& budget) const;
 
@@ -39,6 +41,7 @@ class Machine {
   Count length_;
   // The fewest characters from each state to an end.
   std::vector<uint32_t> distances_;
+  uint32_t greatest_distance_ = 0;
   // Row k marks the states that can end in exactly k characters. After the last row they repeat
   // from `cycle_start_`.
   std::vector<std::vector<bool>> ends_in_;

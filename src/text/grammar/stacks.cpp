@@ -18,7 +18,14 @@ size_t FrameHash::operator()(const Frame& frame) const {
                   (uint64_t{frame.count} << 32 | frame.below));
 }
 
-StackPool::StackPool() : sets_(1), slots_(256) {}
+StackPool::StackPool(const Rules& rules) : rules_(&rules), sets_(1), slots_(256) {}
+
+// A repeat that has its least count allows all that it would after more turns.
+bool StackPool::covers(const Frame& earlier, const Frame& later) const {
+  if (earlier.node != later.node || earlier.below != later.below) return false;
+  const Node& node = rules_->nodes[earlier.node];
+  return node.kind == Node::Kind::kRepeat && earlier.count >= node.count.min;
+}
 
 void StackPool::grow() {
   slots_.assign(2 * slots_.size(), kNoStacks);
@@ -64,7 +71,7 @@ StackSet StackPool::gather(std::vector<Frame> frames, Budget& budget) {
       for (size_t at = begin; at < end; ++at) rests.push_back(frames[at].below);
       merged.below = unite(std::move(rests), budget);
     }
-    frames[kept++] = merged;
+    if (kept == 0 || !covers(frames[kept - 1], merged)) frames[kept++] = merged;
   }
   return intern({frames.data(), kept}, budget);
 }

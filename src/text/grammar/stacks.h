@@ -6,7 +6,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "text/grammar/machine.h"
+#include "text/grammar/rules.h"
 
 namespace octavo::grammar {
 
@@ -32,7 +32,8 @@ struct FrameHash {
 
 class StackPool {
  public:
-  StackPool();
+  // The rules must outlive it.
+  explicit StackPool(const Rules& rules);
 
   // Lasts until a set is added.
   std::span<const Frame> tops(StackSet set) const {
@@ -58,8 +59,10 @@ class StackPool {
 
   StackSet intern(std::span<const Frame> frames, Budget& budget);
   void grow();
+  bool covers(const Frame& earlier, const Frame& later) const;
   StackSet copy_from(const StackPool& other, StackSet set, Copies& copies, Budget& budget);
 
+  const Rules* rules_;
   std::vector<Frame> frames_;
   std::vector<Entry> sets_;
   // Open addressing.

@@ -30,6 +30,7 @@ class TokenTrie {
   // The tokens are sorted by their bytes.
   explicit TokenTrie(std::span<const Token> tokens);
 
+  size_t longest_bytes() const { return longest_bytes_; }
   // Sets the bit of each token that can follow `state`. Returns the number of nodes visited.
   size_t mark_allowed(Automaton& automaton, StateId state, std::span<uint32_t> mask,
                       Budget& budget) const;
@@ -54,6 +55,7 @@ class TokenIndex {
 
   // The bytes that are tokens by themselves.
   ByteSet alphabet() const { return alphabet_; }
+  size_t longest_bytes() const { return all_.longest_bytes(); }
   // Returns the number of trie nodes visited.
   size_t find_allowed(Automaton& automaton, StateId state, std::vector<uint32_t>& mask,
                       Budget& budget) const;
