@@ -11,9 +11,18 @@ namespace octavo {
 namespace {
 
 const char* error_type(int status) {
+  if (status == 401) return "AuthenticationError";
   if (status == 404) return "NotFoundError";
   if (status == 503) return "ServiceUnavailableError";
   return status < 500 ? "BadRequestError" : "InternalServerError";
+}
+
+const char* anthropic_error_type(int status) {
+  if (status == 401) return "authentication_error";
+  if (status == 404) return "not_found_error";
+  if (status == 413) return "request_too_large";
+  if (status == 503) return "overloaded_error";
+  return status < 500 ? "invalid_request_error" : "api_error";
 }
 
 }  // namespace
@@ -24,6 +33,7 @@ ApiError to_api_error(const std::exception& error) {
     return {400, error.what(), request->param()};
   }
   if (dynamic_cast<const InputError*>(&error) != nullptr) return {400, error.what()};
+  if (dynamic_cast<const QueueFullError*>(&error) != nullptr) return {503, error.what()};
   log_error("A request failed: {}", error.what());
   if (dynamic_cast<const std::bad_alloc*>(&error) != nullptr) {
     return {503, "The server is out of memory. Try again later."};
@@ -40,8 +50,16 @@ std::string error_json(const ApiError& error) {
   return dump_json(body);
 }
 
-HttpReply error_reply(const ApiError& error) {
-  return json_reply(error_json(error), error.status());
+std::string anthropic_error_json(const ApiError& error) {
+  Json body;
+  body["type"] = "error";
+  body["error"] = {{"type", anthropic_error_type(error.status())}, {"message", error.what()}};
+  return dump_json(body);
+}
+
+HttpReply error_reply(const ApiError& error, std::string_view path) {
+  const bool is_anthropic = path.starts_with("/v1/messages");
+  return json_reply(is_anthropic ? anthropic_error_json(error) : error_json(error), error.status());
 }
 
 HttpReply json_reply(std::string json, int status) {

@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "engine/engine.h"
+#include "server/answer_format.h"
 #include "server/openai_format.h"
 #include "text/tokenizer.h"
 #include "text/utf8.h"
@@ -17,7 +18,7 @@ class CompletionFormat final : public OpenAiFormat {
   // `echoes` has the text of each prompt, or is empty without `echo`.
   CompletionFormat(const Call& call, const Job& job, std::vector<std::string> echoes,
                    std::optional<int> prompt_top_count)
-      : OpenAiFormat(call, job.options, {"cmpl", "text_completion", "text_completion"}),
+      : OpenAiFormat(call, job.options, {"cmpl-", "text_completion", "text_completion"}),
         tokenizer_(call.model.engine.tokenizer()),
         echoes_(std::move(echoes)),
         prompt_top_count_(prompt_top_count),
@@ -30,7 +31,7 @@ class CompletionFormat final : public OpenAiFormat {
   }
 
   std::string events(const Job& job, const Piece& piece) override {
-    Json json = chunk(job, usage_after(job, piece));
+    Json json = chunk(job, piece.usage);
     json["choices"].push_back(text_choice(job, piece));
     return event(json);
   }
@@ -43,7 +44,7 @@ class CompletionFormat final : public OpenAiFormat {
   Json text_choice(const Job& job, const Piece& piece) {
     const size_t prompt = job.prompt_of(piece.choice);
     Json json = choice(job, piece);
-    json["text"] = starts_with_echo(piece) ? echoes_[prompt] + piece.text : piece.text;
+    json["text"] = starts_with_echo(piece) ? echoes_[prompt] + piece.text() : piece.text();
     if (job.options.return_token_ids && piece.earlier_tokens == 0) {
       json["prompt_token_ids"] = job.prompts[prompt];
     }
@@ -115,16 +116,17 @@ std::vector<JsonField> split_prompts(const JsonField& field, int n) {
 }  // namespace
 
 void answer_completion(const Call& call) {
-  Engine& engine = call.model.engine;
+  const Engine& engine = call.model.engine;
   const JsonField& body = call.body;
   const bool echo = body["echo"].as_bool().value_or(false);
   const EncodeOptions encoding{body["add_special_tokens"].as_bool().value_or(true)};
-  Job job{.options =
-              read_generation_options(body, engine.default_sampling(), engine.max_model_len())};
+  Job job{.options = read_generation_options(body, call.model)};
   Request& request = job.options.request;
   request.max_tokens = read_max_tokens(body["max_tokens"], echo ? 0 : 1, engine.max_model_len())
                            .value_or(std::min(kDefaultMaxTokens, engine.max_model_len()));
-  request.logprobs = body["logprobs"].as_int(0, kMaxTopLogprobs);
+  request.logprobs = body["logprobs"].as_int(0, call.model.settings.max_logprobs);
+  body["thinking_token_budget"].refuse_if_used();
+  if (const auto format = read_answer_format(body)) request.grammar = compile(*format, engine);
   const std::optional<int> prompt_top_count = request.prompt_logprobs;
   if (echo) request.prompt_logprobs = std::max(request.prompt_logprobs, request.logprobs);
 
@@ -140,7 +142,7 @@ void answer_completion(const Call& call) {
     echoes.push_back(text && !cut ? *text : engine.tokenizer().decode(prompt));
   }
   auto format = std::make_unique<CompletionFormat>(call, job, std::move(echoes), prompt_top_count);
-  generate(engine, std::move(job), std::move(format), call.exchange);
+  generate(call, std::move(job), std::move(format));
 }
 
 }  // namespace octavo

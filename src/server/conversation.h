@@ -1,24 +1,30 @@
 // From OpenAI's `messages` and `tools` to what chat templates expect.
 #pragma once
 
+#include <memory>
+#include <string>
 #include <vector>
 
 #include "base/json.h"
 #include "base/token_id.h"
 #include "server/json_field.h"
+#include "server/route.h"
 
 namespace octavo {
 
-class Engine;
+struct Conversation {
+  std::vector<TokenId> tokens;
+  // As the template saw them. Null if the request has none.
+  std::shared_ptr<const Json> tools;
+  AnswerStart answer_start = AnswerStart::kContent;
+};
 
 // These throw a RequestError that names the element at fault.
-Json read_messages(const JsonField& messages);
-// Null if the request has no tools.
-Json read_tools(const JsonField& tools);
-// `chat_template_kwargs`, and the fields that stand for template variables.
-Json read_template_variables(const JsonField& body);
 
+// A string, or parts of text, which are joined with a newline.
+std::string read_content(const JsonField& content);
+Json read_messages(const JsonField& messages);
 // Renders the body's conversation with the model's template, and tokenizes it.
-std::vector<TokenId> encode_conversation(const JsonField& body, const Engine& engine);
+Conversation read_conversation(const JsonField& body, const ServedModel& model);
 
 }  // namespace octavo

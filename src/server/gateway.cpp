@@ -10,11 +10,12 @@ namespace {
 
 bool is_health_path(std::string_view path) { return path == "/health" || path == "/ping"; }
 
-HttpReply unauthorized() {
+HttpReply unauthorized(std::string_view path) {
   HttpReply reply =
       error_reply({401,
                    "Unauthorized. Send one of the server's keys as `Authorization: Bearer KEY` or "
-                   "`X-Api-Key: KEY`."});
+                   "`X-Api-Key: KEY`."},
+                  path);
   reply.headers["www-authenticate"] = "Bearer";
   return reply;
 }
@@ -32,7 +33,7 @@ std::optional<HttpReply> Gateway::own_reply(const HttpRequest& request) const {
     }
   }
   if (is_health_path(request.path) || access_.accepts_key_of(request)) return std::nullopt;
-  return unauthorized();
+  return unauthorized(request.path);
 }
 
 void Gateway::handle(HttpRequest request, std::shared_ptr<Exchange> exchange) {

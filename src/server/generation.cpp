@@ -1,5 +1,6 @@
 #include "server/generation.h"
 
+#include <algorithm>
 #include <mutex>
 #include <utility>
 
@@ -7,6 +8,9 @@
 
 namespace octavo {
 namespace {
+
+// Each choice holds its own.
+constexpr size_t kMaxAllowedIdCopies = size_t{1} << 22;
 
 bool has_failed(const Update& update) {
   return update.finish_reason == FinishReason::kError ||
@@ -18,44 +22,86 @@ ApiError error_of(const Update& update) {
   return {503, "The server is stopping."};
 }
 
-void append(Piece& piece, Update update) {
-  if (!update.prompt_logprobs.empty()) piece.prompt_logprobs = std::move(update.prompt_logprobs);
-  if (update.token) piece.tokens.push_back(*update.token);
-  if (update.logprobs) piece.logprobs.push_back(std::move(*update.logprobs));
-  piece.text += update.text;
-  piece.finish_reason = update.finish_reason;
-  piece.stop_reason = std::move(update.stop_reason);
+size_t count_calls(std::span<const Segment> segments) {
+  return std::ranges::count(segments, Segment::Kind::kCall, &Segment::kind);
 }
+
+// One choice's updates, gathered into pieces.
+class Choice {
+ public:
+  Choice(const Job& job, size_t index)
+      : parser_(job.parser),
+        include_reasoning_(job.include_reasoning),
+        piece_{.choice = index, .usage = {job.prompts[job.prompt_of(index)].size()}} {}
+
+  void append(Update update) {
+    if (!update.prompt_logprobs.empty()) piece_.prompt_logprobs = std::move(update.prompt_logprobs);
+    if (update.token) piece_.tokens.push_back(*update.token);
+    if (update.logprobs) piece_.logprobs.push_back(std::move(*update.logprobs));
+    piece_.usage.cached_tokens = update.cached_tokens;
+    piece_.usage.completion_tokens = piece_.earlier_tokens + piece_.tokens.size();
+    piece_.finish_reason = update.finish_reason;
+    piece_.stop_reason = std::move(update.stop_reason);
+    parse(update.text);
+  }
+
+  // What has come since the last one was taken.
+  Piece take_piece() {
+    if (!include_reasoning_) {
+      std::erase_if(piece_.segments, [](const Segment& segment) {
+        return segment.kind == Segment::Kind::kReasoning;
+      });
+    }
+    piece_.calls += count_calls(piece_.segments);
+    return std::exchange(piece_, {.choice = piece_.choice,
+                                  .earlier_tokens = usage().completion_tokens,
+                                  .calls = piece_.calls,
+                                  .usage = usage()});
+  }
+
+  const Usage& usage() const { return piece_.usage; }
+
+ private:
+  void parse(std::string_view text) {
+    const bool was_reasoning = parser_.in_reasoning();
+    parser_.push(text, piece_.segments);
+    if (was_reasoning || parser_.in_reasoning()) {
+      piece_.usage.reasoning_tokens = usage().completion_tokens;
+    }
+    if (piece_.finish_reason) parser_.finish(piece_.segments);
+  }
+
+  OutputParser parser_;
+  bool include_reasoning_;
+  Piece piece_;
+};
 
 // One job in flight. The engine's thread only puts updates in the inbox; `drain` does the rest.
 class RunningJob : public std::enable_shared_from_this<RunningJob> {
  public:
-  RunningJob(Engine& engine, Job job, std::unique_ptr<ReplyFormat> format,
-             std::shared_ptr<Exchange> exchange)
-      : engine_(engine),
+  RunningJob(const Call& call, Job job, std::unique_ptr<ReplyFormat> format)
+      : engine_(call.model.engine),
         job_(std::move(job)),
         format_(std::move(format)),
-        exchange_(std::move(exchange)),
-        pieces_(job_.choices()),
+        exchange_(call.exchange),
+        path_(call.request.path),
         open_choices_(job_.choices()) {
-    for (size_t choice = 0; choice < pieces_.size(); ++choice) pieces_[choice].choice = choice;
-    for (const auto& prompt : job_.prompts) usage_.prompt_tokens += prompt.size();
+    for (size_t index = 0; index < job_.choices(); ++index) choices_.emplace_back(job_, index);
   }
 
   void start() {
     const auto self = shared_from_this();
+    std::vector<Submission> submissions;
+    submissions.reserve(job_.choices());
+    for (size_t choice = 0; choice < job_.choices(); ++choice) {
+      submissions.push_back(
+          {make_request(job_.prompts, job_.options, choice),
+           [self, choice](Update update) { self->receive(choice, std::move(update)); }});
+    }
+    ids_ = engine_.submit_all(std::move(submissions));
     if (job_.options.stream) {
       exchange_->start_stream(
           {{"content-type", "text/event-stream; charset=utf-8"}, {"cache-control", "no-cache"}});
-    }
-    try {
-      for (size_t choice = 0; choice < job_.choices(); ++choice) {
-        ids_.push_back(engine_.submit(
-            make_request(job_.prompts, job_.options, choice),
-            [self, choice](Update update) { self->receive(choice, std::move(update)); }));
-      }
-    } catch (const std::exception& error) {
-      return fail(to_api_error(error));
     }
     exchange_->on_departure([self] { self->cancel(); });
     drain();
@@ -101,23 +147,39 @@ class RunningJob : public std::enable_shared_from_this<RunningJob> {
 
   void deliver(Arrival& arrival) {
     if (has_failed(arrival.update)) throw error_of(arrival.update);
-    if (arrival.update.token) ++usage_.completion_tokens;
-    Piece& piece = pieces_[arrival.choice];
-    append(piece, std::move(arrival.update));
+    Choice& choice = choices_[arrival.choice];
+    choice.append(std::move(arrival.update));
     if (!job_.options.stream) return;
-    exchange_->send(format_->events(job_, piece));
-    piece = {.choice = piece.choice, .earlier_tokens = piece.earlier_tokens + piece.tokens.size()};
+    std::string events = format_->events(job_, choice.take_piece());
+    if (!events.empty()) exchange_->send(std::move(events));
   }
 
   void finish() {
-    if (job_.options.stream) return end_stream(format_->closing_events(job_, usage_));
-    exchange_->reply(json_reply(format_->whole(job_, pieces_, usage_)));
+    if (job_.options.stream) return end_stream(format_->closing_events(job_, total_usage()));
+    std::vector<Piece> pieces;
+    pieces.reserve(choices_.size());
+    for (Choice& choice : choices_) pieces.push_back(choice.take_piece());
+    exchange_->reply(json_reply(format_->whole(job_, pieces, total_usage())));
+  }
+
+  // A prompt counts once, as its first choice met it.
+  Usage total_usage() const {
+    Usage total;
+    for (size_t index = 0; index < choices_.size(); ++index) {
+      const Usage& own = choices_[index].usage();
+      total.completion_tokens += own.completion_tokens;
+      total.reasoning_tokens += own.reasoning_tokens;
+      if (index % job_.options.n != 0) continue;
+      total.prompt_tokens += own.prompt_tokens;
+      total.cached_tokens += own.cached_tokens;
+    }
+    return total;
   }
 
   void fail(const ApiError& error) {
     cancel();
     if (job_.options.stream) return end_stream(format_->error_events(error));
-    exchange_->reply(error_reply(error));
+    exchange_->reply(error_reply(error, path_));
   }
 
   void end_stream(std::string last_events) {
@@ -133,12 +195,12 @@ class RunningJob : public std::enable_shared_from_this<RunningJob> {
   const Job job_;
   const std::unique_ptr<ReplyFormat> format_;
   const std::shared_ptr<Exchange> exchange_;
+  const std::string path_;
   // Complete before any other thread reads it.
   std::vector<RequestId> ids_;
 
   // These belong to the thread that set `draining_`.
-  std::vector<Piece> pieces_;
-  Usage usage_;
+  std::vector<Choice> choices_;
 
   std::mutex mutex_;
   std::vector<Arrival> inbox_;
@@ -150,14 +212,26 @@ class RunningJob : public std::enable_shared_from_this<RunningJob> {
 
 }  // namespace
 
-void generate(Engine& engine, Job job, std::unique_ptr<ReplyFormat> format,
-              std::shared_ptr<Exchange> exchange) {
+std::string Piece::text(Segment::Kind kind) const {
+  std::string joined;
+  for (const Segment& segment : segments) {
+    if (segment.kind == kind) joined += segment.text;
+  }
+  return joined;
+}
+
+void generate(const Call& call, Job job, std::unique_ptr<ReplyFormat> format) {
+  const Engine& engine = call.model.engine;
   if (!engine.healthy()) throw ApiError(500, "The engine has failed. Restart the server.");
+  if (job.options.request.allowed_token_ids.size() * job.choices() > kMaxAllowedIdCopies) {
+    call.body["allowed_token_ids"].fail(
+        fmt::format("times the number of choices may be at most {}", kMaxAllowedIdCopies));
+  }
+  // First, so that a huge prompt is not copied for every choice.
   for (size_t choice = 0; choice < job.choices(); choice += job.options.n) {
     engine.validate(make_request(job.prompts, job.options, choice));
   }
-  std::make_shared<RunningJob>(engine, std::move(job), std::move(format), std::move(exchange))
-      ->start();
+  std::make_shared<RunningJob>(call, std::move(job), std::move(format))->start();
 }
 
 }  // namespace octavo

@@ -12,18 +12,28 @@
 #include "engine/request.h"
 #include "server/api_error.h"
 #include "server/generation_options.h"
-#include "server/http.h"
+#include "server/route.h"
+#include "text/output/output_parser.h"
 
 namespace octavo {
-
-class Engine;
 
 struct Job {
   std::vector<std::vector<TokenId>> prompts;
   GenerationOptions options;
+  ParserOptions parser;
+  bool include_reasoning = true;
 
   size_t choices() const { return prompts.size() * options.n; }
   size_t prompt_of(size_t choice) const { return choice / options.n; }
+};
+
+struct Usage {
+  size_t prompt_tokens = 0;
+  // Those of the prompt that came from the prefix cache.
+  size_t cached_tokens = 0;
+  size_t completion_tokens = 0;
+  // Those of the completion up to the end of its reasoning.
+  size_t reasoning_tokens = 0;
 };
 
 // One step of a choice in a stream, or all of the choice in a whole reply. Both are written by the
@@ -35,15 +45,16 @@ struct Piece {
   std::vector<PositionLogprobs> prompt_logprobs;
   std::vector<TokenId> tokens;
   std::vector<PositionLogprobs> logprobs;
-  std::string text;
+  std::vector<Segment> segments;
+  // These two are of the choice, up to the end of this piece.
+  size_t calls = 0;
+  Usage usage;
   // kStop or kLength, on the last piece.
   std::optional<FinishReason> finish_reason;
   decltype(Update::stop_reason) stop_reason;
-};
 
-struct Usage {
-  size_t prompt_tokens = 0;
-  size_t completion_tokens = 0;
+  // All of it that is of one kind.
+  std::string text(Segment::Kind kind = Segment::Kind::kContent) const;
 };
 
 // Called by one thread at a time, never the engine's.
@@ -59,9 +70,9 @@ class ReplyFormat {
   virtual std::string error_events(const ApiError& error) = 0;
 };
 
-// Throws before anything is sent if a prompt cannot run. Otherwise it returns at once, and the
-// reply follows. If the client leaves, every choice is cancelled.
-void generate(Engine& engine, Job job, std::unique_ptr<ReplyFormat> format,
-              std::shared_ptr<Exchange> exchange);
+// Throws before anything is sent if a prompt cannot run, or the queue has no room for every choice.
+// Otherwise it returns at once, and the reply follows. If the client leaves, every choice is
+// cancelled.
+void generate(const Call& call, Job job, std::unique_ptr<ReplyFormat> format);
 
 }  // namespace octavo

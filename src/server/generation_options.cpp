@@ -3,7 +3,10 @@
 #include <algorithm>
 #include <array>
 
+#include "base/random.h"
+#include "engine/engine.h"
 #include "server/api_error.h"
+#include "text/tokenizer.h"
 
 namespace octavo {
 namespace {
@@ -11,30 +14,24 @@ namespace {
 constexpr size_t kMaxStopStrings = 4;
 constexpr size_t kMaxStopBytes = 4096;
 constexpr size_t kMaxStopTokenIds = 1024;
+constexpr size_t kMaxAllowedTokenIds = size_t{1} << 18;
+constexpr size_t kMaxBadWords = 256;
+constexpr size_t kMaxBadWordBytes = 128;
+constexpr size_t kMaxSaltBytes = 1024;
 constexpr float kMaxLogitBias = 100;
 
 // Ignoring one of these would give another answer than the client asked for.
-constexpr std::array kUnbuiltFields = {"allowed_token_ids",
-                                       "bad_words",
-                                       "functions",
+constexpr std::array kUnbuiltFields = {"functions",
                                        "kv_transfer_params",
                                        "logits_processors",
                                        "logprob_token_ids",
                                        "prompt_embeds",
                                        "repetition_detection",
                                        "suffix",
-                                       "structured_outputs",
-                                       "use_beam_search",
-                                       "thinking_token_budget"};
+                                       "use_beam_search"};
 
 void refuse_unbuilt_fields(const JsonField& body, int n) {
-  for (const char* name : kUnbuiltFields) {
-    if (!body[name].unused()) body[name].fail("is not supported yet. Leave it out");
-  }
-  const JsonField format = body["response_format"];
-  if (format.present() && format["type"].required().as_string() != "text") {
-    format.fail("is not supported yet, except for the type 'text'. Leave it out");
-  }
+  for (const char* name : kUnbuiltFields) body[name].refuse_if_used();
   if (body["best_of"].as_int().value_or(n) > n) {
     body["best_of"].fail("above `n` is not supported. Leave it out");
   }
@@ -68,31 +65,46 @@ SamplingParams read_sampling(const JsonField& body, SamplingParams sampling) {
   return sampling;
 }
 
-std::string read_stop_string(const JsonField& field) {
-  std::string stop = *field.required().as_string();
-  if (stop.empty() || stop.size() > kMaxStopBytes) {
-    field.fail(fmt::format("must have 1 to {} bytes, but it has {}", kMaxStopBytes, stop.size()));
+std::string read_short_string(const JsonField& field, size_t max_bytes) {
+  std::string text = field.required_string();
+  if (text.empty() || text.size() > max_bytes) {
+    field.fail(fmt::format("must have 1 to {} bytes, but it has {}", max_bytes, text.size()));
   }
-  return stop;
-}
-
-void limit_elements(const JsonField& field, size_t most) {
-  if (field.size() <= most) return;
-  field.fail(fmt::format("may have at most {} elements, but it has {}", most, field.size()));
+  return text;
 }
 
 std::vector<std::string> read_stop_strings(const JsonField& field) {
-  if (field.is_string()) return {read_stop_string(field)};
-  limit_elements(field, kMaxStopStrings);
-  std::vector<std::string> stops(field.size());
-  for (size_t index = 0; index < stops.size(); ++index) {
-    stops[index] = read_stop_string(field.element(index));
+  if (field.is_string()) return {read_short_string(field, kMaxStopBytes)};
+  std::vector<std::string> stops;
+  for (const JsonField& stop : field.elements(kMaxStopStrings)) {
+    stops.push_back(read_short_string(stop, kMaxStopBytes));
   }
   return stops;
 }
 
-Request read_request(const JsonField& body, const SamplingParams& defaults) {
-  limit_elements(body["stop_token_ids"], kMaxStopTokenIds);
+std::vector<TokenId> read_allowed_tokens(const JsonField& field) {
+  if (field.present() && field.size() == 0) field.fail("must not be empty");
+  field.limit_elements(kMaxAllowedTokenIds);
+  return field.as_token_ids();
+}
+
+// A word has other tokens at the start of a text than after a space.
+std::vector<std::vector<TokenId>> read_bad_words(const JsonField& field,
+                                                 const Tokenizer& tokenizer) {
+  std::vector<std::vector<TokenId>> runs;
+  for (const JsonField& element : field.elements(kMaxBadWords)) {
+    std::string word = read_short_string(element, kMaxBadWordBytes);
+    word.erase(0, word.find_first_not_of(' '));
+    if (word.empty()) element.fail("must not be only spaces");
+    runs.push_back(tokenizer.encode(word, {.add_special_tokens = false}));
+    runs.push_back(tokenizer.encode(" " + word, {.add_special_tokens = false}));
+  }
+  return runs;
+}
+
+Request read_request(const JsonField& body, const SamplingParams& defaults, int max_logprobs) {
+  body["stop_token_ids"].limit_elements(kMaxStopTokenIds);
+  const JsonField salt = body["cache_salt"];
   return {.sampling = read_sampling(body, defaults),
           .text = {.stop = read_stop_strings(body["stop"]),
                    .include_stop_str_in_output =
@@ -101,7 +113,9 @@ Request read_request(const JsonField& body, const SamplingParams& defaults) {
           .min_tokens = body["min_tokens"].as_int(0).value_or(0),
           .ignore_eos = body["ignore_eos"].as_bool().value_or(false),
           .stop_token_ids = body["stop_token_ids"].as_token_ids(),
-          .prompt_logprobs = body["prompt_logprobs"].as_int(0, kMaxTopLogprobs)};
+          .prompt_logprobs = body["prompt_logprobs"].as_int(0, max_logprobs),
+          .allowed_token_ids = read_allowed_tokens(body["allowed_token_ids"]),
+          .cache_salt = salt.present() ? read_short_string(salt, kMaxSaltBytes) : ""};
 }
 
 void read_truncation(const JsonField& body, int max_model_len, GenerationOptions& options) {
@@ -130,9 +144,9 @@ void read_stream_options(const JsonField& body, GenerationOptions& options) {
 }  // namespace
 
 GenerationOptions read_generation_options(const JsonField& body, const SamplingParams& defaults,
-                                          int max_model_len) {
+                                          int max_model_len, int max_logprobs) {
   GenerationOptions options{
-      .request = read_request(body, defaults),
+      .request = read_request(body, defaults, max_logprobs),
       .max_model_len = max_model_len,
       .n = body["n"].as_int(1, kMaxChoices).value_or(1),
       .return_token_ids = body["return_token_ids"].as_bool().value_or(false),
@@ -147,6 +161,15 @@ GenerationOptions read_generation_options(const JsonField& body, const SamplingP
   }
   read_truncation(body, max_model_len, options);
   read_stream_options(body, options);
+  return options;
+}
+
+GenerationOptions read_generation_options(const JsonField& body, const ServedModel& model) {
+  SamplingParams defaults = model.engine.default_sampling();
+  if (model.settings.seed) defaults.seed = random_bits(*model.settings.seed, ++*model.drawn_seeds);
+  GenerationOptions options = read_generation_options(body, defaults, model.engine.max_model_len(),
+                                                      model.settings.max_logprobs);
+  options.request.bad_words = read_bad_words(body["bad_words"], model.engine.tokenizer());
   return options;
 }
 

@@ -7,6 +7,7 @@
 
 #include "engine/request.h"
 #include "server/json_field.h"
+#include "server/route.h"
 
 namespace octavo {
 
@@ -33,7 +34,9 @@ struct GenerationOptions {
 // Throws a RequestError, also for a field that would change the answer and is not built. Sampling
 // values and token ids are left for the engine to check.
 GenerationOptions read_generation_options(const JsonField& body, const SamplingParams& defaults,
-                                          int max_model_len);
+                                          int max_model_len, int max_logprobs = kMaxTopLogprobs);
+// The same with the model's defaults and the server's settings, and with `bad_words`.
+GenerationOptions read_generation_options(const JsonField& body, const ServedModel& model);
 
 // A limit beyond the whole context is a mistake; one beyond the room left is cut by the engine.
 std::optional<int> read_max_tokens(const JsonField& field, int lowest, int max_model_len);

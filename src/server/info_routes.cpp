@@ -24,13 +24,13 @@ void reply_with(const Call& call, const Json& json) {
   call.exchange->reply(json_reply(dump_json(json)));
 }
 
-std::vector<TokenId> encode_prompt_or_messages(const JsonField& body, const Engine& engine) {
+std::vector<TokenId> encode_prompt_or_messages(const JsonField& body, const ServedModel& model) {
   if (body["prompt"].present() == body["messages"].present()) {
     body["prompt"].fail("or `messages` is required, but not both");
   }
-  if (body["messages"].present()) return encode_conversation(body, engine);
-  return engine.tokenizer().encode(*body["prompt"].as_string(),
-                                   {body["add_special_tokens"].as_bool().value_or(true)});
+  if (body["messages"].present()) return read_conversation(body, model).tokens;
+  return model.engine.tokenizer().encode(*body["prompt"].as_string(),
+                                         {body["add_special_tokens"].as_bool().value_or(true)});
 }
 
 }  // namespace
@@ -55,7 +55,7 @@ void answer_models(const Call& call) {
 void answer_tokenize(const Call& call) {
   const Engine& engine = call.model.engine;
   const bool wants_names = call.body["return_token_strs"].as_bool().value_or(false);
-  const std::vector<TokenId> tokens = encode_prompt_or_messages(call.body, engine);
+  const std::vector<TokenId> tokens = encode_prompt_or_messages(call.body, call.model);
   if (wants_names) limit_spelled_tokens(call.body["return_token_strs"], tokens.size());
   Json reply;
   reply["count"] = tokens.size();

@@ -87,6 +87,17 @@ JsonField JsonField::element(size_t index) const {
   return {&(*value_)[index], fmt::format("{}[{}]", path_, index)};
 }
 
+std::vector<JsonField> JsonField::elements(size_t most) const {
+  limit_elements(most);
+  std::vector<JsonField> found;
+  for (size_t index = 0; index < size(); ++index) found.push_back(element(index).required());
+  return found;
+}
+
+void JsonField::limit_elements(size_t most) const {
+  if (size() > most) fail(fmt::format("may have at most {} elements, but it has {}", most, size()));
+}
+
 std::optional<bool> JsonField::as_bool() const {
   if (!present()) return std::nullopt;
   if (value_->is_boolean()) return value_->get<bool>();
@@ -151,6 +162,10 @@ JsonField JsonField::required() const {
 
 void JsonField::fail(std::string_view problem) const {
   throw RequestError(path_, fmt::format("`{}` {}.", path_, problem));
+}
+
+void JsonField::refuse_if_used() const {
+  if (!unused()) fail("is not supported. Leave it out");
 }
 
 void JsonField::fail_type(std::string_view wanted) const {

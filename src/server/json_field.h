@@ -32,22 +32,30 @@ class JsonField {
   // Of an array. An absent field has no elements.
   size_t size() const;
   JsonField element(size_t index) const;
+  // None of them may be null.
+  std::vector<JsonField> elements(size_t most = SIZE_MAX) const;
+  void limit_elements(size_t most) const;
 
   std::optional<bool> as_bool() const;
   std::optional<int64_t> as_int64() const;
   std::optional<int> as_int(int lowest = INT32_MIN, int highest = INT32_MAX) const;
   std::optional<float> as_float() const;
   std::optional<std::string> as_string() const;
+  std::string required_string() const { return *required().as_string(); }
   std::vector<TokenId> as_token_ids() const;
   // Null if the field is absent.
   const Json* as_object() const;
   const Json* as_json() const { return value_; }
+
+  const std::string& path() const { return path_; }
 
   // This field, which must be present.
   JsonField required() const;
   // Throws a RequestError whose message is the path and then `problem`.
   [[noreturn]] void fail(std::string_view problem) const;
   [[noreturn]] void fail_type(std::string_view wanted) const;
+  // For a field that is not built, and whose use would change the answer.
+  void refuse_if_used() const;
 
  private:
   JsonField(const Json* value, std::string path);

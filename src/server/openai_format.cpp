@@ -13,23 +13,13 @@ constexpr const char* kDoneEvent = "data: [DONE]\n\n";
 // Every chunk repeats the id.
 constexpr size_t kMaxIdBytes = 256;
 
-std::string request_id(const Call& call) {
-  std::string id(call.request.header("x-request-id"));
-  if (id.empty()) id = call.body["request_id"].as_string().value_or("");
-  if (id.size() > kMaxIdBytes) {
-    call.body["request_id"].fail(
-        fmt::format("and the X-Request-Id header may have at most {} bytes", kMaxIdBytes));
-  }
-  if (!id.empty()) return id;
-  thread_local std::random_device random;
-  return fmt::format("{:08x}{:08x}", random(), random());
-}
-
 Json usage_json(Usage usage) {
   Json json;
   json["prompt_tokens"] = usage.prompt_tokens;
   json["completion_tokens"] = usage.completion_tokens;
   json["total_tokens"] = usage.prompt_tokens + usage.completion_tokens;
+  json["prompt_tokens_details"]["cached_tokens"] = usage.cached_tokens;
+  json["completion_tokens_details"]["reasoning_tokens"] = usage.reasoning_tokens;
   return json;
 }
 
@@ -39,9 +29,24 @@ int64_t unix_time() {
   return std::chrono::system_clock::to_time_t(std::chrono::system_clock::now());
 }
 
+std::string random_id(std::string_view prefix) {
+  thread_local std::random_device random;
+  return fmt::format("{}{:08x}{:08x}", prefix, random(), random());
+}
+
+std::string reply_id(const Call& call, std::string_view prefix) {
+  std::string id(call.request.header("x-request-id"));
+  if (id.empty()) id = call.body["request_id"].as_string().value_or("");
+  if (id.size() > kMaxIdBytes) {
+    call.body["request_id"].fail(
+        fmt::format("and the X-Request-Id header may have at most {} bytes", kMaxIdBytes));
+  }
+  return id.empty() ? random_id(prefix) : fmt::format("{}{}", prefix, id);
+}
+
 OpenAiFormat::OpenAiFormat(const Call& call, const GenerationOptions& options, Names names)
     : names_(names),
-      id_(fmt::format("{}-{}", names.id_prefix, request_id(call))),
+      id_(reply_id(call, names.id_prefix)),
       model_(call.model.names.front()),
       logprobs_(call.model.engine.tokenizer(), options.return_tokens_as_token_ids) {}
 
@@ -94,11 +99,6 @@ Json OpenAiFormat::choice(const Job& job, const Piece& piece) {
   if (const auto* token = std::get_if<TokenId>(&piece.stop_reason)) stop_reason = *token;
   if (job.options.return_token_ids) json["token_ids"] = piece.tokens;
   return json;
-}
-
-Usage OpenAiFormat::usage_after(const Job& job, const Piece& piece) {
-  return {job.prompts[job.prompt_of(piece.choice)].size(),
-          piece.earlier_tokens + piece.tokens.size()};
 }
 
 }  // namespace octavo

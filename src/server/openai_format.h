@@ -15,6 +15,11 @@ namespace octavo {
 // Seconds since 1970.
 int64_t unix_time();
 
+// The prefix and 16 hex digits.
+std::string random_id(std::string_view prefix);
+// The prefix and the client's own id for its request, or else a random one.
+std::string reply_id(const Call& call, std::string_view prefix);
+
 // What the replies of chat and text completions have in common.
 class OpenAiFormat : public ReplyFormat {
  public:
@@ -37,8 +42,6 @@ class OpenAiFormat : public ReplyFormat {
 
   // The index, how the choice ended, and its token ids if they were asked for.
   static Json choice(const Job& job, const Piece& piece);
-  // Of one choice, up to the end of this piece.
-  static Usage usage_after(const Job& job, const Piece& piece);
 
   const LogprobsWriter& logprobs() const { return logprobs_; }
 

@@ -1,6 +1,7 @@
 // What a route is given, and the routes. `router.cpp` says which path leads to which.
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -10,7 +11,7 @@
 #include "ops/sampling.h"
 #include "server/http.h"
 #include "server/json_field.h"
-#include "text/output/output_format.h"
+#include "text/output/template_habits.h"
 
 namespace octavo {
 
@@ -28,6 +29,9 @@ struct RouteSettings {
   std::optional<uint64_t> seed;
 };
 
+// Of the model's template, or none if it has no template.
+TemplateHabits find_model_habits(const Engine& engine, const RouteSettings& settings);
+
 struct ServedModel {
   Engine& engine;
   // Requests may use any of these; replies use the first.
@@ -35,6 +39,9 @@ struct ServedModel {
   // The folder or hub id.
   std::string root;
   RouteSettings settings;
+  TemplateHabits habits = find_model_habits(engine, settings);
+  // How many seeds were drawn from that of the settings.
+  std::shared_ptr<std::atomic<uint64_t>> drawn_seeds = std::make_shared<std::atomic<uint64_t>>();
 };
 
 struct Call {

@@ -23,6 +23,9 @@ struct Route {
 constexpr std::array kRoutes = {
     Route{"POST", "/v1/chat/completions", answer_chat_completion, true},
     Route{"POST", "/v1/completions", answer_completion, true},
+    Route{"POST", "/v1/responses", answer_response, true},
+    Route{"POST", "/v1/messages", answer_message, true},
+    Route{"POST", "/v1/messages/count_tokens", answer_count_tokens, true},
     Route{"GET", "/v1/models", answer_models},
     Route{"POST", "/tokenize", answer_tokenize, true},
     Route{"POST", "/detokenize", answer_detokenize, true},
@@ -77,7 +80,7 @@ void call_route(const Route& route, const ServedModel& model, const HttpRequest&
     check_model_name(body["model"], model);
     route.answer({model, request, body, exchange});
   } catch (const std::exception& error) {
-    exchange->reply(error_reply(to_api_error(error)));
+    exchange->reply(error_reply(to_api_error(error), request.path));
   }
 }
 

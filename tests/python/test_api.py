@@ -77,6 +77,8 @@ def test_streamed_chat_equals_whole(client):
     *chunks, last = client.chat.completions.create(
         **ask, stream=True, stream_options={"include_usage": True}
     )
+    # The second request finds the first one's prompt in the cache.
+    last.usage.prompt_tokens_details = whole.usage.prompt_tokens_details
     assert (last.choices, last.usage) == ([], whole.usage)
     assert {(c.id, c.object, c.usage) for c in chunks} == {(last.id, "chat.completion.chunk", None)}
     for choice in whole.choices:
@@ -323,10 +325,12 @@ BAD_FOR_BOTH = [
     ("prompt_logprobs", 21),
     ("truncate_prompt_tokens", 0),
     ("request_id", "x" * 300),
-    ("response_format", {"type": "json_object"}),
-    ("structured_outputs", {"choice": ["a"]}),
-    ("bad_words", ["a"]),
-    ("allowed_token_ids", [1]),
+    ("response_format", "json"),
+    ("structured_outputs", {"other": 1}),
+    ("bad_words", ["a"] * 257),
+    ("allowed_token_ids", []),
+    ("allowed_token_ids", [10**7]),
+    ("cache_salt", ""),
     ("use_beam_search", True),
     ("best_of", 2),
 ]
@@ -341,14 +345,15 @@ BAD_FIELDS += [
     (TEXT, {"prompt": ["a"] * 600, "n": 2}, "prompt"),
     (TEXT, {"prompt": [9] * CONTEXT}, "max_tokens"),
     (TEXT, {"logprobs": 21}, "logprobs"),
+    (TEXT, {"thinking_token_budget": 1}, "thinking_token_budget"),
     (TEXT, {"suffix": "end"}, "suffix"),
     (TEXT, {"stream": True, "prompt_logprobs": 1}, "prompt_logprobs"),
     (TEXT, {"stream": False, "stream_options": {"include_usage": True}}, "stream_options"),
     (CHAT, {"messages": None}, "messages"),
     (CHAT, {"top_logprobs": 2}, "top_logprobs"),
     (CHAT, {"logprobs": True, "top_logprobs": 21}, "top_logprobs"),
-    (CHAT, {"tools": [TOOL]}, "tool_choice"),
-    (CHAT, {"tools": [TOOL], "tool_choice": TOOL}, "tool_choice"),
+    (CHAT, {"tools": [TOOL]}, "tools"),
+    (CHAT, {"tools": [TOOL], "tool_choice": TOOL}, "tools"),
     (CHAT, {"tools": []}, "tools"),
     (CHAT, {"continue_final_message": True}, "continue_final_message"),
     (CHAT, {"chat_template": "{{ 1 }}"}, "chat_template"),

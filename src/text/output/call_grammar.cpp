@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "text/grammar/limits.h"
 #include "text/output/parameter_schema.h"
 
 namespace octavo {
@@ -125,10 +126,11 @@ class XmlCallWriter {
       move_references((schema["$defs"] = Json::object())["tool"] = root);
     }
     GrammarSpec spec{Kind::kJsonSchema, dump_json(schema)};
+    // Checked early, since each parameter with a `$ref` holds a copy of its tool's schema.
     schema_bytes_ += spec.text.size();
-    if (schema_bytes_ > kMaxCallSchemaBytes) {
+    if (schema_bytes_ > grammar::kMaxSpecBytes) {
       throw_input_error("The schemas of a forced call take more than {} bytes. Use smaller ones.",
-                        kMaxCallSchemaBytes);
+                        grammar::kMaxSpecBytes);
     }
     return spec;
   }

@@ -1,15 +1,11 @@
 #pragma once
 
-#include <cstddef>
 #include <string_view>
 
 #include "text/grammar/grammar.h"
 #include "text/output/tool_set.h"
 
 namespace octavo {
-
-// In an XML call, each parameter that has a `$ref` counts its tool's whole schema.
-inline constexpr size_t kMaxCallSchemaBytes = size_t{16} << 20;
 
 // Answers that are nothing but calls, with arguments that follow their schemas. Given a name, they
 // are one call of that tool. Throws an InputError for a schema that the format cannot follow.

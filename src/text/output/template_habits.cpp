@@ -58,27 +58,27 @@ std::optional<ToolFormat> find_tool_format(const ChatTemplate& chat_template) {
   return std::nullopt;
 }
 
-bool generation_prompt_has_think_tags(const ChatTemplate& chat_template) {
-  for (const bool enabled : {true, false}) {
-    const Json variables = {{"enable_thinking", enabled}};
-    const std::string text = try_render(chat_template, kQuestion, {.variables = &variables});
-    if (ends_with_marker(text, kThinkOpen) || ends_with_marker(text, kThinkClose)) return true;
-  }
-  return false;
+std::string generation_prompt(const ChatTemplate& chat_template, bool enable_thinking) {
+  const Json variables = {{"enable_thinking", enable_thinking}};
+  return try_render(chat_template, kQuestion, {.variables = &variables});
+}
+
+bool shows_reasoning(const ChatTemplate& chat_template) {
+  return ends_with_marker(generation_prompt(chat_template, true), kThinkOpen) ||
+         contains(try_render(chat_template, kThought, {.add_generation_prompt = false}),
+                  kThinkClose);
 }
 
 }  // namespace
 
 TemplateHabits find_habits(const ChatTemplate& chat_template, const OutputFormat& overrides) {
-  const ChatOptions history{.add_generation_prompt = false};
   TemplateHabits habits{
       .format = overrides,
-      .reasons_by_default = overrides.reasoning || generation_prompt_has_think_tags(chat_template),
+      .reasons_by_default = overrides.reasoning ||
+                            ends_with_marker(generation_prompt(chat_template, false), kThinkClose),
       .takes_late_system = contains(try_render(chat_template, kLateSystem, {}), "probe_rule")};
   if (!habits.format.tools) habits.format.tools = find_tool_format(chat_template);
-  if (!habits.format.reasoning &&
-      (habits.reasons_by_default ||
-       contains(try_render(chat_template, kThought, history), kThinkClose))) {
+  if (!habits.format.reasoning && (habits.reasons_by_default || shows_reasoning(chat_template))) {
     habits.format.reasoning = ReasoningFormat::kQwen3;
   }
   return habits;

@@ -12,8 +12,8 @@ class ChatTemplate;
 
 struct TemplateHabits {
   OutputFormat format;
-  // The model reasons unless it is told not to. Some that never do have inherited a template which
-  // only prints past reasoning.
+  // The model reasons unless the prompt closes its reasoning for it. Others reason only when the
+  // prompt opens it, or have merely inherited a template that prints past reasoning.
   bool reasons_by_default = false;
   // The template prints a system message that is not the first message.
   bool takes_late_system = false;

@@ -4,7 +4,9 @@
 #include <random>
 
 #include "../small_tokenizer.h"
+#include "base/error.h"
 #include "text/chat_template.h"
+#include "text/output/call_grammar.h"
 #include "text/output/output_parser.h"
 #include "text/output/template_habits.h"
 #include "text/text_stream.h"
@@ -158,6 +160,47 @@ TEST(Xml, ValuesTakeTheTypesOfTheResolvedSchema) {
         key, text);
     EXPECT_THAT(parse(with_tools(kQwen3Xml), output),
                 ElementsAre(call("f", fmt::format(R"({{"{}": {}}})", key, json))));
+  }
+}
+
+// Whether the grammar takes the text as a whole answer.
+bool follows(const GrammarSpec& spec, std::string_view text) {
+  static const Tokenizer bytes = Tokenizer::of_bytes();
+  GrammarMatcher matcher(GrammarCompiler(bytes, 256).compile(spec));
+  for (const unsigned char byte : text) {
+    if ((matcher.allowed_tokens()[byte / 32] >> byte % 32 & 1) == 0) return false;
+    matcher.accept(byte);
+  }
+  return matcher.is_complete();
+}
+
+ToolSet forced_xml_tool(std::string_view parameters) {
+  Json tool;
+  tool["function"] = {{"name", "f"}, {"parameters", Json::parse(parameters)}};
+  return {kQwen3Xml, std::make_shared<const Json>(Json::array({tool})), /*forced=*/true};
+}
+
+TEST(Xml, ForcedCallQuotesOnlyTheStringsThatHaveRules) {
+  const ToolSet tools = forced_xml_tool(R"({"required": ["text"], "properties": {
+      "text": {"type": "string", "description": "Any"}, "short": {"type": "string", "maxLength": 12}}})");
+  const auto output = [](std::string_view parameters) {
+    return fmt::format("<tool_call>\n<function=f>\n{}</function>\n</tool_call>", parameters);
+  };
+  const std::string text = "<parameter=text>\n\"7\" </parameter>\n\n</parameter>\n";
+  const std::string good = output(text + "<parameter=short>\n\"</parameter>\"\n</parameter>\n");
+  EXPECT_TRUE(follows(call_grammar(tools), good));
+  EXPECT_THAT(
+      parse({.tools = tools}, good),
+      ElementsAre(call("f", R"({"text": "\"7\" </parameter>\n", "short": "</parameter>"})")));
+  EXPECT_TRUE(follows(call_grammar(tools), output(text)));
+  EXPECT_FALSE(follows(call_grammar(tools), output("")));
+  EXPECT_FALSE(follows(call_grammar(tools), output(text + "<parameter=short>\na\n</parameter>\n")));
+}
+
+TEST(Xml, SchemaThatTagsCannotFollowIsRefused) {
+  for (const char* parameters : {R"({"anyOf": [{}]})", R"({"required": [1]})", R"({"$ref": "#"})",
+                                 R"({"properties": {"a>b": {}}})", R"({"properties": []})"}) {
+    EXPECT_THROW(call_grammar(forced_xml_tool(parameters)), InputError) << parameters;
   }
 }
 
@@ -319,6 +362,9 @@ TEST(TemplateHabits, FirstStateComesFromThePromptsEnd) {
   const TemplateHabits inherited =
       habits_of("", "{% if messages[-1].reasoning_content %}</think>{% endif %}");
   EXPECT_EQ(find_answer_start(inherited, {"assistant:"}), AnswerStart::kEither);
+  const TemplateHabits on_request = habits_of("", "{% if enable_thinking %}<think>{% endif %}");
+  EXPECT_EQ(find_answer_start(on_request, {"assistant:"}), AnswerStart::kEither);
+  EXPECT_EQ(find_answer_start(on_request, {"assistant:<think>"}), AnswerStart::kReasoning);
   EXPECT_EQ(find_answer_start(habits_of(""), {"<think>"}), AnswerStart::kContent);
 }
 

@@ -1,0 +1,132 @@
+// POST /v1/messages and /v1/messages/count_tokens, in the shapes of Anthropic's API.
+#include <array>
+#include <nlohmann/json.hpp>
+
+#include "server/adapter.h"
+#include "server/chat_job.h"
+#include "server/conversation.h"
+#include "server/messages_request.h"
+#include "server/openai_format.h"
+
+namespace octavo {
+namespace {
+
+using enum Segment::Kind;
+
+constexpr std::array kFieldNames = {FieldName{"stop", "stop_sequences"},
+                                    FieldName{"response_format", "output_config.format"}};
+
+// Here `input_tokens` leaves out the cached ones.
+Json usage_json(const Usage& usage) {
+  return {{"input_tokens", usage.prompt_tokens - usage.cached_tokens},
+          {"cache_creation_input_tokens", 0},
+          {"cache_read_input_tokens", usage.cached_tokens},
+          {"output_tokens", usage.completion_tokens}};
+}
+
+const char* stop_reason(const Piece& last) {
+  if (last.finish_reason == FinishReason::kLength) return "max_tokens";
+  if (last.calls > 0) return "tool_use";
+  return std::holds_alternative<std::string>(last.stop_reason) ? "stop_sequence" : "end_turn";
+}
+
+class MessageFormat final : public BlockFormat {
+ public:
+  explicit MessageFormat(const Call& call)
+      : message_{{"id", reply_id(call, "msg_")}, {"type", "message"},
+                 {"role", "assistant"},          {"model", call.model.names.front()},
+                 {"content", Json::array()},     {"stop_reason", nullptr},
+                 {"stop_sequence", nullptr}} {}
+
+  std::string closing_events(const Job& /*job*/, Usage /*usage*/) override {
+    send({{"type", "message_stop"}});
+    return take_events();
+  }
+
+  std::string error_events(const ApiError& error) override {
+    return fmt::format("event: error\ndata: {}\n\n", anthropic_error_json(error));
+  }
+
+ private:
+  void start(const Usage& usage) override {
+    message_["usage"] = usage_json({usage.prompt_tokens, usage.cached_tokens});
+    send({{"type", "message_start"}, {"message", message_}});
+  }
+
+  void open_block(const Segment& segment) override {
+    Json& block = message_["content"].emplace_back();
+    if (segment.kind == kContent) block = {{"type", "text"}, {"text", ""}};
+    if (segment.kind == kReasoning)
+      block = {{"type", "thinking"}, {"thinking", ""}, {"signature", ""}};
+    if (segment.kind == kCall) {
+      block = {{"type", "tool_use"},
+               {"id", random_id("toolu_")},
+               {"name", segment.name},
+               {"input", Json::object()}};
+    }
+    send({{"type", "content_block_start"}, {"index", index()}, {"content_block", block}});
+  }
+
+  void extend_block(const Segment& segment) override {
+    if (segment.kind == kContent) send_delta("text_delta", "text", segment.text);
+    if (segment.kind == kReasoning) send_delta("thinking_delta", "thinking", segment.text);
+    if (segment.kind == kCall) send_delta("input_json_delta", "partial_json", segment.text);
+  }
+
+  void close_block(const Segment& segment, bool /*was_cut*/) override {
+    Json& block = message_["content"].back();
+    if (segment.kind == kContent) block["text"] = segment.text;
+    if (segment.kind == kCall) block["input"] = parse_json(segment.text, "arguments");
+    if (segment.kind == kReasoning) {
+      block["thinking"] = segment.text;
+      // Nothing checks it, but clients drop reasoning that has none from their history.
+      block["signature"] = random_id("");
+      send_delta("signature_delta", "signature", block["signature"]);
+    }
+    send({{"type", "content_block_stop"}, {"index", index()}});
+  }
+
+  void finish(const Piece& last) override {
+    Json delta = {{"stop_reason", stop_reason(last)}, {"stop_sequence", nullptr}};
+    if (delta["stop_reason"] == "stop_sequence") {
+      delta["stop_sequence"] = std::get<std::string>(last.stop_reason);
+    }
+    message_.update(delta);
+    message_["usage"] = usage_json(last.usage);
+    send({{"type", "message_delta"}, {"delta", delta}, {"usage", message_["usage"]}});
+  }
+
+  const Json& reply() const override { return message_; }
+
+  size_t index() const { return message_["content"].size() - 1; }
+
+  void send_delta(const char* type, const char* key, const std::string& text) {
+    send({{"type", "content_block_delta"},
+          {"index", index()},
+          {"delta", {{"type", type}, {key, text}}}});
+  }
+
+  Json message_;
+};
+
+}  // namespace
+
+void answer_message(const Call& call) {
+  call.body["max_tokens"].required();
+  const Json chat = translate_messages_request(call.body);
+  try {
+    generate(call, read_chat_job(JsonField(chat), call.model),
+             std::make_unique<MessageFormat>(call));
+  } catch (const RequestError& error) {
+    rename_field(error, kFieldNames);
+  }
+}
+
+void answer_count_tokens(const Call& call) {
+  const Json chat = translate_messages_request(call.body);
+  const Json reply = {
+      {"input_tokens", read_conversation(JsonField(chat), call.model).tokens.size()}};
+  call.exchange->reply(json_reply(dump_json(reply)));
+}
+
+}  // namespace octavo
