@@ -15,8 +15,9 @@ std::string date() {
 
 std::string duration() {
   const std::string time = "T(#H(#M(#S)?)?|#M(#S)?|#S)";
+  const std::string shape = "P((#Y(#M(#D)?)?|#M(#D)?|#D)(" + time + ")?|" + time + "|#W)";
   std::string pattern;
-  for (const char c : "P((#Y(#M(#D)?)?|#M(#D)?|#D)(" + time + ")?|" + time + "|#W)") {
+  for (const char c : shape) {
     pattern += c == '#' ? R"(\d{1,5})" : std::string(1, c);
   }
   return pattern;
