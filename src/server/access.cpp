@@ -3,9 +3,9 @@
 #include <fmt/core.h>
 #include <openssl/crypto.h>
 #include <openssl/evp.h>
-#include <strings.h>
 
 #include <algorithm>
+#include <cctype>
 #include <sstream>
 #include <stdexcept>
 #include <utility>
@@ -19,7 +19,8 @@ constexpr const char* kWantedMethod = "access-control-request-method";
 constexpr const char* kWantedHeaders = "access-control-request-headers";
 
 bool equal_ignoring_case(std::string_view left, std::string_view right) {
-  return left.size() == right.size() && ::strncasecmp(left.data(), right.data(), left.size()) == 0;
+  const auto lower = [](unsigned char c) { return std::tolower(c); };
+  return std::ranges::equal(left, right, {}, lower, lower);
 }
 
 bool allows(const std::vector<std::string>& list, std::string_view wanted) {
