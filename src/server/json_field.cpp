@@ -90,6 +90,7 @@ JsonField JsonField::element(size_t index) const {
 std::vector<JsonField> JsonField::elements(size_t most) const {
   limit_elements(most);
   std::vector<JsonField> found;
+  found.reserve(size());
   for (size_t index = 0; index < size(); ++index) found.push_back(element(index).required());
   return found;
 }

@@ -70,7 +70,7 @@ class XmlCallReader final : public CallReader {
     call_.arguments = "{";
     for (const auto& [key, value] : arguments_) {
       if (call_.arguments.size() > 1) call_.arguments += ", ";
-      call_.arguments += dump_json(key) + ": " + value;
+      call_.arguments.append(dump_json(key)).append(": ").append(value);
     }
     call_.arguments += '}';
     try {
