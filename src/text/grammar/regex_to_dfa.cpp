@@ -160,7 +160,8 @@ class Nfa {
     std::sort(events.begin(), events.end(), [](Event a, Event b) { return a.code < b.code; });
     std::map<uint32_t, int> open;
     for (size_t i = 0; i + 1 < events.size(); ++i) {
-      if ((open[events[i].target] += events[i].change) == 0) open.erase(events[i].target);
+      open[events[i].target] += events[i].change;
+      if (open[events[i].target] == 0) open.erase(events[i].target);
       if (events[i].code == events[i + 1].code || open.empty()) continue;
       budget_->spend(open.size());
       StateSet targets;
