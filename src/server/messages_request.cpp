@@ -9,7 +9,11 @@ namespace octavo {
 namespace {
 
 void append_line(Json& text, const std::string& line) {
-  text = text.is_null() ? line : std::move(text.get_ref<std::string&>().append("\n").append(line));
+  if (text.is_null()) {
+    text = line;
+  } else {
+    text.get_ref<std::string&>().append("\n").append(line);
+  }
 }
 
 // Claude Code opens its system prompt with a block that differs in every request, which would keep
