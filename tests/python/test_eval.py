@@ -4,6 +4,7 @@ import json
 
 import pytest
 from support.evaluation import evaluate, run_eval
+from support.key_outliers import make_key_outliers
 from support.logits import (
     float32_model,
     mean_kl,
@@ -12,7 +13,9 @@ from support.logits import (
     text_tokens,
     transformers_logits,
 )
+from support.model_cache import cached_model
 from support.model_files import dequantized_model, edit_json
+from support.paths import wikitext
 from support.quark_export import CALIBRATION_TEXT
 from support.stated_numerics import stated_model
 
@@ -82,6 +85,14 @@ def test_checkpoint_numerics_follow_each_dialect(request, name, group):
     assert_follows(folder, stated_model(folder, group))
 
 
+@pytest.mark.parametrize(
+    "name", ["tiny_qwen3_quark_int8", "tiny_compressed_int8", "tiny_compressed_fp8_dynamic"]
+)
+def test_checkpoint_numerics_are_those_of_the_quantizers_own_loader(request, name):
+    folder = request.getfixturevalue(name)
+    assert_follows(folder, float32_model(folder))
+
+
 def test_a_misplaced_key_scale_is_warned_of(tiny_qwen3_quark_fp8, text_file):
     result = run_eval(tiny_qwen3_quark_fp8, text_file, *SHORT, "--numerics", "checkpoint")
     assert result.stderr.count("before the key norm") == 1
@@ -142,3 +153,31 @@ def test_a_baseline_with_another_vocabulary_is_refused(tiny_llama, copy_model, t
         config["vocab_size"] = 50000
     result = run_eval(tiny_llama, text_file, *SHORT, "--baseline", other)
     assert_refused(result, f"another vocabulary than {tiny_llama}: 50000 tokens, not 49280")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "load"), [("smollm_quark_int8", float32_model), ("smollm_quark_fp8", stated_model)]
+)
+def test_quarks_exports_lose_what_they_lose_in_transformers(request, smollm, name, load):
+    folder = request.getfixturevalue(name)
+    flags = ["--context", 512, "--windows", 1, "--baseline", smollm, "--numerics", "checkpoint"]
+    report = evaluate(folder, wikitext("test"), *flags)
+    tokens = text_tokens(smollm, wikitext("test").read_text(encoding="utf-8")[:5000])[:511]
+    base, logits = (transformers_logits(m, tokens) for m in (float32_model(smollm), load(folder)))
+    print(f"KL in Transformers {(kl := mean_kl(base, logits)):.5f}")
+    assert report["kl"] == pytest.approx(kl, rel=0.15)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("cache", "outliers", "most"),
+    [("int8", False, 0.001), ("fp8", False, 0.010), ("int8", True, 0.010), ("fp8", True, 0.010)],
+)
+def test_an_8_bit_cache_alone_costs_little(smollm, cache, outliers, most):
+    model = smollm
+    if outliers:
+        # Of the five pairs that were tried, the last one hurts most.
+        model = cached_model("smollm-key-outliers", make_key_outliers, smollm, 31, 50)
+    flags = ["--windows", 1, "--baseline", smollm, "--dtype", "float32", "--kv-cache-dtype", cache]
+    assert 0 < evaluate(model, wikitext("test"), *flags)["kl"] <= most

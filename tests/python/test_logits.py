@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from support.evaluation import evaluate
 from support.logits import (
     float32_model,
     mean_kl,
@@ -168,12 +169,8 @@ def test_greedy_text_is_that_of_transformers(smollm):
 
 @pytest.mark.slow
 def test_int8_stays_close_to_float32_on_wikitext(smollm):
-    tokens = text_tokens(smollm, wikitext("test").read_text(encoding="utf-8")[:100_000])
-    model = float32_model(smollm)
-    windows = [tokens[start : start + 2048] for start in range(0, 8 * 2048, 2048)]
-    kls = [
-        mean_kl(transformers_logits(model, w), octavo_logits(smollm, w, quantization="int8"))
-        for w in windows
-    ]
-    print(f"mean KL {np.mean(kls):.5f}, by window {np.round(kls, 5)}")
-    assert np.mean(kls) <= 0.004
+    flags = ["--windows", 8, "--baseline", smollm, "--quantization", "int8"]
+    report = evaluate(smollm, wikitext("test"), *flags)
+    # The figure of Transformers in FP32, which vouches for the baseline.
+    assert report["baseline_perplexity"] == pytest.approx(15.428, abs=0.01)
+    assert 0 < report["kl"] <= 0.004
