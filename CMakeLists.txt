@@ -10,9 +10,7 @@ include(cmake/targets.cmake)
 
 # Lowest layer first. scripts/check_layering.py holds includes to the same order.
 foreach(folder base checkpoint text ops backend/ref backend/cpu model sched engine eval quantize server cli)
-  if(EXISTS ${PROJECT_SOURCE_DIR}/src/${folder}/CMakeLists.txt)
-    add_subdirectory(src/${folder})
-  endif()
+  add_subdirectory(src/${folder})
 endforeach()
 
 if(OCTAVO_BUILD_TESTS)
