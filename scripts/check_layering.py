@@ -30,7 +30,8 @@ UNKNOWN = {
     "sched": BACKENDS | {"checkpoint", "text", "model"},
     "server": BACKENDS | {"model", "sched", "eval", "quantize"},
 }
-INCLUDE = re.compile(r'\s*#\s*include "([^"]+)"')
+# The build generates the .inc files, from the includer's own folder.
+INCLUDE = re.compile(r'\s*#\s*include "([^"]+)(?<!\.inc)"')
 
 
 def layer_of(path: str) -> str | None:

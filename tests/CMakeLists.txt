@@ -8,5 +8,7 @@ target_include_directories(octavo_test_support INTERFACE ${CMAKE_CURRENT_SOURCE_
 target_link_libraries(octavo_test_support INTERFACE rapidcheck)
 
 foreach(folder base checkpoint text backend sched engine eval quantize server cli fuzz)
-  add_subdirectory(${folder})
+  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)
+    add_subdirectory(${folder})
+  endif()
 endforeach()
