@@ -65,7 +65,9 @@ def main() -> int:
     setup = subprocess.check_output([CLANG_TIDY, "--version"]) + (ROOT / ".clang-tidy").read_bytes()
     PASSES.mkdir(parents=True, exist_ok=True)
     with ThreadPoolExecutor(args.jobs) as pool:
-        passed = list(pool.map(lambda item: check(*item, args.build, setup), commands.items()))
+        passed = list(
+            pool.map(lambda path: check(path, commands[path], args.build, setup), commands)
+        )
     print(f"clang-tidy: {sum(passed)} of {len(passed)} files are clean")
     return 0 if passed and all(passed) else 1
 
