@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "checkpoint/quantization_config.h"
-#include "checkpoint/safetensors_writer.h"
+#include "checkpoint/shard_writer.h"
 #include "checkpoint/weight_reader.h"
 
 namespace octavo {
@@ -46,7 +46,7 @@ class CheckpointWriter {
                   std::span<const float> values);
 
   CheckpointFormat format_;
-  SafetensorsWriter tensors_;
+  ShardWriter tensors_;
 };
 
 // The text of the config.json at `source`, with the format's quantization_config.

@@ -17,9 +17,9 @@ namespace octavo {
 //
 // Each file starts with a header of fixed size, which is filled in last and padded with spaces.
 // Until then no reader accepts the file.
-class SafetensorsWriter {
+class ShardWriter {
  public:
-  explicit SafetensorsWriter(std::filesystem::path folder, uint64_t shard_bytes = 5'000'000'000)
+  explicit ShardWriter(std::filesystem::path folder, uint64_t shard_bytes = 5'000'000'000)
       : folder_(std::move(folder)), shard_bytes_(shard_bytes) {}
 
   void add(const std::string& name, DType dtype, const std::vector<uint64_t>& shape,

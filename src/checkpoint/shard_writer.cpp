@@ -1,4 +1,4 @@
-#include "checkpoint/safetensors_writer.h"
+#include "checkpoint/shard_writer.h"
 
 #include <array>
 
@@ -23,8 +23,8 @@ std::string_view stored_name(DType dtype) {
 
 }  // namespace
 
-void SafetensorsWriter::add(const std::string& name, DType dtype,
-                            const std::vector<uint64_t>& shape, std::span<const std::byte> bytes) {
+void ShardWriter::add(const std::string& name, DType dtype, const std::vector<uint64_t>& shape,
+                      std::span<const std::byte> bytes) {
   // The models choose the names, so none needs escaping.
   OCTAVO_CHECK(name.find_first_of("\"\\") == name.npos);
   if (file_ && (data_bytes_ + bytes.size() > shard_bytes_ ||
@@ -46,11 +46,11 @@ void SafetensorsWriter::add(const std::string& name, DType dtype,
   total_bytes_ += bytes.size();
 }
 
-fs::path SafetensorsWriter::unfinished_path(size_t shard) const {
+fs::path ShardWriter::unfinished_path(size_t shard) const {
   return folder_ / fmt::format("shard-{}.incomplete", shard);
 }
 
-void SafetensorsWriter::close_shard() {
+void ShardWriter::close_shard() {
   header_ += '}';
   header_.resize(kHeaderBytes, ' ');
   file_->write_at(sizeof kHeaderBytes, std::as_bytes(std::span(header_)));
@@ -59,7 +59,7 @@ void SafetensorsWriter::close_shard() {
   file_.reset();
 }
 
-std::vector<fs::path> SafetensorsWriter::finish() {
+std::vector<fs::path> ShardWriter::finish() {
   close_shard();
   std::vector<fs::path> paths;
   std::string weight_map;

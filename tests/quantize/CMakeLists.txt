@@ -1,0 +1,1 @@
+octavo_test(octavo_quantize_test octavo_quantize octavo_backend_cpu)
