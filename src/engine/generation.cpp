@@ -48,7 +48,7 @@ std::optional<SampleRow> Generation::sample_row(int position) {
     try {
       return next_token_row();
     } catch (const InputError& error) {
-      abort(FinishReason::kError, error.what());
+      refuse(error.what());
       return std::nullopt;
     }
   }
@@ -86,12 +86,12 @@ void Generation::accept(int position, const SampleResult& result) try {
     // Only an empty answer fits, and there is no stop token to say so.
     abort(FinishReason::kStop);
   } else {
-    abort(FinishReason::kError,
-          "No token meets all of this request's constraints. Loosen its format, bad_words, "
-          "allowed_token_ids or stop_token_ids.");
+    refuse(
+        "No token meets all of this request's constraints. Loosen its format, bad_words, "
+        "allowed_token_ids or stop_token_ids.");
   }
 } catch (const InputError& error) {
-  abort(FinishReason::kError, error.what());
+  refuse(error.what());
 }
 
 void Generation::add_token(const SampleResult& result) {
@@ -129,6 +129,11 @@ void Generation::record_token() {
 
 void Generation::abort(FinishReason reason, std::string error) {
   if (!finish_reason_) send({.finish_reason = reason, .error = std::move(error)});
+}
+
+void Generation::refuse(std::string error) {
+  send(
+      {.finish_reason = FinishReason::kError, .error = std::move(error), .request_at_fault = true});
 }
 
 void Generation::send(Update update) {

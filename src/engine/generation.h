@@ -37,6 +37,7 @@ class Generation {
   SampleRow next_token_row();
   void add_token(const SampleResult& result);
   void record_token();
+  void refuse(std::string error);
   void send(Update update);
 
   Request request_;

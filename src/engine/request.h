@@ -93,6 +93,8 @@ struct Update {
   // The stop string or stop token that was met; nothing for the model's main EOS.
   std::variant<std::monostate, std::string, TokenId> stop_reason;
   std::string error;
+  // The error comes from what the request asks for, and not from the model or the engine.
+  bool request_at_fault = false;
 };
 
 }  // namespace octavo

@@ -18,6 +18,7 @@ bool has_failed(const Update& update) {
 }
 
 ApiError error_of(const Update& update) {
+  if (update.request_at_fault) return {400, update.error};
   if (update.finish_reason == FinishReason::kError) return {500, update.error};
   return {503, "The server is stopping."};
 }

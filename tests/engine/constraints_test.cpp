@@ -68,6 +68,7 @@ TEST_F(Constrained, AnImpossibleRequestFailsAloneAndCachesNothing) {
   impossible.allowed_token_ids = {'b'};
   const std::vector<Answer> answers = answer_all(engine_, {impossible, matching("ok")});
   EXPECT_THAT(answers[0].last.error, HasSubstr("No token meets"));
+  EXPECT_TRUE(answers[0].last.request_at_fault);
   EXPECT_EQ(answers[1].text, "ok");
   EXPECT_EQ(answer(engine_, random_request(9, 100, 1)).last.cached_tokens, 0);
 }

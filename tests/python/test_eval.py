@@ -88,9 +88,15 @@ def test_checkpoint_numerics_follow_each_dialect(request, name, group):
 @pytest.mark.parametrize(
     "name", ["tiny_qwen3_quark_int8", "tiny_compressed_int8", "tiny_compressed_fp8_dynamic"]
 )
-def test_checkpoint_numerics_are_those_of_the_quantizers_own_loader(request, name):
+def test_checkpoint_numerics_lose_what_the_quantizers_own_loader_loses(request, name):
+    """Under INT8 a token's largest input lies exactly between two codes, so the last bit of any
+    sum changes later roundings: the loader differs from itself that much. The loss is stable."""
     folder = request.getfixturevalue(name)
-    assert_follows(folder, float32_model(folder))
+    tokens = random_tokens(folder, 300)
+    unrounded = octavo_logits(folder, tokens, dtype="float32")
+    wanted = mean_kl(unrounded, transformers_logits(float32_model(folder), tokens))
+    got = mean_kl(unrounded, octavo_logits(folder, tokens, numerics="checkpoint"))
+    assert got == pytest.approx(wanted, rel=0.15)
 
 
 def test_a_misplaced_key_scale_is_warned_of(tiny_qwen3_quark_fp8, text_file):

@@ -5,6 +5,7 @@
 #if defined(__x86_64__) || defined(OCTAVO_EMULATE_AVX512)
 
 #if defined(OCTAVO_EMULATE_AVX512)
+#define SIMDE_NO_NATIVE
 #define SIMDE_ENABLE_NATIVE_ALIASES
 #include <simde/x86/avx512/dpbusd.h>
 #include <simde/x86/avx512/loadu.h>
