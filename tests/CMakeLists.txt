@@ -8,7 +8,5 @@ target_include_directories(octavo_test_support INTERFACE ${CMAKE_CURRENT_SOURCE_
 target_link_libraries(octavo_test_support INTERFACE rapidcheck)
 
 foreach(folder base checkpoint text backend sched engine eval quantize server cli fuzz)
-  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)
-    add_subdirectory(${folder})
-  endif()
+  add_subdirectory(${folder})
 endforeach()

@@ -1,5 +1,7 @@
 #include "quantize/error_feedback.h"
 
+#include <algorithm>
+#include <compare>
 #include <numeric>
 
 namespace octavo {
@@ -62,7 +64,10 @@ FeedbackBlock plan_block(const Workers& workers, const GramBlock& gram, int toke
   for (int i = 0; i < size; ++i) energies[i] = product(i, i);
   std::vector<int> order(size);
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, {}, [&](int i) { return energies[i] * noise[i]; });
+  std::ranges::sort(order, [&](int a, int b) {
+    const auto by_cost = std::strong_order(energies[a] * noise[a], energies[b] * noise[b]);
+    return std::is_eq(by_cost) ? a < b : std::is_lt(by_cost);
+  });
 
   // Few tokens show correlations that are not there, and a channel that was quiet may not stay
   // so. The floor follows the median, since outlier channels would set a mean.

@@ -120,6 +120,7 @@ TensorSet LayerQuantizer::quantize(const LayerPlan& plan, const LayerStatistics*
     if (!is_quantized(site)) continue;
     const std::vector<std::string>& modules = names_.modules[site];
     std::vector<FoldedMatrix> parts;
+    parts.reserve(modules.size());
     for (const std::string& module : modules) parts.push_back(folded.at(module));
     std::vector<QuantizedTensor> rounded =
         round_site(workers_, parts, format_, feedback ? &feedback->inputs[site] : nullptr);

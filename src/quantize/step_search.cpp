@@ -146,7 +146,10 @@ void StepSearch::run(const StagedFolder& folder, QuantizeReport& report) {
     report.trials.push_back({candidates_[i].steps, kl_of(scores.models[i]), i == best});
   }
   report.layers = kept.losses;
-  std::ranges::stable_sort(report.layers, std::greater(), &LayerLoss::relative_error);
+  std::ranges::sort(report.layers, [](const LayerLoss& a, const LayerLoss& b) {
+    const auto by_error = std::strong_order(a.relative_error, b.relative_error);
+    return std::is_eq(by_error) ? a.name < b.name : std::is_gt(by_error);
+  });
 }
 
 }  // namespace octavo
