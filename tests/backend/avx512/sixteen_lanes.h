@@ -14,7 +14,8 @@
 #define HWY_INLINE inline
 #define HWY_LIKELY(condition) (condition)
 
-// NOLINTBEGIN(readability-identifier-naming): the names are Highway's.
+// The names are Highway's, and an int8 lane is a number and not a character.
+// NOLINTBEGIN(readability-identifier-naming, bugprone-signed-char-misuse)
 namespace hwy {
 struct float16_t {
   uint16_t bits;
@@ -102,4 +103,4 @@ inline auto DemoteTo(ScalableTag<int8_t> /*tag*/, Lanes<int32_t> v) {
 }
 
 }  // namespace hn
-// NOLINTEND(readability-identifier-naming)
+// NOLINTEND(readability-identifier-naming, bugprone-signed-char-misuse)
