@@ -84,6 +84,12 @@ RequestReader::Result RequestReader::next() {
     const bool in_header = !parser_->beast.is_header_done();
     // Beast limits neither a chunk's first line nor the trailers, so it never sees more at once.
     const size_t offered = std::min(unread_.size() - used, limits_.header_bytes);
+    // No chunked body is shorter, and Beast asserts that it gets this much of an empty one.
+    constexpr std::string_view kEmptyChunkedBody = "0\r\n\r\n";
+    if (!in_header && parser_->beast.chunked() && parser_->beast.get().body().empty() &&
+        offered < kEmptyChunkedBody.size()) {
+      break;
+    }
     const size_t taken = parser_->beast.put(boost::asio::buffer(&unread_[used], offered), error);
     used += taken;
     if (in_header) parser_->header_bytes += taken;
