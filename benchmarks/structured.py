@@ -7,13 +7,11 @@ example: structured.py -- HuggingFaceTB/SmolLM2-360M-Instruct --quantization int
 """
 
 import argparse
-import http.client
 import json
-import re
 import statistics
-import subprocess
-import time
 from typing import Any
+
+from octavo_server import events, serving
 
 TOKENS = 192
 Json = dict[str, Any]
@@ -42,15 +40,9 @@ SCHEMAS = {
 
 def decode(port: int, fields: Json) -> tuple[int, float]:
     """The tokens after the first, and their rate."""
-    body = {"prompt": "People, as JSON:", "stream": True, "return_token_ids": True} | fields
-    connection = http.client.HTTPConnection("127.0.0.1", port)
-    headers = {"Content-Type": "application/json"}
-    connection.request("POST", "/v1/completions", json.dumps(body), headers)
-    times: list[float] = []
-    for line in connection.getresponse():
-        if line.startswith(b"data: {"):
-            times += [time.perf_counter()] * len(json.loads(line[6:])["choices"][0]["token_ids"])
-    connection.close()
+    body = {"prompt": "People, as JSON:", "return_token_ids": True} | fields
+    chunks = events(port, "/v1/completions", body)
+    times = [when for when, chunk in chunks for _ in chunk["choices"][0]["token_ids"]]
     if len(times) < 2:
         raise SystemExit(f"the server gave no answer to {fields}")
     return len(times) - 1, (len(times) - 1) / (times[-1] - times[0])
@@ -78,17 +70,10 @@ def main() -> None:
     parser.add_argument("serve", nargs="+", help="the model and flags for `octavo serve`")
     args = parser.parse_args()
 
-    command = [args.octavo, "serve", *args.serve, "--port", "0"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
-        try:
-            address = re.search(r":(\d+)/", server.stdout.readline() if server.stdout else "")
-            if address is None:
-                raise SystemExit("Octavo did not start")
-            port = int(address[1])
-            decode(port, {"max_tokens": 16, "ignore_eos": True})
-            results = {name: compare(port, schema, args.rounds) for name, schema in SCHEMAS.items()}
-        finally:
-            server.terminate()
+    with serving(args.octavo, args.serve) as server:
+        port = server.port
+        decode(port, {"max_tokens": 16, "ignore_eos": True})
+        results = {name: compare(port, schema, args.rounds) for name, schema in SCHEMAS.items()}
     print(json.dumps(results, indent=2))
 
 
