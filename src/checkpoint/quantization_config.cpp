@@ -55,7 +55,9 @@ std::string describe(const LayerScheme& scheme) {
 }
 
 QuantizationConfig summarize(const Recipe& recipe) {
-  QuantizationConfig config{.fp8_kv_cache = recipe.fp8_kv_cache, .schemes = recipe.schemes};
+  QuantizationConfig config{.fp8_kv_cache = recipe.fp8_kv_cache,
+                            .key_scales_cover_cache = recipe.key_scales_cover_cache,
+                            .schemes = recipe.schemes};
   if (!recipe.schemes.empty()) {
     config.dialect = recipe.dialect;
     config.weight_dtype = recipe.schemes.front().dtype;

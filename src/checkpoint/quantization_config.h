@@ -54,6 +54,8 @@ struct QuantizationConfig {
   int block_rows = 0;
   int block_columns = 0;
   bool fp8_kv_cache = false;
+  // The key scales were measured after any key norm, though their names are Quark's.
+  bool key_scales_cover_cache = false;
   // For people, such as "FP8 weights per tensor, static activations, FP8 KV cache".
   std::string description;
   // Distinct, with the most general first.

@@ -189,7 +189,8 @@ class StoredWeights final : public WeightReader {
       if (!contains(key) && !contains(value)) continue;
       // The `fp8` dialect's scales come from Quark or AutoFP8, which both observe k_proj.
       const bool before_norm =
-          names.key_measured_before_norm || quantization_.dialect == Dialect::kFp8;
+          (names.key_measured_before_norm && !quantization_.key_scales_cover_cache) ||
+          quantization_.dialect == Dialect::kFp8;
       return KvScales{.key = read_head_scales(require(key), kv_heads),
                       .value = read_head_scales(require(value), kv_heads),
                       .key_measured_before_norm = before_norm};

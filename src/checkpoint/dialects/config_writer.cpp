@@ -3,6 +3,7 @@
 
 #include "base/json.h"
 #include "checkpoint/checkpoint_writer.h"
+#include "checkpoint/dialects/dialects.h"
 
 namespace octavo {
 namespace {
@@ -92,6 +93,7 @@ Json quark_config(const CheckpointFormat& format) {
   json["kv_cache_post_rope"] = false;
   json["algo_config"] = nullptr;
   json["softmax_quant_spec"] = nullptr;
+  if (format.fp8_kv_cache) json[kKeyScalesCoverCache] = true;
   return json;
 }
 

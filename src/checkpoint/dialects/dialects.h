@@ -18,11 +18,15 @@ inline constexpr std::string_view kAsymmetricInputs = "asymmetric activations";
 inline constexpr std::string_view kOtherInputLayout =
     "activation scales that are not per tensor, token or group";
 
+// Octavo's own key in a Quark config, which other readers ignore.
+inline constexpr const char* kKeyScalesCoverCache = "key_scales_cover_cache";
+
 struct Recipe {
   Dialect dialect = Dialect::kNone;
   // Distinct, with the most general first.
   std::vector<LayerScheme> schemes;
   bool fp8_kv_cache = false;
+  bool key_scales_cover_cache = false;
 
   // `key` of `settings` is blamed if the scheme's block size differs from an earlier one.
   void add(const LayerScheme& scheme, const Settings& settings, std::string_view key);

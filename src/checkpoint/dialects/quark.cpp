@@ -99,7 +99,8 @@ Recipe read_quark(const Settings& settings) {
   for (const Settings& algorithm : settings.objects("algo_config"))
     refuse_run_time_steps(algorithm);
 
-  Recipe recipe{.dialect = Dialect::kQuark};
+  Recipe recipe{.dialect = Dialect::kQuark,
+                .key_scales_cover_cache = settings.flag(kKeyScalesCoverCache) == true};
   const std::optional<Settings> global = settings.object("global_quant_config");
   if (!global)
     settings.refuse("global_quant_config", "Every Quark export has it: export it again.");
