@@ -1,8 +1,8 @@
 """Time `octavo quantize` beside AMD Quark, with the same recipe and amount of text.
 
 The recipe is FP8 per tensor with static inputs and an FP8 KV cache. Each tool runs as a process of
-its own, from the model's folder to the written checkpoint, on all cores. Quark's time is also given
-without Python's imports, and the ratio is against that.
+its own, from the model's folder to the written checkpoint. Quark's time is also given without
+Python's imports, and the ratio is against that.
 
 example: time_quantize.py HuggingFaceTB/SmolLM2-135M-Instruct --calibration wikitext-valid.txt
 """
@@ -26,6 +26,7 @@ def run_quark(arguments: argparse.Namespace) -> None:
         importlib.import_module, ("torch", "transformers", "quark.torch")
     )
     model_loader, tokenizer_loader = transformers.AutoModelForCausalLM, transformers.AutoTokenizer
+    torch.set_num_threads(arguments.threads)
 
     start = time.perf_counter()
     text = arguments.calibration.read_text(encoding="utf-8")
@@ -56,7 +57,8 @@ def main() -> None:
     )
     parser.add_argument("model", help="a hub id or a folder")
     parser.add_argument("--calibration", type=Path, required=True, help="plain text")
-    parser.add_argument("--samples", type=int, default=8, help="of 512 tokens each")
+    parser.add_argument("--samples", type=int, default=128, help="of 512 tokens each")
+    parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--quark-dtype", default="auto", help="float32 is faster on some CPUs")
     parser.add_argument("--octavo", type=Path, default=Path("build/release/octavo"))
     parser.add_argument("--only-quark", action="store_true", help=argparse.SUPPRESS)
@@ -66,7 +68,7 @@ def main() -> None:
 
     model = os.path.abspath(arguments.model) if os.path.isdir(arguments.model) else arguments.model
     shared = [model, "--calibration", str(arguments.calibration.resolve())]
-    shared += ["--samples", str(arguments.samples)]
+    shared += ["--samples", str(arguments.samples), "--threads", str(arguments.threads)]
     octavo = [str(arguments.octavo.resolve()), "quantize", "--scheme", "fp8-kv", "-o", "octavo"]
     quark = [sys.executable, os.path.abspath(__file__), "--only-quark"]
     with tempfile.TemporaryDirectory() as folder:

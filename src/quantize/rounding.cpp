@@ -32,8 +32,19 @@ void round_to_codes(DType dtype, std::span<float> values) {
   }
 }
 
-std::byte code_byte(DType dtype, float code) {
-  return static_cast<std::byte>(dtype == DType::kInt8 ? static_cast<int>(code) : to_float8(code));
+// `codes` come from round_to_codes, so nothing is left to round, and the loops have no branch.
+void store_codes(DType dtype, std::span<const float> codes, std::byte* out) {
+  if (dtype == DType::kInt8) {
+    for (const float code : codes) *out++ = static_cast<std::byte>(static_cast<int>(code));
+    return;
+  }
+  for (const float code : codes) {
+    const float magnitude = std::abs(code);
+    const int normal = (std::bit_cast<int>(magnitude) - std::bit_cast<int>(0x1p-7F)) >> 20;
+    const auto subnormal = static_cast<int>(magnitude * 0x1p9F);
+    *out++ =
+        static_cast<std::byte>((magnitude < 0x1p-6F ? subnormal : normal) | (code < 0 ? 0x80 : 0));
+  }
 }
 
 class MatrixRounder {
@@ -105,7 +116,7 @@ class MatrixRounder {
       for (float& value : piece.values) value /= scale;
       round_to_codes(tensor.dtype, piece.values);
       std::byte* out = codes + static_cast<size_t>(piece.row) * tensor.columns + piece.first_column;
-      for (const float code : piece.values) *out++ = code_byte(tensor.dtype, code);
+      store_codes(tensor.dtype, piece.values, out);
     });
   }
 
@@ -208,9 +219,13 @@ class MatrixRounder {
     for (int i = 0; i < kPanelWidth; ++i) codes[i] = target_then_error[i] / scales[i];
     round_to_codes(tensor.dtype, codes);
     for (int i = 0; i < kPanelWidth; ++i) target_then_error[i] = weights[i] - codes[i] * scales[i];
-    for (int i = 0; i < panel.rows; ++i) {
-      panel.codes[static_cast<size_t>(i) * tensor.columns + column] =
-          code_byte(tensor.dtype, codes[i]);
+    std::array<std::byte, kPanelWidth> bytes;
+    store_codes(tensor.dtype, codes, bytes.data());
+    std::byte* out = panel.codes + column;
+    const ptrdiff_t stride = tensor.columns;
+    for (const std::byte code : std::span(bytes).first(panel.rows)) {
+      *out = code;
+      out += stride;
     }
   }
 

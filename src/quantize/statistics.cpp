@@ -16,12 +16,6 @@ GramBlock::GramBlock(int first_channel, int channels)
       channels_(channels),
       sums_(static_cast<size_t>(channels) * round_up(channels, kPanelWidth)) {}
 
-float GramBlock::at(int i, int j) const {
-  const int column = std::max(i, j);
-  return sums_[(column / kPanelWidth * channels_ + std::min(i, j)) * kPanelWidth +
-               column % kPanelWidth];
-}
-
 void GramBlock::add(Workers& workers, const FloatMatrix& rows, int first_row, int row_count) {
   const int panels = divide_up(channels_, kPanelWidth);
   // An odd number of cache lines keeps the rows out of one another's cache sets.
@@ -48,16 +42,6 @@ InputStatistics::InputStatistics(int channels) : maxima(channels), examples{.col
   for (int first = 0; first < channels; first += step) {
     gram.emplace_back(first, std::min(step, channels - first));
   }
-}
-
-void InputStatistics::add_maxima(Workers& workers, const FloatMatrix& rows) {
-  workers.for_each_run(rows.columns, 256, [&](int first, int end) {
-    float* largest = maxima.data();
-    for (int row = 0; row < rows.rows(); ++row) {
-      const float* values = rows.row(row).data();
-      for (int i = first; i < end; ++i) largest[i] = std::max(largest[i], std::abs(values[i]));
-    }
-  });
 }
 
 void InputStatistics::add_products(Workers& workers, const FloatMatrix& rows) {

@@ -16,7 +16,11 @@ class GramBlock {
   int first_channel() const { return first_channel_; }
   int channels() const { return channels_; }
   // Indices count from the block's first channel.
-  float at(int i, int j) const;
+  float at(int i, int j) const {
+    const int column = std::max(i, j);
+    return sums_[(column / kPanelWidth * channels_ + std::min(i, j)) * kPanelWidth +
+                 column % kPanelWidth];
+  }
   void add(Workers& workers, const FloatMatrix& rows, int first_row, int row_count);
 
  private:
@@ -29,7 +33,6 @@ class GramBlock {
 struct InputStatistics {
   explicit InputStatistics(int channels = 0);
 
-  void add_maxima(Workers& workers, const FloatMatrix& rows);
   void add_products(Workers& workers, const FloatMatrix& rows);
   // The diagonal of the Gram matrix.
   std::vector<float> energies() const;

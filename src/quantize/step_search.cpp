@@ -6,7 +6,7 @@ namespace {
 namespace fs = std::filesystem;
 
 // More tokens than these hardly change the result.
-constexpr double kGramTokens = 32768;
+constexpr double kGramTokens = 16384;
 constexpr double kExampleTokens = 4096;
 // A layer's own loss is measured on the first held-out tokens.
 constexpr size_t kProbeTokens = 128;
