@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <filesystem>
 #include <memory>
 
 namespace octavo {
@@ -14,6 +15,9 @@ class MemoryBlock {
   MemoryBlock() = default;
   // Throws std::bad_alloc.
   explicit MemoryBlock(size_t size_bytes, Pages pages = Pages::kSmall);
+  // Backed by a nameless file in `folder`, so that the system can take the pages back without swap.
+  // Throws an InputError if the disk has no room.
+  MemoryBlock(size_t size_bytes, const std::filesystem::path& folder);
 
   template <class Element>
   Element* as() const {

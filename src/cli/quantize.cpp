@@ -26,8 +26,6 @@ QuantizeReport run_until_signal(const QuantizeJob& job) {
     // As under nohup.
     if (std::signal(number, request_stop) == SIG_IGN) std::signal(number, SIG_IGN);
   }
-  // A limit on the size of files then fails a write, as a full disk does.
-  std::signal(SIGXFSZ, SIG_IGN);
   try {
     return run_job(job, stop_requested);
   } catch (const InputError& error) {
@@ -42,6 +40,8 @@ QuantizeReport run_until_signal(const QuantizeJob& job) {
 }  // namespace
 
 void execute(const QuantizeCommand& command) {
+  // A limit on the size of files then fails a write, as a full disk does.
+  std::signal(SIGXFSZ, SIG_IGN);
   const QuantizeReport report = run_until_signal(prepare_job(command.engine, command.quantize));
   if (command.json) return print(report_json(report));
   print(fmt::format("{}\nWrote {}\n", report_text(report),

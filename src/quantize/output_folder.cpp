@@ -76,6 +76,13 @@ bool is_side_file(std::string_view name) {
 
 }  // namespace
 
+fs::path nearest_folder_above(const fs::path& destination) {
+  fs::path parent = resolved(destination).parent_path();
+  std::error_code error;
+  while (parent.has_relative_path() && !fs::exists(parent, error)) parent = parent.parent_path();
+  return parent;
+}
+
 void check_destination(const fs::path& destination, bool force, std::span<const fs::path> inputs) {
   const fs::path target = resolved(destination);
   for (const fs::path& input : inputs) {
@@ -89,9 +96,9 @@ void check_destination(const fs::path& destination, bool force, std::span<const 
     throw_input_error("{} holds the current folder, so it cannot be replaced. Name a new folder.",
                       destination.string());
   }
-  fs::path parent = target.parent_path();
-  while (parent.has_relative_path() && !fs::exists(parent, error)) parent = parent.parent_path();
-  if (::access((parent / ".").c_str(), W_OK) != 0) refuse_folder(destination, last_error());
+  if (::access((nearest_folder_above(target) / ".").c_str(), W_OK) != 0) {
+    refuse_folder(destination, last_error());
+  }
 }
 
 StagedFolder::StagedFolder(const fs::path& destination) : destination_(resolved(destination)) {

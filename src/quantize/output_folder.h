@@ -8,6 +8,9 @@
 
 namespace octavo {
 
+// The nearest one that exists, which is on the disk that will hold `destination`.
+std::filesystem::path nearest_folder_above(const std::filesystem::path& destination);
+
 // Throws an InputError unless a model may go to `destination`. It must be free or empty, but with
 // `force`. It may not hold any of `inputs`, nor lie in one.
 void check_destination(const std::filesystem::path& destination, bool force,

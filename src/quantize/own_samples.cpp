@@ -1,17 +1,19 @@
 #include "quantize/own_samples.h"
 
+#include <algorithm>
 #include <array>
-#include <condition_variable>
-#include <mutex>
 #include <nlohmann/json.hpp>
 
+#include "backend/cpu/cpu_backend.h"
+#include "base/arithmetic.h"
+#include "base/log.h"
 #include "base/progress.h"
-#include "engine/engine.h"
+#include "model/model.h"
 
 namespace octavo {
 namespace {
 
-constexpr int kSamplesAtOnce = 32;
+constexpr Numerics kInt8 = {.mode = Numerics::Mode::kInt8Everywhere, .kv_cache = DType::kInt8};
 
 // Each serves as a question and as the start of a document. Their number is odd, so that it does
 // both in turn. They start with unlike tokens, since the first one sets the largest activations.
@@ -48,64 +50,111 @@ std::vector<TokenId> make_prompt(const ModelText& text, int index) {
                                  {.add_special_tokens = false});
 }
 
-// What the engine's thread fills in.
-struct Sheets {
-  std::mutex mutex;
-  std::condition_variable changed;
-  std::vector<std::vector<TokenId>> samples;
-  uint64_t tokens = 0;
-  int finished = 0;
-  std::string error;
-
-  void record(int index, const Update& update) {
-    const std::lock_guard lock(mutex);
-    if (update.token) samples[index].push_back(*update.token);
-    ++tokens;
-    if (update.finish_reason) ++finished;
-    if (!update.error.empty()) error = update.error;
-    changed.notify_one();
+class SampleWriter {
+ public:
+  SampleWriter(const QuantizeJob& job, int count)
+      : job_(job),
+        context_(job.options.sample_tokens),
+        pages_per_sample_(divide_up(context_, kPageTokens)),
+        backend_(make_cpu_backend(kInt8, selected_isa(), job.plan.report.threads,
+                                  nearest_folder_above(job.options.output))),
+        model_(job.plan.report.config, *job.weights, *backend_),
+        scratch_(model_.make_scratch(*backend_, kMaxLogitRows)),
+        at_once_(divide_up(count, divide_up(count, most_at_once()))),
+        progress_("Writing samples", static_cast<uint64_t>(count) * (context_ - 1), "tokens") {
+    for (int page = 0; page < at_once_ * pages_per_sample_; ++page) {
+      pages_.push_back(static_cast<PageId>(page));
+    }
+    backend_->allocate_cache(model_.kv_cache_shape(), static_cast<int>(pages_.size()));
   }
+
+  // Continues each prompt to the full length. Its index is its seed.
+  void fill(std::span<std::vector<TokenId>> samples) {
+    for (size_t first = 0; first < samples.size(); first += at_once_) {
+      std::vector<Sheet> sheets;
+      for (size_t i = first; i < std::min(samples.size(), first + at_once_); ++i) {
+        sheets.push_back({samples[i], {.top_p = 0.98F, .seed = i}});
+      }
+      for (int position = 0; position + 1 < context_; ++position) step(sheets, position);
+    }
+  }
+
+ private:
+  struct Sheet {
+    std::vector<TokenId>& tokens;
+    SamplingParams sampling;
+  };
+
+  // The cache takes a quarter of the model's 16-bit size. Samples do not depend on their
+  // neighbours.
+  int most_at_once() const {
+    constexpr uint64_t kLeastCacheBytes = uint64_t{256} << 20;
+    const uint64_t cache_bytes = std::max(job_.plan.report.parameters / 2, kLeastCacheBytes);
+    const uint64_t sample_bytes = backend_->page_bytes(model_.kv_cache_shape()) * pages_per_sample_;
+    return static_cast<int>(
+        std::clamp<uint64_t>(cache_bytes / std::max<uint64_t>(sample_bytes, 1), 1, kMaxLogitRows));
+  }
+
+  // Prompts are short, so they too go in a token at a time.
+  void step(std::span<Sheet> sheets, int position) {
+    Batch batch;
+    std::vector<int32_t> rows;
+    std::vector<SampleRow> draws;
+    for (int i = 0; i < std::ssize(sheets); ++i) {
+      const std::span<const TokenId> tokens = sheets[i].tokens;
+      batch.add_span(tokens.subspan(position, 1), position,
+                     std::span(pages_).subspan(i * pages_per_sample_, pages_per_sample_),
+                     static_cast<SlotId>(i));
+      if (position + 1 < std::ssize(tokens)) continue;
+      rows.push_back(i);
+      draws.push_back({.params = &sheets[i].sampling, .history = tokens});
+    }
+    model_.forward(*backend_, batch, scratch_);
+    progress_.update(done_tokens_ += sheets.size());
+    if (rows.empty()) return;
+
+    std::vector<SampleResult> results(rows.size());
+    model_.compute_logits(*backend_, rows, scratch_);
+    backend_->sample(*scratch_.logits, draws, results);
+    for (size_t i = 0; i < rows.size(); ++i) {
+      if (!results[i].finite) {
+        throw_input_error("{} gives logits that are not finite. The checkpoint may be damaged.",
+                          job_.plan.source->name());
+      }
+      sheets[rows[i]].tokens.push_back(results[i].chosen.token);
+    }
+  }
+
+  const QuantizeJob& job_;
+  int context_;
+  int pages_per_sample_;
+  std::unique_ptr<Backend> backend_;
+  Model model_;
+  Scratch scratch_;
+  int at_once_;
+  std::vector<PageId> pages_;
+  Progress progress_;
+  uint64_t done_tokens_ = 0;
 };
 
 }  // namespace
 
-Windows write_own_samples(EngineOptions options, const ModelText& text, int count, int context) {
-  options.quantization = "int8";
-  options.max_model_len = context;
-  options.max_num_seqs = kSamplesAtOnce;
-  Sheets sheets;
+Windows write_own_samples(const QuantizeJob& job, const ModelText& text, int count) {
+  const ModelReport& model = job.plan.report;
+  if (model.parameters > model.available_bytes) {
+    log_warning(
+        "The model does not fit in memory, so it will write its samples slowly. Give some with "
+        "--calibration FILE.");
+  }
+  Windows windows = {.context = job.options.sample_tokens};
+  std::vector<std::vector<TokenId>> samples;
   for (int index = 0; index < count; ++index) {
-    std::vector<TokenId>& prompt = sheets.samples.emplace_back(make_prompt(text, index));
-    prompt.resize(std::min<size_t>(prompt.size(), context / 2));
-    sheets.tokens += prompt.size();
+    std::vector<TokenId>& prompt = samples.emplace_back(make_prompt(text, index));
+    prompt.resize(std::min<size_t>(prompt.size(), windows.context / 2));
+    check_tokens(prompt, model.config);
   }
-
-  Engine engine(options);
-  Progress progress("Writing samples", static_cast<uint64_t>(count) * context, "tokens");
-  std::unique_lock lock(sheets.mutex);
-  for (int next = 0; sheets.finished < count && sheets.error.empty();) {
-    if (next == count || next == sheets.finished + kSamplesAtOnce) {
-      sheets.changed.wait(lock);
-      progress.update(sheets.tokens);
-      continue;
-    }
-    Request request = {.prompt = sheets.samples[next],
-                       .sampling = {.top_p = 0.98F, .seed = static_cast<uint64_t>(next)},
-                       .ignore_eos = true};
-    lock.unlock();
-    engine.submit(std::move(request), [&sheets, index = next++](const Update& update) {
-      sheets.record(index, update);
-    });
-    lock.lock();
-  }
-  if (!sheets.error.empty()) {
-    throw_input_error("{} cannot write samples: {} Give some with --calibration FILE.",
-                      options.model, sheets.error);
-  }
-
-  Windows windows = {.context = context};
-  for (const std::vector<TokenId>& sample : sheets.samples) {
-    OCTAVO_CHECK(std::ssize(sample) == context);
+  SampleWriter(job, count).fill(samples);
+  for (const std::vector<TokenId>& sample : samples) {
     windows.tokens.insert(windows.tokens.end(), sample.begin(), sample.end());
   }
   return windows;

@@ -90,7 +90,7 @@ QuantizeJob prepare_job(const EngineOptions& engine, const QuantizeOptions& opti
                     ? make_dummy_weights(model.config, model.quantization)
                     : open_checked_weights(job.plan);
   check_weights(job);
-  job.samples = make_samples(engine, job.plan, options);
+  job.samples = make_samples(engine, job);
   return job;
 }
 

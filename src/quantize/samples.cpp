@@ -44,26 +44,33 @@ Samples deal(const Windows& all, int samples, int held_out) {
 
 }  // namespace
 
-Samples make_samples(const EngineOptions& engine, const ModelPlan& plan,
-                     const QuantizeOptions& options) {
-  const ModelConfig& config = plan.report.config;
-  if (options.sample_tokens > config.max_position_embeddings) {
-    throw_input_error("--sample-tokens {} is more than the {} positions that {} allows. Lower it.",
-                      options.sample_tokens, config.max_position_embeddings, config.path.string());
+void check_tokens(std::span<const TokenId> tokens, const ModelConfig& config) {
+  if (tokens.empty()) {
+    throw_input_error("The tokenizer or chat template of {} makes no tokens of a prompt.",
+                      config.path.parent_path().string());
   }
-  const ModelText text(engine, plan);
-  const int held_out = held_out_count(options.samples, options.sample_tokens);
-  const Windows all =
-      options.calibration.empty()
-          ? write_own_samples(engine, text, options.samples + held_out, options.sample_tokens)
-          : read_calibration_file(options.calibration, text, options.sample_tokens);
-  check_amount(all, options, held_out);
-  if (const TokenId largest = std::ranges::max(all.tokens); largest >= config.vocab_size) {
+  if (const TokenId largest = std::ranges::max(tokens); largest >= config.vocab_size) {
     throw_input_error(
         "The text has the token {}, but {} has a vocabulary of {}. Check that the tokenizer is the "
         "model's own.",
         largest, config.path.string(), config.vocab_size);
   }
+}
+
+Samples make_samples(const EngineOptions& engine, const QuantizeJob& job) {
+  const QuantizeOptions& options = job.options;
+  const ModelConfig& config = job.plan.report.config;
+  if (options.sample_tokens > config.max_position_embeddings) {
+    throw_input_error("--sample-tokens {} is more than the {} positions that {} allows. Lower it.",
+                      options.sample_tokens, config.max_position_embeddings, config.path.string());
+  }
+  const ModelText text(engine, job.plan);
+  const int held_out = held_out_count(options.samples, options.sample_tokens);
+  const Windows all = options.calibration.empty()
+                          ? write_own_samples(job, text, options.samples + held_out)
+                          : read_calibration_file(options.calibration, text, options.sample_tokens);
+  check_amount(all, options, held_out);
+  check_tokens(all.tokens, config);
   return deal(all, options.samples, held_out);
 }
 

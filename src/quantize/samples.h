@@ -1,12 +1,15 @@
 // The text that calibrates a model, and the text that judges the result.
 #pragma once
 
+#include <span>
+
+#include "checkpoint/model_config.h"
 #include "engine/engine_options.h"
-#include "engine/model_plan.h"
 #include "eval/windows.h"
-#include "quantize/quantize_options.h"
 
 namespace octavo {
+
+struct QuantizeJob;
 
 // They share no token of the text.
 struct Samples {
@@ -15,7 +18,9 @@ struct Samples {
 };
 
 // From the options' calibration file, or written by the model. Throws an InputError.
-Samples make_samples(const EngineOptions& engine, const ModelPlan& plan,
-                     const QuantizeOptions& options);
+Samples make_samples(const EngineOptions& engine, const QuantizeJob& job);
+
+// Throws an InputError if there is no token, or one that the model lacks.
+void check_tokens(std::span<const TokenId> tokens, const ModelConfig& config);
 
 }  // namespace octavo

@@ -6,7 +6,7 @@ import subprocess
 import time
 
 import pytest
-from support.evaluation import evaluate
+from support.evaluation import evaluate, run_eval
 from support.logits import float32_model, mean_kl, text_tokens, transformers_logits
 from support.model_cache import cached_model
 from support.model_files import dequantized_model, edit_tensors, stored_tensors
@@ -142,6 +142,19 @@ def test_key_scales_cover_the_keys_as_they_are_cached(text, tmp_path):
             assert len({stored[f"{at}{part}_proj.{scale}"].item() for part in "qkv"}) == 1
 
 
+def test_its_own_key_scales_are_not_taken_for_quarks(tiny_qwen3, text, tmp_path):
+    out = tmp_path / "out"
+    quantize(tiny_qwen3, out, "--scheme", "fp8-kv", "--format", "quark", *small(text))
+    flags = ("--context", 40, "--windows", 1, "--numerics", "checkpoint")
+    result = run_eval(out, text, *flags)
+    assert result.returncode == 0 and "key norm" not in result.stderr
+
+    config = json.loads((out / "config.json").read_text())
+    del config["quantization_config"]["key_scales_cover_cache"]
+    (out / "config.json").write_text(json.dumps(config))
+    assert "key norm" in run_eval(out, text, *flags).stderr
+
+
 def test_linear_layers_halve_and_excluded_ones_keep_their_bytes(text, tmp_path):
     base = outlier_model("llama")
     flags = ("--scheme", "int8", "--exclude", "*.0.self_attn.k_proj", "--exclude", "lm_head")
@@ -171,7 +184,8 @@ def peak_anonymous_bytes(command):
 
 
 @pytest.mark.slow
-def test_memory_does_not_grow_with_the_layers(text, tmp_path):
+@pytest.mark.parametrize("own_samples", [False, True])
+def test_memory_does_not_grow_with_the_layers(text, tmp_path, own_samples):
     sizes = dict(hidden_size=256, intermediate_size=768, num_attention_heads=4, head_dim=64)
     peaks = []
     for layers in (4, 40):
@@ -179,7 +193,7 @@ def test_memory_does_not_grow_with_the_layers(text, tmp_path):
         folder.mkdir()
         config = dict(model_type="llama", vocab_size=256, num_hidden_layers=layers) | sizes
         (folder / "config.json").write_text(json.dumps(config))
-        flags = ("--scheme", "int8", "--load-format", "dummy", *small(text))
+        flags = ("--scheme", "int8", "--load-format", "dummy", *small(text)[2 * own_samples :])
         peaks.append(peak_anonymous_bytes(quantize_command(folder, f"{folder}-out", *flags)))
     added_bytes = os.path.getsize(tmp_path / "base-40-out/model.safetensors") * 0.9
     assert peaks[1] - peaks[0] < added_bytes / 3

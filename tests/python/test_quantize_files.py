@@ -159,7 +159,9 @@ def test_force_spares_the_inputs_and_trees_of_other_work(copy_model, tmp_path, f
     assert files_of(tmp_path) == before and (tmp_path / "work/letters").is_dir()
 
 
-def test_a_failed_write_leaves_the_old_folder(tiny_qwen3, out, flags):
+@pytest.mark.parametrize("own_samples", [False, True])
+def test_a_failed_write_leaves_the_old_folder(tiny_qwen3, out, flags, own_samples):
+    flags, file = (SMALL, "a scratch file") if own_samples else (flags, "the file")
     out.mkdir()
     (out / "notes").write_text("mine")
 
@@ -167,7 +169,7 @@ def test_a_failed_write_leaves_the_old_folder(tiny_qwen3, out, flags):
         resource.setrlimit(resource.RLIMIT_FSIZE, (8 << 20, 8 << 20))
 
     result = run_quantize(tiny_qwen3, out, *flags, "--force", preexec_fn=limit_files)
-    assert result.returncode == 1 and "cannot write the file" in result.stderr
+    assert result.returncode == 1 and f"cannot write {file}" in result.stderr
     assert files_of(out.parent) == {"out/notes": b"mine"}
 
 

@@ -21,10 +21,12 @@ HostActivations& host(Activations& activations) {
 
 class CpuBackend : public Backend {
  public:
-  CpuBackend(const Numerics& numerics, Isa isa, int threads)
+  CpuBackend(const Numerics& numerics, Isa isa, int threads,
+             const std::filesystem::path& weights_folder)
       : numerics_(numerics),
         pool_(threads),
-        context_{.pool = pool_, .int8 = int8_kernel(isa), .vectors = vector_kernels(isa)} {}
+        context_{.pool = pool_, .int8 = int8_kernel(isa), .vectors = vector_kernels(isa)},
+        arena_(weights_folder) {}
 
   std::unique_ptr<EmbeddingWeights> store_embedding(const QuantizedTensor& table) override {
     return std::make_unique<KeptEmbedding>(table);
@@ -134,8 +136,9 @@ class CpuBackend : public Backend {
 
 namespace octavo {
 
-std::unique_ptr<Backend> make_cpu_backend(const Numerics& numerics, Isa isa, int threads) {
-  return std::make_unique<cpu::CpuBackend>(numerics, isa, threads);
+std::unique_ptr<Backend> make_cpu_backend(const Numerics& numerics, Isa isa, int threads,
+                                          const std::filesystem::path& weights_folder) {
+  return std::make_unique<cpu::CpuBackend>(numerics, isa, threads, weights_folder);
 }
 
 }  // namespace octavo

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <filesystem>
 #include <memory>
 
 #include "base/machine.h"
@@ -8,6 +9,8 @@
 
 namespace octavo {
 
-std::unique_ptr<Backend> make_cpu_backend(const Numerics& numerics, Isa isa, int threads);
+// With a `weights_folder`, packed weights lie in scratch files there, and not in anonymous memory.
+std::unique_ptr<Backend> make_cpu_backend(const Numerics& numerics, Isa isa, int threads,
+                                          const std::filesystem::path& weights_folder = {});
 
 }  // namespace octavo

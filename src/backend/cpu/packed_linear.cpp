@@ -100,7 +100,9 @@ class Packer {
 std::byte* WeightArena::allocate(size_t size_bytes) {
   constexpr size_t kBlockBytes = size_t{256} << 20;
   if (blocks_.empty() || size_bytes > blocks_.back().size_bytes() - used_bytes_) {
-    blocks_.emplace_back(std::max(size_bytes, kBlockBytes), MemoryBlock::Pages::kHuge);
+    const size_t bytes = std::max(size_bytes, kBlockBytes);
+    blocks_.push_back(folder_.empty() ? MemoryBlock(bytes, MemoryBlock::Pages::kHuge)
+                                      : MemoryBlock(bytes, folder_));
     used_bytes_ = 0;
   }
   used_bytes_ += size_bytes;

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <filesystem>
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include "backend/cpu/context.h"
@@ -11,9 +13,13 @@ namespace octavo::cpu {
 // Huge pages for weights, handed out in order, so that a step reads memory from start to end.
 class WeightArena {
  public:
+  // With a folder, the pages are those of scratch files there.
+  explicit WeightArena(std::filesystem::path folder = {}) : folder_(std::move(folder)) {}
+
   std::byte* allocate(size_t size_bytes);
 
  private:
+  std::filesystem::path folder_;
   std::vector<MemoryBlock> blocks_;
   size_t used_bytes_ = 0;
 };
