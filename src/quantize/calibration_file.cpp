@@ -68,6 +68,13 @@ Windows read_calibration_file(const std::filesystem::path& path, const ModelText
     windows.tokens = model.tokenizer().encode(text);
     return windows;
   }
+  if (const size_t start = text.find_first_not_of(kBlanks);
+      start != text.npos && text[start] == '[') {
+    throw_input_error(
+        "{} is a JSON array, and not JSON Lines. Put each object on a line of its own, as "
+        "jq -c '.[]' does.",
+        path.string());
+  }
   int number = 0;
   for (size_t begin = 0; begin < text.size();) {
     const size_t end = std::min(text.size(), text.find('\n', begin));

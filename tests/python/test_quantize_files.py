@@ -102,6 +102,7 @@ def test_the_models_own_samples_are_always_the_same(tiny_qwen3, tmp_path):
         ("a.txt", b"word " * 70, ["too little text", "fills 2 samples", "--samples 1"]),
         ("a.txt", "Café ".encode("latin-1") * 200, ["UTF-8"]),
         ("a.jsonl", b'{"text": "a"}\n\n{"text": ', ["line 3"]),
+        ("a.json", b'\n[\n  {"text": "a"}\n]', ["JSON array", "line of its own"]),
         ("a.jsonl", b'{"prompt": "a"}', ["line 1", "`text`"]),
         ("a.jsonl", b'{"text": "a"}\n[1]', ["line 2", "`text`"]),
         ("a.jsonl", b'{"messages": ["a"]}', ["line 1", "`role`"]),
