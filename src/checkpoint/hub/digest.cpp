@@ -18,6 +18,14 @@ bool is_hexadecimal(std::string_view text, size_t digits) {
   return text.size() == digits && text.find_first_not_of("0123456789abcdef") == text.npos;
 }
 
+using Digest = std::array<unsigned char, EVP_MAX_MD_SIZE>;
+
+std::string to_hexadecimal(const Digest& digest, unsigned size_bytes) {
+  std::string digits;
+  for (unsigned i = 0; i < size_bytes; ++i) digits += fmt::format("{:02x}", digest[i]);
+  return digits;
+}
+
 std::string digest_of(const EVP_MD* algorithm, std::string_view prefix, const MappedFile& file,
                       Progress& progress) {
   const std::unique_ptr<EVP_MD_CTX, void (*)(EVP_MD_CTX*)> context(EVP_MD_CTX_new(),
@@ -33,20 +41,28 @@ std::string digest_of(const EVP_MD* algorithm, std::string_view prefix, const Ma
     file.drop_pages(piece);
     progress.update(done);
   }
-  std::array<unsigned char, EVP_MAX_MD_SIZE> digest{};
+  Digest digest{};
   unsigned size_bytes = 0;
   EVP_DigestFinal_ex(context.get(), digest.data(), &size_bytes);
-  std::string digits;
-  for (unsigned i = 0; i < size_bytes; ++i) digits += fmt::format("{:02x}", digest[i]);
-  return digits;
+  return to_hexadecimal(digest, size_bytes);
 }
 
 }  // namespace
 
 bool is_sha1(std::string_view text) { return is_hexadecimal(text, 40); }
 
+bool is_sha256(std::string_view text) { return is_hexadecimal(text, 64); }
+
+std::string sha256_of(std::string_view text) {
+  Digest digest{};
+  unsigned size_bytes = 0;
+  OCTAVO_CHECK(
+      EVP_Digest(text.data(), text.size(), digest.data(), &size_bytes, EVP_sha256(), nullptr) == 1);
+  return to_hexadecimal(digest, size_bytes);
+}
+
 bool matches_etag(const std::filesystem::path& path, std::string_view etag, std::string label) {
-  if (!is_sha1(etag) && !is_hexadecimal(etag, 64)) return true;
+  if (!is_sha1(etag) && !is_sha256(etag)) return true;
   const MappedFile file(path);
   Progress progress(std::move(label), file.bytes().size());
   if (!is_sha1(etag)) return digest_of(EVP_sha256(), "", file, progress) == etag;

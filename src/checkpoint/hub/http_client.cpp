@@ -14,10 +14,11 @@ namespace {
 
 struct Transfer {
   CURL* curl = nullptr;
-  const HttpRequest* request = nullptr;
+  const ClientRequest* request = nullptr;
   // An exception must not pass through libcurl's frames.
   std::exception_ptr thrown;
   size_t ignored_bytes = 0;
+  std::string error_body;
 };
 
 int status_of(CURL* curl) {
@@ -32,6 +33,9 @@ size_t receive_body(char* data, size_t /*one*/, size_t size_bytes, void* context
   if (status / 100 != 2) {
     // An error page or a redirect's text is read to its end only to keep the connection.
     constexpr size_t kMaxIgnoredBytes = 1 << 20;
+    constexpr size_t kMaxKeptBytes = 4096;
+    transfer.error_body.append(data,
+                               std::min(size_bytes, kMaxKeptBytes - transfer.error_body.size()));
     transfer.ignored_bytes += size_bytes;
     return transfer.ignored_bytes <= kMaxIgnoredBytes ? size_bytes : 0;
   }
@@ -103,7 +107,9 @@ HttpClient::HttpClient(const HubSettings& settings)
   }
 }
 
-HttpResponse HttpClient::send(const HttpRequest& request) {
+void HttpClient::use_no_proxy() { curl_easy_setopt(curl_.get(), CURLOPT_PROXY, ""); }
+
+HttpResponse HttpClient::send(const ClientRequest& request) {
   const std::string origin = origin_of(request.url);
   if (origin.empty()) return {.failure = "it redirects to an address that is not HTTP"};
 
@@ -122,6 +128,12 @@ HttpResponse HttpClient::send(const HttpRequest& request) {
   std::array<char, CURL_ERROR_SIZE> detail{};
   curl_easy_setopt(curl, CURLOPT_URL, request.url.c_str());
   curl_easy_setopt(curl, head ? CURLOPT_NOBODY : CURLOPT_HTTPGET, 1L);
+  if (!request.json_body.empty()) {
+    curl_slist_append(headers.get(), "Content-Type: application/json");
+    // Or libcurl would wait for leave to send a large body.
+    curl_slist_append(headers.get(), "Expect:");
+    curl_easy_setopt(curl, CURLOPT_POSTFIELDS, request.json_body.c_str());
+  }
   curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers.get());
   curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, timeout_s);
   curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, timeout_s);
@@ -133,7 +145,7 @@ HttpResponse HttpClient::send(const HttpRequest& request) {
   curl_easy_setopt(curl, CURLOPT_HTTPHEADER, nullptr);
   if (transfer.thrown) std::rethrow_exception(transfer.thrown);
 
-  HttpResponse response{.status = status_of(curl)};
+  HttpResponse response{.status = status_of(curl), .error_body = transfer.error_body};
   if (response.status != 0) read_headers(curl, response);
   if (code != CURLE_OK) response.failure = describe_failure(code, detail.data());
   return response;

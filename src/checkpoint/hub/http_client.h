@@ -12,7 +12,7 @@
 
 namespace octavo {
 
-struct HttpRequest {
+struct ClientRequest {
   std::string url;
   // Empty for a HEAD request. Gets the body of a 2xx answer in pieces, and may throw.
   std::function<void(int status, std::string_view piece)> on_body;
@@ -20,6 +20,8 @@ struct HttpRequest {
   uint64_t first_byte = 0;
   // How long the server may stay silent.
   std::chrono::seconds timeout{};
+  // If not empty, the request is a POST.
+  std::string json_body;
 };
 
 struct HttpResponse {
@@ -31,6 +33,8 @@ struct HttpResponse {
   std::map<std::string, std::string> headers;
   // Where a redirect points, as an absolute URL.
   std::string location;
+  // The start of a body that `on_body` did not get.
+  std::string error_body;
 
   bool succeeded() const { return failure.empty() && status / 100 == 2; }
   // Empty if there is no such header.
@@ -43,7 +47,10 @@ class HttpClient {
  public:
   explicit HttpClient(const HubSettings& settings);
 
-  HttpResponse send(const HttpRequest& request);
+  // Whatever the environment says.
+  void use_no_proxy();
+
+  HttpResponse send(const ClientRequest& request);
   const std::string& endpoint_origin() const { return endpoint_origin_; }
 
  private:

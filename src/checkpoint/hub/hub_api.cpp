@@ -73,7 +73,7 @@ std::string HubApi::file_url(const std::string& revision, const std::string& nam
 }
 
 // The answer to HEAD that sends a client to the file's storage is the one that describes the file.
-bool HubApi::should_follow(const HttpRequest& request, const HttpResponse& response) const {
+bool HubApi::should_follow(const ClientRequest& request, const HttpResponse& response) const {
   if (response.location.empty()) return false;
   if (request.on_body) return true;
   const std::string origin = origin_of(response.location);
@@ -82,7 +82,7 @@ bool HubApi::should_follow(const HttpRequest& request, const HttpResponse& respo
           origin == "https://hf.co");
 }
 
-HttpResponse HubApi::send_following(HttpRequest request) {
+HttpResponse HubApi::send_following(ClientRequest request) {
   for (int redirects = 0; redirects <= kMaxRedirects; ++redirects) {
     HttpResponse response = client_.send(request);
     if (!should_follow(request, response)) return response;
@@ -91,7 +91,7 @@ HttpResponse HubApi::send_following(HttpRequest request) {
   return {.failure = "it redirects in a loop"};
 }
 
-HttpResponse HubApi::ask(HttpRequest request) {
+HttpResponse HubApi::ask(ClientRequest request) {
   request.timeout = settings_.metadata_timeout.value_or(has_cached_copy_ ? 3s : 10s);
   for (int attempt = 1;; ++attempt) {
     HttpResponse response = send_following(request);
@@ -149,7 +149,7 @@ std::vector<std::string> HubApi::list_files(const std::string& revision) {
 }
 
 HttpResponse HubApi::get_file(const RemoteFile& file, uint64_t first_byte,
-                              decltype(HttpRequest::on_body) on_body) {
+                              decltype(ClientRequest::on_body) on_body) {
   return send_following({.url = file_url(file.commit, file.name),
                          .on_body = std::move(on_body),
                          .first_byte = first_byte,

@@ -36,16 +36,16 @@ class HubApi {
   std::vector<std::string> list_files(const std::string& revision);
   // One attempt at the file's bytes. The caller retries.
   HttpResponse get_file(const RemoteFile& file, uint64_t first_byte,
-                        decltype(HttpRequest::on_body) on_body);
+                        decltype(ClientRequest::on_body) on_body);
 
   // Throws the error that a failed response stands for. `subject` is what was asked for.
   [[noreturn]] void refuse(const HttpResponse& response, const std::string& subject) const;
 
  private:
   std::string file_url(const std::string& revision, const std::string& name) const;
-  HttpResponse send_following(HttpRequest request);
-  HttpResponse ask(HttpRequest request);
-  bool should_follow(const HttpRequest& request, const HttpResponse& response) const;
+  HttpResponse send_following(ClientRequest request);
+  HttpResponse ask(ClientRequest request);
+  bool should_follow(const ClientRequest& request, const HttpResponse& response) const;
 
   std::string id_;
   HubSettings settings_;
