@@ -9,7 +9,7 @@ include(cmake/dependencies.cmake)
 include(cmake/targets.cmake)
 
 # Lowest layer first. scripts/check_layering.py holds includes to the same order.
-foreach(folder base checkpoint text ops backend/ref backend/cpu model sched engine eval quantize server cli)
+foreach(folder base checkpoint text ops backend/ref backend/cpu model sched engine eval quantize server bench cli)
   add_subdirectory(src/${folder})
 endforeach()
 

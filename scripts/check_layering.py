@@ -18,6 +18,7 @@ LAYERS = [
     "eval",
     "quantize",
     "server",
+    "bench",
     "cli",
 ]
 BACKENDS = {"backend/ref", "backend/cpu"}
@@ -29,6 +30,7 @@ UNKNOWN = {
     "model": BACKENDS | {"text"},
     "sched": BACKENDS | {"checkpoint", "text", "model"},
     "server": BACKENDS | {"model", "sched", "eval", "quantize"},
+    "bench": BACKENDS | {"text", "model", "sched", "engine", "eval", "quantize", "server"},
 }
 # The build generates the .inc files, from the includer's own folder.
 INCLUDE = re.compile(r'\s*#\s*include "([^"]+)(?<!\.inc)"')

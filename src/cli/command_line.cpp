@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <deque>
 
+#include "cli/bench_flags.h"
 #include "cli/command_flags.h"
 #include "cli/flag_values.h"
 #include "server/version.h"
@@ -61,12 +62,14 @@ class Subcommand {
     if (const Flag* config = table_.find("--config").flag; config && !config->values.empty()) {
       read_config_file(config->values.back(), table_);
     }
-    if (model_flag().values.empty()) {
+    auto* bench = std::get_if<BenchCommand>(&command_);
+    if (model_flag().values.empty() && bench == nullptr) {
       throw UsageError(
           fmt::format("Name a model, as in `octavo {} {}`.", app_->get_name(), kExampleModel));
     }
     table_.read_values();
     if (auto* serve = std::get_if<ServeCommand>(&command_)) read_environment(*serve);
+    if (bench != nullptr) finish_flags(table_, *bench);
     return command_;
   }
 
@@ -125,6 +128,8 @@ std::deque<Subcommand> add_subcommands(CLI::App& program) {
                    "-q int8 --text notes.txt", EvalCommand());
   all.emplace_back(program, "quantize", "Write an 8-bit checkpoint", "--scheme int8 -o smollm-int8",
                    QuantizeCommand());
+  all.emplace_back(program, "bench", "Measure the speed of a model, or of any OpenAI-style server",
+                   "-q int8 --concurrency 1,4 -o record.json --html report.html", BenchCommand());
   all.emplace_back(program, "inspect", "Say what a model is, and whether it will run here",
                    "-q int8 --json", InspectCommand());
   return all;

@@ -8,6 +8,7 @@ namespace {
 
 constexpr int kFailureStatus = 1;
 constexpr int kUsageStatus = 2;
+constexpr int kGateStatus = 3;
 
 int fail(const char* message, int status) {
   octavo::print_error(message);
@@ -23,6 +24,8 @@ int main(int argc, char** argv) {
     return 0;
   } catch (const octavo::UsageError& error) {
     return fail(error.what(), kUsageStatus);
+  } catch (const octavo::GateFailure& error) {
+    return fail(error.what(), kGateStatus);
   } catch (const std::bad_alloc&) {
     return fail("Out of memory. `octavo inspect` says how much the model needs.", kFailureStatus);
   } catch (const std::exception& error) {

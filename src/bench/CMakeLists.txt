@@ -1,0 +1,1 @@
+octavo_library(octavo_bench PUBLIC octavo_base octavo_checkpoint)

@@ -1,0 +1,58 @@
+// One run of the benchmark, and the JSON that it becomes.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "bench/client.h"
+#include "bench/gates.h"
+#include "bench/hardware.h"
+#include "bench/machine_limits.h"
+#include "bench/workload.h"
+
+namespace octavo::bench {
+
+// What is known only of a server that the benchmark started itself.
+struct LocalServer {
+  std::string revision;
+  std::string architecture;
+  uint64_t parameters = 0;
+  TokenCost cost;
+  // In words, and as the checkpoint's quant_method.
+  std::string quantization;
+  std::string quant_method;
+  std::string kv_cache_dtype;
+
+  // A command that starts the same server, and its flags alone. Neither holds a secret.
+  std::string command;
+  std::string flags;
+  int step_tokens = 0;
+  int max_running_requests = 0;
+  std::optional<double> memory_share;
+  std::string instruction_set;
+  int threads = 0;
+
+  std::optional<uint64_t> peak_resident_bytes;
+  MachineLimits limits;
+  std::vector<OperationTime> profile;
+};
+
+struct Measurement {
+  Target target;
+  Workload workload;
+  // As `measure_speed` gives them.
+  std::vector<Level> levels;
+  GateReport gates;
+  // Empty for a server on another machine.
+  Hardware hardware;
+  std::optional<LocalServer> local;
+};
+
+// Each way in which the server did other work than it was asked to, as a sentence.
+std::vector<std::string> find_deviations(const Measurement& measurement);
+
+std::string record_text(const Measurement& measurement);
+
+}  // namespace octavo::bench

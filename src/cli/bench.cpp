@@ -1,0 +1,142 @@
+#include "cli/bench.h"
+
+#include <random>
+
+#include "base/log.h"
+#include "bench/html_report.h"
+#include "bench/record.h"
+#include "bench/stored_file.h"
+#include "bench/tables.h"
+#include "checkpoint/hub/digest.h"
+#include "cli/bench_flags.h"
+#include "cli/bench_server.h"
+#include "cli/terminal.h"
+#include "engine/model_plan.h"
+#include "engine/token_cost.h"
+
+namespace octavo {
+namespace {
+
+using bench::Baseline;
+using bench::Measurement;
+
+// A file of the hub's cache lies in snapshots/COMMIT.
+std::string commit_of(const std::filesystem::path& config_file) {
+  const std::string folder = config_file.parent_path().filename();
+  return is_sha1(folder) ? folder : "";
+}
+
+std::string describe_quantization(const ModelReport& report) {
+  const QuantizationConfig& stored = report.quantization;
+  const std::string source = stored.weight_dtype ? fmt::format("{} {}", name_of(stored.dialect),
+                                                               name_of(*stored.weight_dtype))
+                                                 : std::string(name_of(report.config.dtype));
+  if (report.weight_dtype == DType::kInt8) return "W8A8 int8 from " + source;
+  const std::string held(name_of(report.weight_dtype));
+  return held == source ? held : held + " from " + source;
+}
+
+bench::LocalServer describe_server(const BenchCommand& command, const ModelPlan& plan) {
+  const EngineOptions& options = command.engine;
+  const ModelReport& report = plan.report;
+  const Dialect dialect = report.quantization.dialect;
+  return {
+      .revision = commit_of(report.config.path),
+      .architecture = report.config.model_type,
+      .parameters = report.parameters,
+      .cost = count_token_cost(plan),
+      .quantization = describe_quantization(report),
+      .quant_method =
+          dialect == Dialect::kNone ? options.quantization : std::string(name_of(dialect)),
+      .kv_cache_dtype = std::string(name_of(report.kv_cache_dtype)),
+      .command = fmt::format("octavo serve {} {}", shell_word(options.model), command.model_flags),
+      .flags = command.model_flags,
+      .step_tokens = options.max_num_batched_tokens,
+      .max_running_requests = options.max_num_seqs,
+      .memory_share = options.gpu_memory_utilization,
+      .instruction_set = report.instruction_set,
+      .threads = report.threads};
+}
+
+Measurement measure_speed(const BenchCommand& command, const bench::Endpoint& endpoint) {
+  Measurement run{.target = bench::discover({.endpoint = endpoint,
+                                             .model = command.engine.model,
+                                             .context_tokens = command.engine.max_model_len}),
+                  .workload = command.workload};
+  // Another server may have cached the prompts of an earlier run.
+  const unsigned first_number = command.has_url() ? std::random_device()() : 0;
+  run.levels = bench::measure_speed(run.target, run.workload, first_number);
+  if (endpoint.is_loopback()) run.hardware = bench::read_hardware();
+  return run;
+}
+
+Measurement measure_url(const BenchCommand& command, const std::optional<Baseline>& baseline) {
+  Measurement run = measure_speed(command, command.endpoint);
+  if (!command.no_gates) run.gates = bench::run_gates(run.target, baseline);
+  return run;
+}
+
+Measurement measure_model(const BenchCommand& command, const std::optional<Baseline>& baseline) {
+  EngineOptions options = command.engine;
+  options.enable_prefix_caching = false;
+  const ModelPlan plan = plan_model(options);
+  bench::check_fit(command.workload, plan.report.max_model_len);
+  log_info("Loading {}.", options.model);
+  std::optional<ChildServer> server(options);
+  Measurement run =
+      measure_speed(command, {.root = server->url(), .timeout = command.endpoint.timeout});
+
+  // Before the gates, whose needle would set the peak, and while the machine is as it just was.
+  bench::LocalServer& local = run.local.emplace(describe_server(command, plan));
+  local.peak_resident_bytes = bench::peak_resident_bytes(server->process_id());
+  local.limits = bench::measure_limits(selected_isa(), local.threads);
+  if (!command.no_gates) run.gates = bench::run_gates(run.target, baseline);
+  server.reset();
+  return run;
+}
+
+void write_html(const BenchCommand& command, std::span<const bench::SavedRecord> records) {
+  if (!command.html_file.empty()) bench::replace_file(command.html_file, html_report(records));
+}
+
+void report(const BenchCommand& command, const Measurement& run,
+            std::vector<bench::SavedRecord> records) {
+  for (const std::string& deviation : find_deviations(run)) log_warning("{}", deviation);
+  const std::string record = record_text(run);
+  records.push_back(bench::parse_record(record, "this run"));
+  print(command.json ? record : to_text(make_tables(records)));
+  if (!command.record_file.empty()) bench::replace_file(command.record_file, record);
+  write_html(command, records);
+  if (!command.new_baseline_file.empty()) {
+    write_baseline(command.new_baseline_file, run.gates.answers);
+  }
+}
+
+}  // namespace
+
+void execute(const BenchCommand& command) {
+  // Every file is tried first, since a run can take many minutes.
+  for (const auto& path : {command.record_file, command.html_file, command.new_baseline_file}) {
+    if (!path.empty()) bench::check_replaceable(path);
+  }
+  std::optional<Baseline> baseline;
+  if (!command.baseline_file.empty()) baseline = bench::read_baseline(command.baseline_file);
+  const std::vector<bench::SavedRecord> saved = bench::read_records(command.compared_files);
+  if (!command.measures()) {
+    print(to_text(make_tables(saved)));
+    return write_html(command, saved);
+  }
+  // Drawing them reads each field that the report will, and so finds a damaged one now.
+  if (!saved.empty()) html_report(saved);
+
+  const Measurement run =
+      command.has_url() ? measure_url(command, baseline) : measure_model(command, baseline);
+  report(command, run, saved);
+  if (const std::string failed = run.gates.names_of(bench::Verdict::kFailed); !failed.empty()) {
+    throw GateFailure(fmt::format(
+        "Quality gates failed: {}. A small model can fail some of them on a correct engine.",
+        failed));
+  }
+}
+
+}  // namespace octavo

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "cli/bench.h"
+#include "cli/flag_table.h"
+
+namespace octavo {
+
+void add_flags(FlagTable& table, BenchCommand& command);
+
+// After the values are read: refuses flags that exclude each other, reads the key's variables and
+// fills in `model_flags`. Throws a UsageError.
+void finish_flags(FlagTable& table, BenchCommand& command);
+
+// Quoted only if a shell needs it.
+std::string shell_word(std::string_view text);
+
+}  // namespace octavo

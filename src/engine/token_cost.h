@@ -1,0 +1,11 @@
+#pragma once
+
+#include "engine/model_plan.h"
+#include "ops/costs.h"
+
+namespace octavo {
+
+// From the shapes that the model gives a back end. It reads no weights.
+TokenCost count_token_cost(const ModelPlan& plan);
+
+}  // namespace octavo

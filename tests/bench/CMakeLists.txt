@@ -1,0 +1,1 @@
+octavo_test(octavo_bench_test octavo_bench)
