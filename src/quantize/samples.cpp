@@ -12,7 +12,7 @@ namespace {
 
 // Each is run once for every candidate, so they are few.
 int held_out_count(int samples, int sample_tokens) {
-  constexpr int kSamplesPerHeldOut = 32;
+  constexpr int kSamplesPerHeldOut = 64;
   constexpr int kLeastTokens = 512;
   return std::clamp(divide_up(kLeastTokens, sample_tokens), divide_up(samples, kSamplesPerHeldOut),
                     samples);
