@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstring>
 #include <utility>
@@ -49,6 +50,15 @@ bool MappedFile::copy(std::span<const std::byte> part, std::byte* out) const {
     out += copied;
   }
   return true;
+}
+
+void MappedFile::prefetch(std::span<const std::byte> part) const {
+  // Linux cuts a request down to the disk's read-ahead size, which is usually this or more.
+  constexpr off_t kPieceBytes = 128 << 10;
+  const off_t end = part.data() + part.size() - data_;
+  for (off_t at = part.data() - data_; at < end; at += kPieceBytes) {
+    ::posix_fadvise(descriptor_, at, std::min(kPieceBytes, end - at), POSIX_FADV_WILLNEED);
+  }
 }
 
 void MappedFile::drop_pages(std::span<const std::byte> part) const {

@@ -23,6 +23,8 @@ class MappedFile {
   // Takes the pages under `part` out of resident memory. They stay readable: the next access
   // maps them again from the page cache.
   void drop_pages(std::span<const std::byte> part) const;
+  // Starts reading `part` into the page cache, and does not wait.
+  void prefetch(std::span<const std::byte> part) const;
   // Copies `part` without making its pages resident. False if the file no longer has it.
   [[nodiscard]] bool copy(std::span<const std::byte> part, std::byte* out) const;
 

@@ -30,17 +30,36 @@ void drop_other_spellings(Json& config, const Json& overrides) {
   }
 }
 
+void override_level(Json& config, const Json& overrides) {
+  lift_rope_values(config);
+  drop_other_spellings(config, overrides);
+  config.update(overrides);
+}
+
+// A multimodal model keeps its text part's settings in `text_config`. Overrides reach them from
+// there, key by key as in vLLM, and from the top level, where they would otherwise have no effect.
+void override_text_config(Json& text_config, Json& overrides) {
+  Json for_text = overrides;
+  for (const char* key : {"text_config", "model_type", "quantization_config"}) for_text.erase(key);
+  if (overrides.contains("text_config") && overrides["text_config"].is_object()) {
+    for_text.update(overrides["text_config"]);
+    overrides.erase("text_config");
+  }
+  override_level(text_config, for_text);
+}
+
 }  // namespace
 
 Settings ModelSource::read_config() {
   const std::filesystem::path path = require("config.json");
   if (config_overrides_.empty()) return Settings::read(path);
-  const Json overrides = parse_json(config_overrides_, "--hf-overrides");
+  Json overrides = parse_json(config_overrides_, "--hf-overrides");
   if (!overrides.is_object()) throw_input_error("--hf-overrides: expected a JSON object.");
   Json config = read_json_object(path);
-  lift_rope_values(config);
-  drop_other_spellings(config, overrides);
-  config.update(overrides);
+  if (config.contains("text_config") && config["text_config"].is_object()) {
+    override_text_config(config["text_config"], overrides);
+  }
+  override_level(config, overrides);
   return Settings::of(std::move(config), path.string() + " with --hf-overrides");
 }
 

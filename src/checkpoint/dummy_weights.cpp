@@ -67,7 +67,7 @@ class DummyWeights final : public WeightReader {
   bool contains(const std::string& /*tensor_name*/) const override { return false; }
 
   QuantizedTensor matrix(const std::string& module, int rows, int columns) override {
-    const bool stays_float = module.ends_with("embed_tokens") || module.ends_with("lm_head");
+    const bool stays_float = is_usually_unquantized(module);
     QuantizedTensor tensor{
         .origin = fmt::format("dummy tensor '{}.weight'", module),
         .dtype = stays_float ? float_dtype_ : quantization_.weight_dtype.value_or(float_dtype_),
@@ -89,10 +89,19 @@ class DummyWeights final : public WeightReader {
 
   std::vector<float> vector(const std::string& tensor_name, int size) override {
     const uint64_t seed = seed_of(tensor_name);
-    const float centre = tensor_name.ends_with("bias") ? 0 : 1;
+    float centre = tensor_name.ends_with("bias") ? 0 : 1;
+    // Slow decay, so that recurrent state lasts for many tokens.
+    if (tensor_name.ends_with("A_log")) centre = -4;
     std::vector<float> values(size);
     for (int i = 0; i < size; ++i)
       values[i] = centre + 0.1F * level_of(random_bits(seed, i) % kLevels);
+    return values;
+  }
+
+  std::vector<float> filters(const std::string& tensor_name, int channels, int taps) override {
+    std::vector<float> values(static_cast<size_t>(channels) * taps);
+    const auto bytes = draw_values(seed_of(tensor_name), values.size(), 1, DType::kFloat32);
+    widen_to_float(DType::kFloat32, bytes, values);
     return values;
   }
 
@@ -124,7 +133,11 @@ class DummyWeights final : public WeightReader {
 // process.
 void refuse_larger_than_memory(const ModelConfig& config) {
   const uint64_t heads = config.num_attention_heads + config.num_key_value_heads;
-  const uint64_t layer_rows = 2 * heads * config.head_dim + 3 * config.intermediate_size;
+  const ExpertsConfig& experts = config.experts;
+  const uint64_t mlp_width = experts.num_experts > 0 ? static_cast<uint64_t>(experts.num_experts) *
+                                                           experts.moe_intermediate_size
+                                                     : config.intermediate_size;
+  const uint64_t layer_rows = 2 * heads * config.head_dim + 3 * mlp_width;
   const uint64_t weights =
       (layer_rows * config.num_hidden_layers + config.vocab_size) * config.hidden_size;
   const uint64_t memory_bytes = available_memory_bytes();
@@ -136,6 +149,11 @@ void refuse_larger_than_memory(const ModelConfig& config) {
 }
 
 }  // namespace
+
+bool is_usually_unquantized(std::string_view module) {
+  return module.ends_with("embed_tokens") || module.ends_with("lm_head") ||
+         module.ends_with("mlp.gate") || module.ends_with("shared_expert_gate");
+}
 
 std::unique_ptr<WeightReader> make_dummy_weights(const ModelConfig& config,
                                                  const QuantizationConfig& quantization) {

@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "base/error.h"
+#include "checkpoint/layer_config.h"
 #include "checkpoint/model_source.h"
 #include "checkpoint/rope_config.h"
 #include "checkpoint/settings.h"
@@ -15,24 +16,28 @@ namespace {
 
 constexpr int kMaxVocabulary = 1 << 21;
 constexpr int kMaxHidden = 1 << 16;
-constexpr int kMaxIntermediate = 1 << 17;
 constexpr int kMaxLayers = 1024;
-constexpr int kMaxHeads = 1024;
-constexpr int kMaxHeadDim = 1024;
 
 // What differs between the families' config classes in Transformers: defaults, and which keys
 // have any effect.
 struct Family {
   std::string_view model_type;
   int vocab_size = 0;
+  int hidden_size = 4096;
   int intermediate_size = 0;
-  int max_position_embeddings = 0;
+  int num_hidden_layers = 32;
+  int num_attention_heads = 32;
+  int max_position_embeddings = 32768;
   std::optional<int> num_key_value_heads;
   std::optional<int> head_dim;
+  double partial_rotary_factor = 1;
   std::optional<TokenId> eos_token_id;
+  ExpertsConfig experts;
   bool reads_attention_bias = false;
   bool reads_mlp_bias = false;
   bool reads_sliding_window = false;
+  // It has linear attention, and its settings are in `text_config` unless its type ends in "_text".
+  bool hybrid = false;
 };
 
 constexpr std::array kFamilies = {
@@ -46,17 +51,48 @@ constexpr std::array kFamilies = {
     Family{.model_type = "qwen2",
            .vocab_size = 151936,
            .intermediate_size = 22016,
-           .max_position_embeddings = 32768,
            .num_key_value_heads = 32,
            .reads_sliding_window = true},
     Family{.model_type = "qwen3",
            .vocab_size = 151936,
            .intermediate_size = 22016,
-           .max_position_embeddings = 32768,
            .num_key_value_heads = 32,
            .head_dim = 128,
            .reads_attention_bias = true,
            .reads_sliding_window = true},
+    Family{.model_type = "qwen3_moe",
+           .vocab_size = 151936,
+           .hidden_size = 2048,
+           .intermediate_size = 6144,
+           .num_hidden_layers = 24,
+           .num_key_value_heads = 4,
+           .experts = {.num_experts = 128, .num_experts_per_tok = 8, .moe_intermediate_size = 768},
+           .reads_attention_bias = true,
+           .reads_sliding_window = true},
+    Family{.model_type = "qwen3_5",
+           .vocab_size = 248320,
+           .intermediate_size = 12288,
+           .num_attention_heads = 16,
+           .num_key_value_heads = 4,
+           .head_dim = 256,
+           .partial_rotary_factor = 0.25,
+           .reads_attention_bias = true,
+           .hybrid = true},
+    Family{.model_type = "qwen3_5_moe",
+           .vocab_size = 248320,
+           .hidden_size = 2048,
+           .num_hidden_layers = 40,
+           .num_attention_heads = 16,
+           .num_key_value_heads = 2,
+           .head_dim = 256,
+           .partial_rotary_factor = 0.25,
+           .experts = {.num_experts = 256,
+                       .num_experts_per_tok = 8,
+                       .moe_intermediate_size = 512,
+                       .shared_expert_intermediate_size = 512,
+                       .norm_topk_prob = true},
+           .reads_attention_bias = true,
+           .hybrid = true},
 };
 
 const Family& find_family(const Settings& settings, std::span<const std::string_view> known) {
@@ -65,6 +101,7 @@ const Family& find_family(const Settings& settings, std::span<const std::string_
   for (const Family& family : kFamilies) {
     if (std::ranges::find(known, family.model_type) == known.end()) continue;
     if (model_type == family.model_type) return family;
+    if (family.hybrid && model_type == fmt::format("{}_text", family.model_type)) return family;
     names += fmt::format("{}{}", names.empty() ? "" : ", ", family.model_type);
   }
   settings.refuse("model_type", fmt::format("The supported architectures are {}.", names));
@@ -87,9 +124,12 @@ void refuse_other_activations(const Settings& settings) {
   }
 }
 
-void refuse_sliding_window(const Settings& settings, int layers) {
+void refuse_sliding_window(const Settings& settings, const ModelConfig& config) {
+  const int layers = config.num_hidden_layers;
+  // With experts, the window applies to every layer.
+  const bool by_layer = config.experts.num_experts == 0;
   constexpr std::string_view kAdvice = "Sliding-window attention is not supported.";
-  if (settings.has("layer_types")) {
+  if (by_layer && settings.has("layer_types")) {
     const std::vector<std::string> types = settings.texts("layer_types");
     if (std::ssize(types) != layers) settings.refuse("layer_types", "It needs one entry a layer.");
     for (const std::string& type : types) {
@@ -99,7 +139,8 @@ void refuse_sliding_window(const Settings& settings, int layers) {
     }
   } else if (settings.flag("use_sliding_window") == true &&
              !settings.is_explicit_null("sliding_window") &&
-             settings.integer("max_window_layers", 0, INT_MAX).value_or(28) < layers) {
+             (!by_layer ||
+              settings.integer("max_window_layers", 0, INT_MAX).value_or(28) < layers)) {
     settings.refuse("use_sliding_window", kAdvice);
   }
 }
@@ -114,7 +155,8 @@ DType read_dtype(const Settings& settings) {
 }
 
 void read_heads(const Settings& settings, const Family& family, ModelConfig& config) {
-  const int heads = settings.integer("num_attention_heads", 1, kMaxHeads).value_or(32);
+  const int heads =
+      settings.integer("num_attention_heads", 1, kMaxHeads).value_or(family.num_attention_heads);
   config.num_attention_heads = heads;
 
   constexpr std::string_view kKvHeads = "num_key_value_heads";
@@ -126,15 +168,15 @@ void read_heads(const Settings& settings, const Family& family, ModelConfig& con
                     fmt::format("It must divide num_attention_heads, which is {}.", heads));
   }
 
-  std::optional<int> head_dim = settings.integer("head_dim", 2, kMaxHeadDim);
+  std::optional<int> head_dim = settings.integer("head_dim", 2, kMaxHeadSize);
   if (!head_dim) head_dim = family.head_dim;
   if (head_dim && *head_dim % 2 != 0) settings.refuse("head_dim", "It must be even.");
   config.head_dim = head_dim.value_or(config.hidden_size / heads);
-  if (!head_dim && (config.hidden_size % (2 * heads) != 0 || config.head_dim > kMaxHeadDim)) {
+  if (!head_dim && (config.hidden_size % (2 * heads) != 0 || config.head_dim > kMaxHeadSize)) {
     settings.refuse("num_attention_heads",
                     fmt::format("It must cut hidden_size, which is {}, into heads of an even size "
                                 "up to {}.",
-                                config.hidden_size, kMaxHeadDim));
+                                config.hidden_size, kMaxHeadSize));
   }
 }
 
@@ -152,6 +194,10 @@ void check_products(const ModelConfig& config) {
   check("2 * intermediate_size * hidden_size", 2 * hidden * config.intermediate_size);
   check("(num_attention_heads + 2 * num_key_value_heads) * head_dim * hidden_size",
         (config.num_attention_heads + 2 * kv_heads) * head_dim * hidden);
+  const ExpertsConfig& experts = config.experts;
+  check("2 * moe_intermediate_size * hidden_size", 2 * hidden * experts.moe_intermediate_size);
+  check("2 * shared_expert_intermediate_size * hidden_size",
+        2 * hidden * experts.shared_expert_intermediate_size);
   check("max_position_embeddings * head_dim", config.max_position_embeddings * head_dim);
   check("8 * num_hidden_layers * num_key_value_heads * head_dim (a token's bytes in an FP32 cache)",
         8 * kv_heads * head_dim * config.num_hidden_layers);
@@ -173,36 +219,44 @@ std::vector<TokenId> read_eos(const Settings& settings, const Family& family, in
 ModelConfig read_model_config(ModelSource& source,
                               std::span<const std::string_view> known_model_types) {
   ModelConfig config{.path = source.require("config.json")};
-  const Settings settings = source.read_config();
-  const Family& family = find_family(settings, known_model_types);
-  refuse_other_heads(settings);
+  const Settings whole = source.read_config();
+  const Family& family = find_family(whole, known_model_types);
+  const Settings settings = family.hybrid ? whole.object("text_config").value_or(whole) : whole;
+  refuse_other_heads(whole);
   refuse_other_activations(settings);
 
-  const auto size = [&](std::string_view key, int most, int otherwise) {
-    if (settings.is_explicit_null(key)) settings.refuse(key, "Expected a whole number.");
-    return settings.integer(key, 1, most).value_or(otherwise);
-  };
   config.model_type = family.model_type;
-  config.dtype = read_dtype(settings);
-  config.vocab_size = size("vocab_size", kMaxVocabulary, family.vocab_size);
-  config.hidden_size = size("hidden_size", kMaxHidden, 4096);
-  config.intermediate_size = size("intermediate_size", kMaxIntermediate, family.intermediate_size);
-  config.num_hidden_layers = size("num_hidden_layers", kMaxLayers, 32);
+  config.dtype =
+      read_dtype(settings.has("dtype") || settings.has("torch_dtype") ? settings : whole);
+  config.vocab_size = settings.size("vocab_size", kMaxVocabulary, family.vocab_size);
+  config.hidden_size = settings.size("hidden_size", kMaxHidden, family.hidden_size);
+  if (family.intermediate_size > 0) {
+    config.intermediate_size =
+        settings.size("intermediate_size", kMaxMlpWidth, family.intermediate_size);
+  }
+  config.num_hidden_layers =
+      settings.size("num_hidden_layers", kMaxLayers, family.num_hidden_layers);
   read_heads(settings, family, config);
-  if (family.reads_sliding_window) refuse_sliding_window(settings, config.num_hidden_layers);
+  config.layers.resize(config.num_hidden_layers);
+  if (family.experts.num_experts > 0) read_experts(settings, family.experts, config);
+  if (family.hybrid) read_linear_attention(settings, config);
+  if (family.reads_sliding_window) refuse_sliding_window(settings, config);
 
   const int positions =
-      size("max_position_embeddings", kMaxPositions, family.max_position_embeddings);
-  config.rope = read_rope_config(settings, config.head_dim, positions);
+      settings.size("max_position_embeddings", kMaxPositions, family.max_position_embeddings);
+  config.rope =
+      read_rope_config(settings, config.head_dim, positions, family.partial_rotary_factor);
   config.max_position_embeddings = static_cast<int>(
       std::clamp<double>(scaled_positions(config.rope, positions), positions, kMaxPositions));
 
   config.rms_norm_eps =
       static_cast<float>(settings.number("rms_norm_eps", 1e-30, 1).value_or(1e-6));
-  config.tie_word_embeddings = settings.flag("tie_word_embeddings") == true;
+  config.tie_word_embeddings =
+      settings.flag("tie_word_embeddings") == true || whole.flag("tie_word_embeddings") == true;
   config.attention_bias = family.reads_attention_bias && settings.flag("attention_bias") == true;
   config.mlp_bias = family.reads_mlp_bias && settings.flag("mlp_bias") == true;
-  config.eos_token_ids = read_eos(settings, family, config.vocab_size);
+  config.eos_token_ids =
+      read_eos(settings.has("eos_token_id") ? settings : whole, family, config.vocab_size);
   check_products(config);
   return config;
 }

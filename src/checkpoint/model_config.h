@@ -30,7 +30,32 @@ struct RopeConfig {
   double attention_factor = 1;
 };
 
-// config.json, checked, with Transformers' defaults filled in. Fields keep the file's names.
+// All zero in a model without experts.
+struct ExpertsConfig {
+  int num_experts = 0;
+  int num_experts_per_tok = 0;
+  int moe_intermediate_size = 0;
+  // 0 if there is no shared expert.
+  int shared_expert_intermediate_size = 0;
+  bool norm_topk_prob = false;
+};
+
+// All zero in a model without linear attention. The file's keys start with "linear_".
+struct LinearAttentionConfig {
+  int num_key_heads = 0;
+  int num_value_heads = 0;
+  int key_head_dim = 0;
+  int value_head_dim = 0;
+  int conv_kernel_dim = 0;
+};
+
+struct LayerKind {
+  bool linear_attention = false;
+  bool experts = false;
+};
+
+// config.json, checked, with Transformers' defaults filled in. Fields keep the file's names. Of a
+// multimodal model it describes the text part.
 struct ModelConfig {
   std::filesystem::path path;
   std::string model_type;
@@ -50,6 +75,10 @@ struct ModelConfig {
   bool attention_bias = false;
   bool mlp_bias = false;
   RopeConfig rope;
+  ExpertsConfig experts;
+  LinearAttentionConfig linear_attention;
+  // One for each layer.
+  std::vector<LayerKind> layers;
   std::vector<TokenId> eos_token_ids;
 };
 

@@ -1,21 +1,38 @@
 #include "checkpoint/quantized_tensor.h"
 
 #include <algorithm>
+#include <numeric>
 
+#include "base/arithmetic.h"
 #include "base/error.h"
 #include "base/mapped_file.h"
 
 namespace octavo {
+namespace {
+
+// A size of blocks that start with the range, none of which straddles two of the old ones.
+int block_within(IndexRange range, int block) {
+  const int offset = range.first % block;
+  return offset + range.count <= block ? range.count : std::gcd(offset, block);
+}
+
+}  // namespace
 
 std::span<const std::byte> QuantizedTensor::row_bytes(int first_row, int row_count) const {
   OCTAVO_CHECK(first_row >= 0 && row_count >= 0 && row_count <= rows - first_row);
-  const size_t stride = static_cast<size_t>(columns) * size_of(dtype);
-  return values.subspan(first_row * stride, row_count * stride);
+  if (row_count == 0) return {};
+  return values.subspan(first_row * row_stride_bytes(),
+                        row_count * row_stride_bytes() - size_of(dtype) * skipped_columns);
 }
 
 void QuantizedTensor::dequantize_row(int row, std::span<float> out) const {
+  dequantize_row(row, row_bytes(row), out);
+}
+
+void QuantizedTensor::dequantize_row(int row, std::span<const std::byte> stored,
+                                     std::span<float> out) const {
   OCTAVO_CHECK(out.size() == static_cast<size_t>(columns));
-  widen_to_float(dtype, row_bytes(row), out);
+  widen_to_float(dtype, stored, out);
   if (scales.empty()) return;
   const size_t blocks_per_row = (columns + block_columns - 1) / block_columns;
   const float* scale = &scales[row / block_rows * blocks_per_row];
@@ -25,6 +42,33 @@ void QuantizedTensor::dequantize_row(int row, std::span<float> out) const {
       value *= factor;
     }
   }
+}
+
+QuantizedTensor QuantizedTensor::slice(IndexRange row_range, IndexRange column_range) const {
+  OCTAVO_CHECK(row_range.first + row_range.count <= rows &&
+               column_range.first + column_range.count <= columns);
+  QuantizedTensor part = *this;
+  part.rows = row_range.count;
+  part.columns = column_range.count;
+  part.skipped_columns += columns - part.columns;
+  // A dry run has no values.
+  if (!values.empty()) {
+    part.values =
+        row_bytes(row_range.first, row_range.count).subspan(size_of(dtype) * column_range.first);
+  }
+  if (scales.empty()) return part;
+
+  part.block_rows = block_within(row_range, block_rows);
+  part.block_columns = block_within(column_range, block_columns);
+  const size_t blocks_per_row = divide_up(columns, block_columns);
+  part.scales.clear();
+  for (int row = 0; row < part.rows; row += part.block_rows) {
+    const float* row_scales = &scales[(row_range.first + row) / block_rows * blocks_per_row];
+    for (int column = 0; column < part.columns; column += part.block_columns) {
+      part.scales.push_back(row_scales[(column_range.first + column) / block_columns]);
+    }
+  }
+  return part;
 }
 
 void QuantizedTensor::drop_pages(int first_row, int row_count) const {

@@ -25,6 +25,15 @@ struct InputRounding {
   bool operator==(const InputRounding&) const = default;
 };
 
+struct IndexRange {
+  int first = 0;
+  int count = 0;
+
+  // For things of this size each.
+  IndexRange times(int size) const { return {first * size, count * size}; }
+  IndexRange after(int offset) const { return {first + offset, count}; }
+};
+
 // A matrix as a checkpoint stores it, in a form that every dialect shares:
 //
 //   real[r][c] = values[r][c] * scales[r / block_rows][c / block_columns]
@@ -39,6 +48,8 @@ struct QuantizedTensor {
   int columns = 0;
   // Row-major, and perhaps not aligned.
   std::span<const std::byte> values;
+  // In a slice: how many values of other columns lie between one row and the next.
+  int skipped_columns = 0;
 
   std::vector<float> scales;
   int block_rows = 0;
@@ -52,8 +63,14 @@ struct QuantizedTensor {
   std::shared_ptr<const MappedFile> file;
   std::shared_ptr<const std::vector<std::byte>> buffer;
 
+  size_t row_stride_bytes() const { return size_of(dtype) * (columns + skipped_columns); }
+  // From the first row's start to the last one's end.
   std::span<const std::byte> row_bytes(int first_row, int row_count = 1) const;
   void dequantize_row(int row, std::span<float> out) const;
+  // The same, from a copy of the row's bytes.
+  void dequantize_row(int row, std::span<const std::byte> stored, std::span<float> out) const;
+  // A view of a part of the matrix.
+  QuantizedTensor slice(IndexRange row_range, IndexRange column_range) const;
   // Takes rows of a mapped file out of resident memory. They stay readable.
   void drop_pages(int first_row, int row_count) const;
 };

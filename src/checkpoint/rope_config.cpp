@@ -77,7 +77,8 @@ void read_scaling(const Settings& settings, const Settings& scaling, int stated_
 
 }  // namespace
 
-RopeConfig read_rope_config(const Settings& settings, int head_dim, int stated_positions) {
+RopeConfig read_rope_config(const Settings& settings, int head_dim, int stated_positions,
+                            double default_rotary_share) {
   const std::optional<Settings> inner =
       settings.object(settings.is_set("rope_scaling") ? "rope_scaling" : "rope_parameters");
   if (inner && inner->has("full_attention")) {
@@ -90,7 +91,8 @@ RopeConfig read_rope_config(const Settings& settings, int head_dim, int stated_p
   RopeConfig rope;
   rope.theta = holder_of("rope_theta").number("rope_theta", 2, 1e15).value_or(rope.theta);
   constexpr std::string_view kShare = "partial_rotary_factor";
-  rope.rotary_dim = static_cast<int>(head_dim * holder_of(kShare).number(kShare, 0, 1).value_or(1));
+  rope.rotary_dim = static_cast<int>(
+      head_dim * holder_of(kShare).number(kShare, 0, 1).value_or(default_rotary_share));
   if (rope.rotary_dim == 0 || rope.rotary_dim % 2 != 0) {
     holder_of(kShare).refuse(
         kShare,

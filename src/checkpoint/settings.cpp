@@ -64,6 +64,11 @@ std::optional<int> Settings::integer(std::string_view key, int least, int most) 
   return checked_integer(*find(key), key, least, most);
 }
 
+int Settings::size(std::string_view key, int most, int otherwise) const {
+  if (is_explicit_null(key)) refuse(key, "Expected a whole number.");
+  return integer(key, 1, most).value_or(otherwise);
+}
+
 std::optional<double> Settings::number(std::string_view key, double least, double most) const {
   if (!has(key)) return std::nullopt;
   const double value = find(key)->is_number() ? find(key)->get<double>() : NAN;

@@ -28,6 +28,8 @@ class Settings {
 
   std::optional<bool> flag(std::string_view key) const;
   std::optional<int> integer(std::string_view key, int least, int most) const;
+  // A size of the model, from 1 up. Transformers takes no null for one.
+  int size(std::string_view key, int most, int otherwise) const;
   std::optional<double> number(std::string_view key, double least, double most) const;
   std::optional<std::string> text(std::string_view key) const;
   std::optional<Settings> object(std::string_view key) const;

@@ -11,6 +11,7 @@
 #include "base/error.h"
 #include "checkpoint/quantization_config.h"
 #include "checkpoint/safetensors.h"
+#include "checkpoint/tensor_names.h"
 #include "checkpoint/weight_reader.h"
 
 namespace octavo {
@@ -77,6 +78,17 @@ void check_shape(const Entry& entry, const Shape& expected) {
       describe(entry), describe_shape(entry.second.shape), describe_shape(expected));
 }
 
+// Small tensors lie between the large ones. Through the mapping, each would bring its neighbours
+// in from the disk, which adds up to gigabytes where there are thousands of experts.
+std::vector<std::byte> copy_bytes(const Entry& entry) {
+  std::vector<std::byte> bytes(entry.second.bytes.size());
+  if (!entry.second.file->copy(entry.second.bytes, bytes.data())) {
+    throw_input_error("{} cannot be read. Check the disk, and that the file is not being changed.",
+                      describe(entry));
+  }
+  return bytes;
+}
+
 std::vector<float> read_finite_floats(const Entry& entry) {
   const StoredTensor& tensor = entry.second;
   if (!tensor.dtype || size_of(*tensor.dtype) == 1) {
@@ -84,7 +96,7 @@ std::vector<float> read_finite_floats(const Entry& entry) {
                       tensor.dtype_name);
   }
   std::vector<float> values(tensor.bytes.size() / size_of(*tensor.dtype));
-  widen_to_float(*tensor.dtype, tensor.bytes, values);
+  widen_to_float(*tensor.dtype, copy_bytes(entry), values);
   for (const float value : values) {
     if (std::isfinite(value)) continue;
     throw_input_error("{} holds {}. The checkpoint is damaged: download or export it again.",
@@ -129,39 +141,47 @@ std::optional<float> read_input_scale(const Entry& entry) {
 }
 
 void refuse_zero_point(const Entry& entry) {
-  if (std::ranges::all_of(entry.second.bytes, [](std::byte b) { return b == std::byte{0}; }))
-    return;
+  if (std::ranges::all_of(copy_bytes(entry), [](std::byte b) { return b == std::byte{0}; })) return;
   throw_input_error(
       "{} is not all zeros, and asymmetric weights are not supported. Quantize the model "
       "symmetrically.",
       describe(entry));
 }
 
+QuantizedTensor view_of(const Entry& entry, int rows, int columns) {
+  const StoredTensor& stored = entry.second;
+  if (!stored.dtype) {
+    throw_input_error("{} has dtype {}, which is not supported. {}", describe(entry),
+                      stored.dtype_name, kSupportedWeightsAdvice);
+  }
+  return {.origin = describe(entry),
+          .dtype = *stored.dtype,
+          .rows = rows,
+          .columns = columns,
+          .values = stored.bytes,
+          .file = stored.file};
+}
+
 class StoredWeights final : public WeightReader {
  public:
   StoredWeights(StoredCheckpoint checkpoint, QuantizationConfig quantization)
-      : checkpoint_(std::move(checkpoint)), quantization_(std::move(quantization)) {
+      : checkpoint_(std::move(checkpoint)),
+        quantization_(std::move(quantization)),
+        names_(checkpoint_.tensors) {
     refuse_packed_weights(checkpoint_.tensors);
   }
 
   bool contains(const std::string& tensor_name) const override {
-    return checkpoint_.tensors.contains(tensor_name);
+    return checkpoint_.tensors.contains(names_.stored(tensor_name));
   }
 
   QuantizedTensor matrix(const std::string& module, int rows, int columns) override {
-    const Entry& entry = require(module + ".weight");
-    const StoredTensor& stored = entry.second;
-    if (!stored.dtype) {
-      throw_input_error("{} has dtype {}, which is not supported. {}", describe(entry),
-                        stored.dtype_name, kSupportedWeightsAdvice);
+    if (const auto place = place_in_stack(module); place && contains(place->tensor_name)) {
+      return stacked_matrix(*place, rows, columns);
     }
+    const Entry& entry = require(module + ".weight");
+    QuantizedTensor tensor = view_of(entry, rows, columns);
     check_shape(entry, {static_cast<uint64_t>(rows), static_cast<uint64_t>(columns)});
-    QuantizedTensor tensor{.origin = describe(entry),
-                           .dtype = *stored.dtype,
-                           .rows = rows,
-                           .columns = columns,
-                           .values = stored.bytes,
-                           .file = stored.file};
     if (size_of(tensor.dtype) == 1) {
       const Entry* inverse = take(module + ".weight_scale_inv");
       attach_scales(inverse != nullptr ? *inverse : require(module + ".weight_scale"), tensor);
@@ -182,6 +202,12 @@ class StoredWeights final : public WeightReader {
     return read_finite_floats(entry);
   }
 
+  std::vector<float> filters(const std::string& tensor_name, int channels, int taps) override {
+    const Entry& entry = require(tensor_name);
+    check_shape(entry, {static_cast<uint64_t>(channels), 1, static_cast<uint64_t>(taps)});
+    return read_finite_floats(entry);
+  }
+
   std::optional<KvScales> kv_scales(const std::string& attention, int kv_heads) override {
     for (const KvScaleNames& names : kKvScaleNames) {
       const std::string key = attention + std::string(names.key);
@@ -199,7 +225,7 @@ class StoredWeights final : public WeightReader {
   }
 
   void skip(const std::string& module) override {
-    const std::string prefix = module + ".";
+    const std::string prefix = names_.stored(module) + ".";
     for (auto entry = checkpoint_.tensors.lower_bound(prefix);
          entry != checkpoint_.tensors.end() && entry->first.starts_with(prefix); ++entry) {
       read_.insert(&*entry);
@@ -214,6 +240,9 @@ class StoredWeights final : public WeightReader {
           "same model.",
           describe(entry));
     }
+    for (const auto& [entry, experts] : experts_read_) {
+      check_shape(*entry, {experts, entry->second.shape[1], entry->second.shape[2]});
+    }
   }
 
   uint64_t stored_bytes() const override {
@@ -224,7 +253,7 @@ class StoredWeights final : public WeightReader {
 
  private:
   const Entry* take(const std::string& name) {
-    const auto found = checkpoint_.tensors.find(name);
+    const auto found = checkpoint_.tensors.find(names_.stored(name));
     if (found == checkpoint_.tensors.end()) return nullptr;
     read_.insert(&*found);
     return &*found;
@@ -236,9 +265,29 @@ class StoredWeights final : public WeightReader {
       throw_input_error(
           "{}: tensor '{}' is missing. Check that the weights are complete and of the model that "
           "config.json describes.",
-          checkpoint_.path.string(), name);
+          checkpoint_.path.string(), names_.stored(name));
     }
     return *entry;
+  }
+
+  QuantizedTensor stacked_matrix(const StackPlace& place, int rows, int columns) {
+    const Entry& entry = require(place.tensor_name);
+    QuantizedTensor tensor = view_of(entry, rows, columns);
+    if (size_of(tensor.dtype) == 1) {
+      throw_input_error(
+          "{} stacks 8-bit experts, which is not supported. Use a checkpoint with a tensor for "
+          "each expert, or the 16-bit model with --quantization int8.",
+          describe(entry));
+    }
+    // How many experts there should be is known only once all are read.
+    uint64_t& experts = experts_read_[&entry];
+    experts = std::max<uint64_t>(experts, place.expert + 1);
+    const Shape& shape = entry.second.shape;
+    check_shape(entry, {std::max(experts, shape.empty() ? 0 : shape[0]),
+                        static_cast<uint64_t>(rows) * place.parts, static_cast<uint64_t>(columns)});
+    const size_t bytes = tensor.row_stride_bytes() * rows;
+    tensor.values = tensor.values.subspan((place.expert * place.parts + place.part) * bytes, bytes);
+    return tensor;
   }
 
   // The scale's shape tells per tensor, per channel and per block apart.
@@ -266,7 +315,9 @@ class StoredWeights final : public WeightReader {
 
   StoredCheckpoint checkpoint_;
   QuantizationConfig quantization_;
+  TensorNames names_;
   std::set<const Entry*> read_;
+  std::map<const Entry*, uint64_t> experts_read_;
 };
 
 }  // namespace

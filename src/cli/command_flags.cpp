@@ -50,6 +50,10 @@ void add_engine_flags(FlagTable& table, EngineOptions& engine) {
   table.add("--gpu-memory-utilization,--mem-fraction-static", "X",
             "The share of free memory for the model and its KV cache",
             engine.gpu_memory_utilization, parse_share);
+  table.add("--resident-experts", "N",
+            "How many of a layer's experts stay in memory; by default as many as fit",
+            engine.resident_experts,
+            [](const std::string& text) { return static_cast<int>(parse_size(text, INT32_MAX)); });
 }
 
 }  // namespace

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <nlohmann/json.hpp>
 
 #include "base/json.h"
@@ -10,6 +11,10 @@
 namespace octavo {
 namespace {
 
+int64_t linear_attention_layers(const ModelConfig& config) {
+  return std::ranges::count_if(config.layers, &LayerKind::linear_attention);
+}
+
 // Scripts depend on these keys: add to them, but never rename one.
 Json to_json(const std::string& model, const ModelReport& report) {
   const ModelConfig& config = report.config;
@@ -17,6 +22,7 @@ Json to_json(const std::string& model, const ModelReport& report) {
   Json json;
   json["model"] = model;
   json["parameters"] = report.parameters;
+  json["active_parameters"] = report.active_parameters;
   json["has_chat_template"] = report.has_chat_template;
   json["config"] = {{"model_type", config.model_type},
                     {"dtype", name_of(config.dtype)},
@@ -28,7 +34,10 @@ Json to_json(const std::string& model, const ModelReport& report) {
                     {"head_dim", config.head_dim},
                     {"vocab_size", config.vocab_size},
                     {"max_position_embeddings", config.max_position_embeddings},
-                    {"tie_word_embeddings", config.tie_word_embeddings}};
+                    {"tie_word_embeddings", config.tie_word_embeddings},
+                    {"num_experts", config.experts.num_experts},
+                    {"num_experts_per_tok", config.experts.num_experts_per_tok},
+                    {"linear_attention_layers", linear_attention_layers(config)}};
   json["quantization"] = nullptr;
   if (quantization.weight_dtype) {
     json["quantization"] = {{"quant_method", name_of(quantization.dialect)},
@@ -40,11 +49,14 @@ Json to_json(const std::string& model, const ModelReport& report) {
                      {"max_model_len", report.max_model_len},
                      {"instruction_set", report.instruction_set},
                      {"threads", report.threads}};
-  json["memory"] = {{"weight_bytes", report.weight_bytes},
-                    {"kv_bytes_per_token", report.kv_bytes_per_token},
-                    {"needed_bytes", report.needed_bytes},
-                    {"available_bytes", report.available_bytes},
-                    {"fits", report.fits()}};
+  json["memory"] = {
+      {"weight_bytes", report.weight_bytes},
+      {"kv_bytes_per_token", report.kv_bytes_per_token},
+      {"state_bytes_per_sequence", report.state_bytes_per_sequence},
+      {"resident_experts", report.resident_experts.value_or(config.experts.num_experts)},
+      {"needed_bytes", report.needed_bytes},
+      {"available_bytes", report.available_bytes},
+      {"fits", report.fits()}};
   return json;
 }
 
@@ -60,6 +72,19 @@ std::string describe_checkpoint(const ModelReport& report) {
   return fmt::format("{}: {}", name_of(quantization.dialect), quantization.description);
 }
 
+std::string describe_experts(const ModelReport& report) {
+  const ExpertsConfig& experts = report.config.experts;
+  std::string text = fmt::format(
+      "{} of {} for each token{}, so {} parameters", experts.num_experts_per_tok,
+      experts.num_experts, experts.shared_expert_intermediate_size > 0 ? " and a shared one" : "",
+      format_parameters(report.active_parameters));
+  if (report.resident_experts) {
+    text +=
+        fmt::format("; {} a layer in memory, the others read from disk", *report.resident_experts);
+  }
+  return text;
+}
+
 std::string to_text(const std::string& model, const ModelReport& report) {
   const ModelConfig& config = report.config;
   std::string text;
@@ -70,11 +95,19 @@ std::string to_text(const std::string& model, const ModelReport& report) {
   row("Architecture",
       fmt::format("{}, {} parameters", config.model_type, format_parameters(report.parameters)));
   row("Shape", fmt::format("{} layers, hidden size {}, MLP size {}, vocabulary of {}",
-                           config.num_hidden_layers, config.hidden_size, config.intermediate_size,
+                           config.num_hidden_layers, config.hidden_size,
+                           config.layers.back().experts ? config.experts.moe_intermediate_size
+                                                        : config.intermediate_size,
                            config.vocab_size));
   row("Attention",
       fmt::format("{} heads of size {}, {} for keys and values", config.num_attention_heads,
                   config.head_dim, config.num_key_value_heads));
+  if (report.state_bytes_per_sequence > 0) {
+    row("Delta net",
+        fmt::format("{} layers, {} of state per sequence", linear_attention_layers(config),
+                    format_bytes(report.state_bytes_per_sequence)));
+  }
+  if (config.experts.num_experts > 0) row("Experts", describe_experts(report));
   row("Checkpoint", describe_checkpoint(report));
   row("Chat template", report.has_chat_template ? "yes" : "no");
   row("Context", fmt::format("{} tokens, of the model's {}", report.max_model_len,

@@ -4,8 +4,9 @@ namespace octavo {
 
 QuantizedTensor ShapeReader::matrix(const std::string& module, int rows, int columns) {
   parameters_ += static_cast<uint64_t>(rows) * columns;
-  const bool in_a_layer = module.find(".layers.") != std::string::npos;
-  return {.dtype = in_a_layer ? layer_dtype_ : float_dtype_, .rows = rows, .columns = columns};
+  return {.dtype = is_usually_unquantized(module) ? float_dtype_ : layer_dtype_,
+          .rows = rows,
+          .columns = columns};
 }
 
 std::vector<float> ShapeReader::vector(const std::string& /*tensor_name*/, int size) {
@@ -13,11 +14,24 @@ std::vector<float> ShapeReader::vector(const std::string& /*tensor_name*/, int s
   return std::vector<float>(size);
 }
 
-std::unique_ptr<LinearWeights> SizeCounter::store_linear(const LinearSpec& spec) {
+uint64_t SizeCounter::bytes_of(const LinearSpec& spec) {
   const DType dtype = numerics_.weight_dtype(spec);
   const size_t scale_bytes = dtype == DType::kInt8 ? sizeof(float) : 0;
-  size_bytes_ += (size_of(dtype) * spec.inputs() + scale_bytes) * spec.rows();
   if (spec.role == LinearSpec::Role::kLayer) layer_dtype_ = dtype;
+  return (size_of(dtype) * spec.inputs() + scale_bytes) * spec.rows();
+}
+
+std::unique_ptr<LinearWeights> SizeCounter::store_linear(const LinearSpec& spec) {
+  other_bytes_ += bytes_of(spec);
+  return nullptr;
+}
+
+std::unique_ptr<ExpertsWeights> SizeCounter::store_experts(const ExpertsSpec& spec) {
+  if (spec.shared) other_bytes_ += bytes_of(spec.shared->gate_up) + bytes_of(spec.shared->down);
+  const auto& [gate_up, down] = spec.routed.front();
+  bytes_per_expert_ += bytes_of(gate_up) + bytes_of(down);
+  parameters_per_expert_ += uint64_t{3} * down.inputs() * down.rows();
+  experts_per_layer_ = static_cast<int>(spec.routed.size());
   return nullptr;
 }
 

@@ -1,6 +1,9 @@
 // Stand-ins that let a Model be built without its values, to learn its size and check its files.
 #pragma once
 
+#include <algorithm>
+#include <climits>
+
 #include "checkpoint/model_config.h"
 #include "checkpoint/quantization_config.h"
 #include "checkpoint/weight_reader.h"
@@ -18,6 +21,9 @@ class ShapeReader : public WeightReader {
   bool contains(const std::string& /*tensor_name*/) const override { return false; }
   QuantizedTensor matrix(const std::string& module, int rows, int columns) override;
   std::vector<float> vector(const std::string& tensor_name, int size) override;
+  std::vector<float> filters(const std::string& tensor_name, int channels, int taps) override {
+    return vector(tensor_name, channels * taps);
+  }
   std::optional<KvScales> kv_scales(const std::string& /*attention*/, int /*kv_heads*/) override {
     return std::nullopt;
   }
@@ -46,13 +52,29 @@ class SizeCounter : public WeightStore {
     return nullptr;
   }
   std::unique_ptr<RopeWeights> store_rope(const RopeSpec& /*spec*/) override { return nullptr; }
+  std::unique_ptr<DeltaNetWeights> store_delta_net(const DeltaNetSpec& /*spec*/) override {
+    return nullptr;
+  }
+  std::unique_ptr<ExpertsWeights> store_experts(const ExpertsSpec& spec) override;
 
-  uint64_t size_bytes() const { return size_bytes_; }
+  // With at most this many routed experts in each layer.
+  uint64_t size_bytes(int resident_experts = INT_MAX) const {
+    return other_bytes_ + bytes_per_expert_ * std::min(resident_experts, experts_per_layer_);
+  }
+  // Of one routed expert in every layer.
+  uint64_t bytes_per_expert() const { return bytes_per_expert_; }
+  uint64_t parameters_per_expert() const { return parameters_per_expert_; }
+  int experts_per_layer() const { return experts_per_layer_; }
   DType layer_dtype() const { return layer_dtype_; }
 
  private:
+  uint64_t bytes_of(const LinearSpec& spec);
+
   Numerics numerics_;
-  uint64_t size_bytes_ = 0;
+  uint64_t other_bytes_ = 0;
+  uint64_t bytes_per_expert_ = 0;
+  uint64_t parameters_per_expert_ = 0;
+  int experts_per_layer_ = 0;
   DType layer_dtype_ = DType::kFloat32;
 };
 

@@ -34,7 +34,9 @@ CacheState make_cache_state(const EngineOptions& options, const ModelPlan& plan)
   int max_idle = options.kv_cache_memory_bytes ? plan.cache_pages
                                                : static_cast<int>(idle_tokens / kPageTokens);
   if (!options.enable_prefix_caching) max_idle = 0;
-  return {PagePool(plan.cache_pages, max_idle), FreeList<SlotId>(options.max_num_seqs)};
+  CacheState cache = {PagePool(plan.cache_pages, max_idle), FreeList<SlotId>(plan.running_slots)};
+  if (plan.snapshot_slots > 0) cache.snapshots.emplace(plan.running_slots, plan.snapshot_slots);
+  return cache;
 }
 
 void log_loaded(const ModelPlan& plan) {
@@ -43,6 +45,10 @@ void log_loaded(const ModelPlan& plan) {
            plan.source->name(), format_bytes(report.weight_bytes), name_of(report.weight_dtype),
            name_of(report.kv_cache_dtype), int64_t{plan.cache_pages} * kPageTokens,
            report.instruction_set, report.threads, report.threads == 1 ? "" : "s");
+  if (report.resident_experts) {
+    log_info("{} of each layer's experts stay in memory. The others are read when they are chosen.",
+             *report.resident_experts);
+  }
 }
 
 }  // namespace

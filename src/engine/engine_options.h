@@ -9,6 +9,8 @@
 
 namespace octavo {
 
+class RankGroup;
+
 enum class LoadFormat { kSafetensors, kDummy };
 
 // kReference is the scalar specification, for tests.
@@ -52,6 +54,12 @@ struct EngineOptions {
   // Without that: the share of the available memory that the model and its cache may take.
   std::optional<double> gpu_memory_utilization;
   std::optional<int> threads;
+  // How many of a layer's routed experts to keep in memory.
+  std::optional<int> resident_experts;
+
+  int tensor_parallel_size = 1;
+  // With more than one rank, run_on_ranks sets it.
+  RankGroup* rank_group = nullptr;
 };
 
 }  // namespace octavo

@@ -17,6 +17,21 @@ std::vector<TokenId> stop_tokens_of(const Request& request, std::span<const Toke
   return tokens;
 }
 
+// A stop token in a prompt ends a message. Other chats share the first, which is usually the system
+// prompt. The next turn shares all up to the last: after that, a template may drop the reasoning.
+// The same prompt again shares all but its last token.
+std::vector<int> likely_forks_of(std::span<const TokenId> prompt,
+                                 std::span<const TokenId> eos_tokens) {
+  std::vector<int> forks = {static_cast<int>(prompt.size()) - 1};
+  const auto first = std::ranges::find_first_of(prompt, eos_tokens);
+  if (first == prompt.end()) return forks;
+  const auto last =
+      std::find_first_of(prompt.rbegin(), prompt.rend(), eos_tokens.begin(), eos_tokens.end());
+  forks.push_back(static_cast<int>(first - prompt.begin()) + 1);
+  forks.push_back(static_cast<int>(prompt.rend() - last));
+  return forks;
+}
+
 }  // namespace
 
 Generation::Generation(Request request, UpdateHandler handler, const Tokenizer& tokenizer,
@@ -25,6 +40,7 @@ Generation::Generation(Request request, UpdateHandler handler, const Tokenizer& 
       handler_(std::move(handler)),
       observer_(std::move(observer)),
       tokens_(std::move(request_.prompt)),
+      likely_forks_(likely_forks_of(tokens_, limits.eos_token_ids)),
       record_{.submitted = std::chrono::steady_clock::now(),
               .prompt_tokens = static_cast<int>(tokens_.size())},
       max_tokens_(std::min(request_.max_tokens.value_or(limits.max_model_len),

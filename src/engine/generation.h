@@ -24,6 +24,9 @@ class Generation {
   const RequestRecord& record() const { return record_; }
   std::optional<FinishReason> finish_reason() const { return finish_reason_; }
 
+  // Lengths of the prompt after which a later request is likely to differ.
+  const std::vector<int>& likely_forks() const { return likely_forks_; }
+
   // For when it is first scheduled.
   void start(int cached_tokens);
   // What to do with the logits at this position, if they are needed. The row lasts until `accept`.
@@ -44,6 +47,7 @@ class Generation {
   UpdateHandler handler_;
   std::shared_ptr<EngineObserver> observer_;
   std::vector<TokenId> tokens_;
+  std::vector<int> likely_forks_;
   RequestRecord record_;
   int max_tokens_;
   // Sorted.

@@ -30,6 +30,7 @@ LoadedModel load_model(const EngineOptions& options, const ModelPlan& plan) {
   auto backend = make_backend(options.device, plan.numerics, report.threads);
   Model model(report.config, *weights, *backend);
   backend->allocate_cache(model.kv_cache_shape(), plan.cache_pages);
+  backend->allocate_state(model.state_shape(), plan.running_slots + plan.snapshot_slots);
   Scratch scratch = model.make_scratch(*backend, plan.max_step_tokens);
   return {.backend = std::move(backend),
           .model = std::move(model),

@@ -1,21 +1,14 @@
 #include "engine/model_plan.h"
 
-#include <algorithm>
-#include <limits>
-
 #include "backend/cpu/cpu_backend.h"
 #include "backend/ref/ref_backend.h"
-#include "base/arithmetic.h"
 #include "base/log.h"
-#include "base/printable.h"
 #include "engine/dry_run.h"
+#include "engine/memory_plan.h"
 #include "model/model.h"
 
 namespace octavo {
 namespace {
-
-// The tokenizer, the program and the back end's working memory.
-constexpr uint64_t kOverheadBytes = uint64_t{100} << 20;
 
 void check_quantization_flag(const std::string& flag, const ModelReport& model) {
   const std::string_view stored = name_of(model.quantization.dialect);
@@ -70,59 +63,6 @@ Numerics choose_numerics(const EngineOptions& options, const ModelReport& model)
   return numerics;
 }
 
-int choose_context(const EngineOptions& options, const ModelConfig& config, uint64_t cache_tokens) {
-  const int supported = config.max_position_embeddings;
-  if (options.max_model_len > supported) {
-    throw_input_error("--max-model-len {} is more than the {} positions that {} allows. Lower it.",
-                      *options.max_model_len, supported, config.path.string());
-  }
-  if (options.max_model_len) return *options.max_model_len;
-  if (cache_tokens >= static_cast<uint64_t>(supported) || cache_tokens == 0) return supported;
-  log_warning("The context is cut from {} to {} tokens, which is what the KV cache holds.",
-              supported, cache_tokens);
-  return static_cast<int>(cache_tokens);
-}
-
-uint64_t cache_budget_bytes(const EngineOptions& options, uint64_t available_bytes,
-                            uint64_t other_bytes) {
-  if (options.kv_cache_memory_bytes) return *options.kv_cache_memory_bytes;
-  // Half is left to the rest of the machine.
-  if (!options.gpu_memory_utilization) {
-    return (available_bytes - std::min(available_bytes, other_bytes)) / 2;
-  }
-  const auto share_bytes =
-      static_cast<uint64_t>(*options.gpu_memory_utilization * static_cast<double>(available_bytes));
-  return share_bytes - std::min(share_bytes, other_bytes);
-}
-
-void plan_cache(const EngineOptions& options, uint64_t page_bytes, uint64_t other_bytes,
-                ModelPlan& plan) {
-  ModelReport& report = plan.report;
-  const uint64_t budget_pages =
-      cache_budget_bytes(options, report.available_bytes, other_bytes) / page_bytes;
-
-  report.max_model_len = choose_context(options, report.config, budget_pages * kPageTokens);
-  const uint64_t context_pages = divide_up(report.max_model_len, kPageTokens);
-  if (options.kv_cache_memory_bytes && budget_pages < context_pages) {
-    throw_input_error(
-        "--kv-cache-memory-bytes is {}, but a context of {} tokens needs {}. Raise it, or lower "
-        "--max-model-len.",
-        *options.kv_cache_memory_bytes, report.max_model_len, context_pages * page_bytes);
-  }
-  if (options.gpu_memory_utilization && budget_pages < context_pages) {
-    throw_input_error(
-        "--gpu-memory-utilization is {} of {}, but the model and a context of {} tokens need {}. "
-        "Raise it, or lower --max-model-len.",
-        *options.gpu_memory_utilization, format_bytes(report.available_bytes), report.max_model_len,
-        format_bytes(other_bytes + context_pages * page_bytes));
-  }
-  const uint64_t useful_pages = context_pages * options.max_num_seqs;
-  plan.cache_pages = static_cast<int>(std::min<uint64_t>(
-      std::clamp(budget_pages, context_pages, useful_pages), std::numeric_limits<int>::max()));
-  report.kv_bytes_per_token = page_bytes / kPageTokens;
-  report.needed_bytes = other_bytes + context_pages * page_bytes;
-}
-
 }  // namespace
 
 ModelPlan plan_model(const EngineOptions& options) {
@@ -143,13 +83,21 @@ ModelPlan plan_model(const EngineOptions& options) {
   SizeCounter sizes(plan.numerics);
   const Model model(report.config, shapes, sizes);
   report.parameters = shapes.parameters();
+  const ExpertsConfig& experts = report.config.experts;
+  report.active_parameters =
+      report.parameters -
+      sizes.parameters_per_expert() * (experts.num_experts - experts.num_experts_per_tok);
+  report.active_weight_bytes = sizes.size_bytes(experts.num_experts_per_tok);
   report.weight_dtype = sizes.layer_dtype();
-  report.weight_bytes = sizes.size_bytes();
   report.kv_cache_dtype = plan.numerics.kv_cache;
 
-  plan_cache(
-      options, make_backend(options.device, plan.numerics, 1)->page_bytes(model.kv_cache_shape()),
-      report.weight_bytes + model.scratch_bytes(plan.max_step_tokens) + kOverheadBytes, plan);
+  const auto backend = make_backend(options.device, plan.numerics, 1);
+  plan_memory(options,
+              {.weights = sizes,
+               .scratch_bytes = model.scratch_bytes(plan.max_step_tokens),
+               .page_bytes = backend->page_bytes(model.kv_cache_shape()),
+               .slot_bytes = backend->slot_bytes(model.state_shape())},
+              plan);
   return plan;
 }
 

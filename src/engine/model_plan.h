@@ -18,6 +18,9 @@ struct ModelPlan {
   Numerics numerics;
   int max_step_tokens = 0;
   int cache_pages = 0;
+  // Slots of recurrent state. The first kind also bounds how many sequences run at once.
+  int running_slots = 0;
+  int snapshot_slots = 0;
 };
 
 // Reads the configs, and no weights. Throws an InputError if the options do not suit the model.

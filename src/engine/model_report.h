@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 
 #include "checkpoint/model_config.h"
@@ -14,6 +15,7 @@ struct ModelReport {
   ModelConfig config;
   QuantizationConfig quantization;
   uint64_t parameters = 0;
+  uint64_t active_parameters = 0;
   bool has_chat_template = false;
 
   // Of the linear layers in memory.
@@ -21,7 +23,12 @@ struct ModelReport {
   DType kv_cache_dtype = DType::kFloat16;
   int max_model_len = 0;
   uint64_t weight_bytes = 0;
+  // Those that one token goes through: all but the experts that it does not choose.
+  uint64_t active_weight_bytes = 0;
+  // Set if only this many of a layer's routed experts are in memory, and in `weight_bytes`.
+  std::optional<int> resident_experts;
   uint64_t kv_bytes_per_token = 0;
+  uint64_t state_bytes_per_sequence = 0;
   // The weights, working memory and the cache of one full context.
   uint64_t needed_bytes = 0;
   uint64_t available_bytes = 0;

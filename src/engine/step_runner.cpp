@@ -25,7 +25,8 @@ void StepRunner::add(RequestId id, std::unique_ptr<Generation> generation) {
   queue_.push_back({.id = sequence_id,
                     .tokens = &generation->tokens(),
                     .cache_salt = std::hash<std::string>()(request.cache_salt),
-                    .may_reuse_pages = !request.prompt_logprobs});
+                    .may_reuse_pages = !request.prompt_logprobs,
+                    .likely_forks = generation->likely_forks()});
   generations_.emplace(sequence_id, std::move(generation));
 }
 
@@ -82,6 +83,11 @@ void StepRunner::fill_batch(const StepPlan& plan) {
     batch_.add_span(
         std::span(*sequence.tokens).subspan(sequence.computed_tokens, plan.token_counts[i]),
         sequence.computed_tokens, sequence.pages, *sequence.slot);
+    Span& span = batch_.spans.back();
+    span.source_slot = sequence.restored_from.value_or(span.state_slot);
+    for (const auto [tokens, slot] : sequence.snapshots) {
+      batch_.snapshot_slots[span.first_row + tokens - 1 - span.first_position] = slot;
+    }
   }
 }
 

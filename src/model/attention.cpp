@@ -1,21 +1,22 @@
 #include "model/attention.h"
 
-#include <utility>
-
 namespace octavo {
 namespace {
 
-AttentionSpec read_spec(ModelBuilder& builder, const std::string& name, AttentionOptions options) {
+AttentionSpec read_spec(const ModelBuilder& builder, const std::string& name,
+                        AttentionOptions options) {
   const ModelConfig& config = builder.config;
-  AttentionSpec spec = {.cache_layer = builder.attention_layers++,
-                        .heads = config.num_attention_heads,
-                        .kv_heads = config.num_key_value_heads,
+  const IndexRange kv_heads = builder.shard.shared_heads_of(config.num_key_value_heads);
+  AttentionSpec spec = {.cache_layer = builder.kv_cache.layers,
+                        .heads = builder.shard.part_of(config.num_attention_heads).count,
+                        .kv_heads = kv_heads.count,
                         .head_dim = config.head_dim,
-                        .rotary_dim = config.rope.rotary_dim};
-  if (auto scales = builder.reader.kv_scales(name, spec.kv_heads)) {
-    spec.key_scales = std::move(scales->key);
+                        .rotary_dim = config.rope.rotary_dim,
+                        .gated = options.gated};
+  if (const auto scales = builder.reader.kv_scales(name, config.num_key_value_heads)) {
+    spec.key_scales = pick(scales->key, {kv_heads});
     spec.key_scales_misplaced = options.query_key_norm && scales->key_measured_before_norm;
-    spec.value_scales = std::move(scales->value);
+    spec.value_scales = pick(scales->value, {kv_heads});
   }
   if (options.query_key_norm) {
     spec.query_norm = builder.read_norm(name + ".q_norm", spec.head_dim);
@@ -29,18 +30,29 @@ class Attention : public Block {
   Attention(ModelBuilder& builder, const std::string& layer, AttentionOptions options) {
     const ModelConfig& config = builder.config;
     const std::string name = layer + ".self_attn";
-    const int query_width = config.num_attention_heads * config.head_dim;
-    const int kv_width = config.num_key_value_heads * config.head_dim;
+    const int size = config.head_dim;
+    const int query_size = options.gated ? 2 * size : size;
+    const IndexRange heads = builder.shard.part_of(config.num_attention_heads);
+    const IndexRange kv_rows =
+        builder.shard.shared_heads_of(config.num_key_value_heads).times(size);
 
-    LinearSpec qkv = builder.read_linear({{name + ".q_proj", query_width},
-                                          {name + ".k_proj", kv_width},
-                                          {name + ".v_proj", kv_width}},
-                                         config.hidden_size, options.qkv_bias);
+    LinearSpec qkv = builder.read_linear(
+        {{name + ".q_proj", config.num_attention_heads * query_size, {heads.times(query_size)}},
+         {name + ".k_proj", config.num_key_value_heads * size, {kv_rows}},
+         {name + ".v_proj", config.num_key_value_heads * size, {kv_rows}}},
+        config.hidden_size, options.qkv_bias);
     qkv.input_norm = builder.read_norm(layer + ".input_layernorm", config.hidden_size);
     qkv_ = builder.store.store_linear(qkv);
-    heads_ = builder.store.store_attention(read_spec(builder, name, options));
-    out_ = builder.store.store_linear(builder.read_linear({{name + ".o_proj", config.hidden_size}},
-                                                          query_width, options.output_bias));
+    const AttentionSpec spec = read_spec(builder, name, options);
+    heads_ = builder.store.store_attention(spec);
+    out_ = builder.store.store_linear(builder.read_output(name + ".o_proj",
+                                                          config.num_attention_heads * size,
+                                                          heads.times(size), options.output_bias));
+
+    builder.kv_cache = {
+        .layers = spec.cache_layer + 1, .kv_heads = spec.kv_heads, .head_dim = size};
+    builder.widths.qkv = spec.qkv_width();
+    builder.widths.attended = heads.count * size;
   }
 
   void forward(Backend& backend, const Batch& batch, Scratch& s) const override {

@@ -11,6 +11,7 @@ struct AttentionOptions {
   bool qkv_bias = false;
   bool output_bias = false;
   bool query_key_norm = false;
+  bool gated = false;
 };
 
 // `layer` is a name such as "model.layers.0".

@@ -6,18 +6,30 @@
 
 namespace octavo {
 
+// Something for each kind of activations that the blocks of a step pass around.
+template <class Each>
+struct PerActivation {
+  Each hidden{};
+  Each rope_angles{};
+  Each qkv{};
+  Each attended{};
+  Each delta_qkvz{};
+  Each delta_gates{};
+  Each delta_out{};
+  Each mlp{};
+  Each expert_scores{};
+};
+
+// 0 for those that no block uses.
+using ScratchWidths = PerActivation<int>;
+
 // The activations of one step, shared by all blocks.
-struct Scratch {
-  std::unique_ptr<Activations> hidden;
-  std::unique_ptr<Activations> rope_angles;
-  std::unique_ptr<Activations> qkv;
-  std::unique_ptr<Activations> attended;
-  std::unique_ptr<Activations> mlp;
+struct Scratch : PerActivation<std::unique_ptr<Activations>> {
   std::unique_ptr<Activations> selected;
   std::unique_ptr<Activations> logits;
 };
 
-// One residual branch: hidden += f(norm(hidden)).
+// One residual branch: hidden += f(norm(hidden)). It ends in its only kAddResidual.
 class Block {
  public:
   virtual ~Block() = default;

@@ -6,16 +6,14 @@ namespace {
 class Mlp : public Block {
  public:
   Mlp(ModelBuilder& builder, const std::string& layer, MlpOptions options) {
-    const int hidden = builder.config.hidden_size;
-    const int width = builder.config.intermediate_size;
-
-    LinearSpec gate_up = builder.read_linear(
-        {{layer + ".mlp.gate_proj", width}, {layer + ".mlp.up_proj", width}}, hidden, options.bias);
-    gate_up.input_norm = builder.read_norm(layer + ".post_attention_layernorm", hidden);
-    gate_up.swiglu = true;
-    gate_up_ = builder.store.store_linear(gate_up);
-    down_ = builder.store.store_linear(
-        builder.read_linear({{layer + ".mlp.down_proj", hidden}}, width, options.bias));
+    const ModelConfig& config = builder.config;
+    const IndexRange own = builder.shard.part_of(config.intermediate_size);
+    ExpertSpec spec = builder.read_mlp(layer + ".mlp", config.intermediate_size, own, options.bias);
+    spec.gate_up.input_norm =
+        builder.read_norm(layer + ".post_attention_layernorm", config.hidden_size);
+    gate_up_ = builder.store.store_linear(spec.gate_up);
+    down_ = builder.store.store_linear(spec.down);
+    builder.widths.mlp = own.count;
   }
 
   void forward(Backend& backend, const Batch& /*batch*/, Scratch& s) const override {

@@ -16,57 +16,75 @@ QuantizedTensor read_embedding(const ModelBuilder& builder) {
 }
 
 LinearSpec read_head(const ModelBuilder& builder, const std::optional<QuantizedTensor>& embedding) {
-  LinearSpec spec = {.role = LinearSpec::Role::kHead};
+  const ModelConfig& config = builder.config;
+  QuantizedTensor table;
   // Transformers also takes a stored head over the embedding that the config ties it to.
-  if (builder.config.tie_word_embeddings && !builder.reader.contains("lm_head.weight")) {
+  if (config.tie_word_embeddings && !builder.reader.contains("lm_head.weight")) {
     builder.reader.skip("lm_head");
-    spec.parts = {embedding ? *embedding : read_embedding(builder)};
+    table = embedding ? *embedding : read_embedding(builder);
   } else {
-    spec.parts = {read_table(builder, "lm_head")};
+    table = read_table(builder, "lm_head");
   }
-  spec.input_norm = builder.read_norm("model.norm", builder.config.hidden_size);
-  return spec;
+  return {.parts = {table.slice(builder.shard.part_of(config.vocab_size), {0, config.hidden_size})},
+          .input_norm = builder.read_norm("model.norm", config.hidden_size),
+          .role = LinearSpec::Role::kHead};
 }
 
 }  // namespace
 
 std::string layer_name(int layer) { return "model.layers." + std::to_string(layer); }
 
-Model::Model(const ModelConfig& config, WeightReader& reader, WeightStore& store)
+Model::Model(const ModelConfig& config, WeightReader& reader, WeightStore& store, Shard shard)
     : Model(config, reader, store,
-            {.embedding = true, .layers = config.num_hidden_layers, .head = true}) {
-  reader.check_all_read();
+            {.embedding = true, .layers = config.num_hidden_layers, .head = true}, shard) {
+  for (const std::string& module : find_family(config).unused_modules) reader.skip(module);
+  if (shard.count == 1) reader.check_all_read();
 }
 
-Model::Model(const ModelConfig& config, WeightReader& reader, WeightStore& store, ModelPart part)
-    : config_(config) {
-  ModelBuilder builder = {.config = config, .reader = reader, .store = store};
+Model::Model(const ModelConfig& config, WeightReader& reader, WeightStore& store, ModelPart part,
+             Shard shard)
+    : logit_count_(shard.part_of(config.vocab_size).count) {
+  check_shard_count(config, shard.count);
+  const Family& family = find_family(config);
+  ModelBuilder builder = {
+      .config = config,
+      .reader = reader,
+      .store = store,
+      .shard = shard,
+      .gain_offset = family.gain_offset,
+      .widths = {.hidden = config.hidden_size, .rope_angles = config.rope.rotary_dim}};
   std::optional<QuantizedTensor> table;
   if (part.embedding) {
     table = read_embedding(builder);
     embedding_ = store.store_embedding(*table);
   }
   rope_ = store.store_rope(make_rope_spec(config.rope));
-  for (int i = 0; i < part.layers; ++i) {
-    add_layer(builder, layer_name(part.first_layer + i), blocks_);
+  for (int layer = part.first_layer; layer < part.first_layer + part.layers; ++layer) {
+    family.add_layer(builder, layer_name(layer), config.layers.at(layer), blocks_);
   }
   if (part.head) head_ = store.store_linear(read_head(builder, table));
 
-  kv_cache_shape_ = {.layers = builder.attention_layers,
-                     .kv_heads = config.num_key_value_heads,
-                     .head_dim = config.head_dim};
+  widths_ = builder.widths;
+  kv_cache_shape_ = builder.kv_cache;
+  state_shape_ = builder.state;
 }
 
 template <class Visit>
 void Model::for_each_activation(int max_tokens, Visit visit) const {
-  const int heads = config_.num_attention_heads;
-  visit(&Scratch::hidden, max_tokens, config_.hidden_size);
-  visit(&Scratch::rope_angles, max_tokens, config_.rope.rotary_dim);
-  visit(&Scratch::qkv, max_tokens, (heads + 2 * config_.num_key_value_heads) * config_.head_dim);
-  visit(&Scratch::attended, max_tokens, heads * config_.head_dim);
-  visit(&Scratch::mlp, max_tokens, config_.intermediate_size);
-  visit(&Scratch::selected, kMaxLogitRows, config_.hidden_size);
-  visit(&Scratch::logits, kMaxLogitRows, config_.vocab_size);
+  const auto visit_if_used = [&](auto member, int width) {
+    if (width > 0) visit(member, max_tokens, width);
+  };
+  visit_if_used(&Scratch::hidden, widths_.hidden);
+  visit_if_used(&Scratch::rope_angles, widths_.rope_angles);
+  visit_if_used(&Scratch::qkv, widths_.qkv);
+  visit_if_used(&Scratch::attended, widths_.attended);
+  visit_if_used(&Scratch::delta_qkvz, widths_.delta_qkvz);
+  visit_if_used(&Scratch::delta_gates, widths_.delta_gates);
+  visit_if_used(&Scratch::delta_out, widths_.delta_out);
+  visit_if_used(&Scratch::mlp, widths_.mlp);
+  visit_if_used(&Scratch::expert_scores, widths_.expert_scores);
+  visit(&Scratch::selected, kMaxLogitRows, widths_.hidden);
+  visit(&Scratch::logits, kMaxLogitRows, logit_count_);
 }
 
 Scratch Model::make_scratch(Backend& backend, int max_tokens) const {

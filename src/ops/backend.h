@@ -23,6 +23,12 @@ struct KvCacheShape {
   int head_dim = 0;
 };
 
+// What one slot of recurrent state holds.
+struct StateShape {
+  int layers = 0;
+  DeltaNetShape layer;
+};
+
 // What to do with one row of logits.
 struct SampleRow {
   // If set, this token is scored and none is drawn.
@@ -62,6 +68,8 @@ class Backend : public WeightStore {
   virtual std::unique_ptr<Activations> make_activations(int max_rows, int width) = 0;
   virtual uint64_t page_bytes(const KvCacheShape& shape) const = 0;
   virtual void allocate_cache(const KvCacheShape& shape, int pages) = 0;
+  virtual uint64_t slot_bytes(const StateShape& shape) const = 0;
+  virtual void allocate_state(const StateShape& shape, int slots) = 0;
 
   virtual void embed(const Batch& batch, const EmbeddingWeights& table, Activations& out) = 0;
   virtual void linear(const Activations& in, const LinearWeights& weights, Activations& out,
@@ -72,6 +80,15 @@ class Backend : public WeightStore {
   // keys and values, and attends causally to what the cache then holds, as it is stored.
   virtual void attention(const Batch& batch, const AttentionWeights& layer,
                          const Activations& angles, const Activations& qkv, Activations& out) = 0;
+  // A row of `qkvz` is all queries, keys, values and output gates. A row of `gates` is each value
+  // head's `a`, then each one's `b`. Each span goes on from the state in its source slot, or from
+  // zeros at position 0, and leaves its state in its own slot and in its rows' snapshot slots.
+  virtual void delta_net(const Batch& batch, const DeltaNetWeights& layer, const Activations& qkvz,
+                         const Activations& gates, Activations& out) = 0;
+  // A row of `scores` is the router's logits, then the shared expert's if there is one. The result
+  // is the weighted sum of the chosen experts that this rank holds. `out` may be `in`.
+  virtual void experts(const Activations& in, const Activations& scores,
+                       const ExpertsWeights& layer, Activations& out, Epilogue epilogue) = 0;
   virtual void gather_rows(const Activations& in, std::span<const int32_t> rows,
                            Activations& out) = 0;
   // Overwrites the logits.

@@ -10,6 +10,7 @@ void Batch::reserve(int max_tokens, int max_page_entries) {
   positions.reserve(max_tokens);
   spans.reserve(max_tokens);
   span_of_row.reserve(max_tokens);
+  snapshot_slots.reserve(max_tokens);
   page_table.reserve(max_page_entries);
 }
 
@@ -18,6 +19,7 @@ void Batch::clear() {
   positions.clear();
   spans.clear();
   span_of_row.clear();
+  snapshot_slots.clear();
   page_table.clear();
 }
 
@@ -32,7 +34,9 @@ void Batch::add_span(std::span<const TokenId> span_tokens, int first_position,
                    .token_count = token_count,
                    .first_position = first_position,
                    .first_page_entry = static_cast<int32_t>(page_table.size()),
-                   .state_slot = state_slot});
+                   .state_slot = state_slot,
+                   .source_slot = state_slot});
+  snapshot_slots.insert(snapshot_slots.end(), token_count, SlotId::kNone);
   tokens.insert(tokens.end(), span_tokens.begin(), span_tokens.end());
   for (int i = 0; i < token_count; ++i) positions.push_back(first_position + i);
   page_table.insert(page_table.end(), pages.begin(), pages.begin() + page_count);

@@ -12,8 +12,8 @@ namespace octavo {
 inline constexpr int kPageTokens = 32;
 
 enum class PageId : int32_t {};
-// A running sequence's place in the pool of fixed-size recurrent state.
-enum class SlotId : int32_t {};
+// A place in the pool of fixed-size recurrent state, for a running sequence or a snapshot.
+enum class SlotId : int32_t { kNone = -1 };
 
 // Consecutive tokens of one sequence. Prefill and decode differ only in `token_count`.
 struct Span {
@@ -23,6 +23,8 @@ struct Span {
   // Where this sequence's pages start in Batch::page_table.
   int32_t first_page_entry;
   SlotId state_slot;
+  // Where the state before the first token is: `state_slot`, or a snapshot.
+  SlotId source_slot;
 };
 
 // The input of one step: flat, ragged and free of pointers, so that it can be sent as it is to a
@@ -35,6 +37,8 @@ struct Batch {
   std::vector<PageId> page_table;
   // For each row, its index in `spans`.
   std::vector<int32_t> span_of_row;
+  // For each row, the slot that gets a copy of the state after it, or kNone.
+  std::vector<SlotId> snapshot_slots;
 
   // After this, a batch within these sizes allocates nothing.
   void reserve(int max_tokens, int max_page_entries);

@@ -46,8 +46,9 @@ DType Numerics::weight_dtype(const LinearSpec& spec) const {
   const bool stored_in_8_bits = std::ranges::all_of(
       spec.parts, [](const QuantizedTensor& part) { return size_of(part.dtype) == 1; });
   const bool is_head = spec.role == LinearSpec::Role::kHead;
-  if (mode == Mode::kInt8Everywhere) return DType::kInt8;
-  if (mode == Mode::kInt8WhereStored && (stored_in_8_bits || is_head)) return DType::kInt8;
+  const bool int8 = mode == Mode::kInt8Everywhere ||
+                    (mode == Mode::kInt8WhereStored && (stored_in_8_bits || is_head));
+  if (int8 && spec.role != LinearSpec::Role::kGate) return DType::kInt8;
 
   const DType first = spec.parts.front().dtype;
   const bool plain_and_alike = std::ranges::all_of(spec.parts, [&](const QuantizedTensor& part) {

@@ -47,6 +47,9 @@ struct Numerics {
   std::optional<DType> narrow_float32_to;
   // kFloat32, kFloat16, kFloat8 or kInt8.
   DType kv_cache = DType::kFloat16;
+  // If set, only this many of a layer's routed experts are in memory, and the others are read from
+  // their file when a token chooses them. The results are the same.
+  std::optional<int> resident_experts;
 
   // kInt8 also means int8 activations. With any other, activations are FP32.
   DType weight_dtype(const LinearSpec& spec) const;

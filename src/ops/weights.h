@@ -20,7 +20,9 @@ struct RmsNorm {
 // y = weights * norm(x) + bias. The norm belongs to the layer so that a back end can fuse it with
 // quantizing the input.
 struct LinearSpec {
-  enum class Role { kLayer, kHead };
+  // A gate decides where a token goes or how long it is remembered. It is small, and a small error
+  // in it makes a large one later, so it never runs in int8.
+  enum class Role { kLayer, kHead, kGate };
 
   // Matrices with the same input. Their outputs follow one another.
   std::vector<QuantizedTensor> parts;
@@ -57,6 +59,68 @@ struct AttentionSpec {
   std::vector<float> value_scales;
   // They were measured before the key norm, so they would clip most keys.
   bool key_scales_misplaced = false;
+  // Each head's query is followed by as many gates. Their sigmoids multiply the head's result.
+  bool gated = false;
+
+  // Where a head starts in a row of `qkv`.
+  int query_at(int head) const { return (gated ? 2 : 1) * head * head_dim; }
+  int gate_at(int head) const { return query_at(head) + head_dim; }
+  int key_at(int kv_head) const { return query_at(heads) + kv_head * head_dim; }
+  int value_at(int kv_head) const { return key_at(kv_heads + kv_head); }
+  int qkv_width() const { return value_at(kv_heads); }
+};
+
+struct DeltaNetShape {
+  int key_heads = 0;
+  // A multiple of key_heads. Neighbours share a query and a key.
+  int value_heads = 0;
+  int key_dim = 0;
+  int value_dim = 0;
+  // How many tokens the convolution sees.
+  int taps = 0;
+
+  // Where a value head's parts start in a row of `qkvz`.
+  int query_at(int head) const { return head / (value_heads / key_heads) * key_dim; }
+  int key_at(int head) const { return key_heads * key_dim + query_at(head); }
+  int value_at(int head) const { return 2 * key_heads * key_dim + head * value_dim; }
+  int gate_at(int head) const { return value_at(value_heads + head); }
+  int channels() const { return value_at(value_heads); }
+  int qkvz_width() const { return gate_at(value_heads); }
+};
+
+// One layer's gated delta net, between its projections. backend/ref/delta_net.cpp has the formula.
+struct DeltaNetSpec {
+  // Among the layers that have recurrent state.
+  int state_layer = 0;
+  DeltaNetShape shape;
+  // [channel][tap], with the oldest token's tap first.
+  std::vector<float> filters;
+  // These two are the checkpoint's A_log and dt_bias, one for each value head.
+  std::vector<float> log_decay_rates;
+  std::vector<float> step_biases;
+  // On each value head's result.
+  RmsNorm output_norm;
+};
+
+// down(silu(gate(x)) * up(x)), without norm or bias.
+struct ExpertSpec {
+  LinearSpec gate_up;
+  LinearSpec down;
+};
+
+// A token goes to the `chosen` experts with the highest scores, and of equal ones to the earlier.
+// Their weights are the softmax of all routed scores.
+struct ExpertsSpec {
+  RmsNorm input_norm;
+  int routed_count = 0;
+  int chosen = 0;
+  // The chosen experts' weights are scaled to add up to 1.
+  bool renormalize = false;
+  // The experts that this rank holds, from `first_expert` on.
+  int first_expert = 0;
+  std::vector<ExpertSpec> routed;
+  // Takes every token, with the sigmoid of its score as the weight.
+  std::optional<ExpertSpec> shared;
 };
 
 struct RopeSpec {
@@ -79,6 +143,8 @@ class EmbeddingWeights : public DeviceObject {};
 class LinearWeights : public DeviceObject {};
 class AttentionWeights : public DeviceObject {};
 class RopeWeights : public DeviceObject {};
+class DeltaNetWeights : public DeviceObject {};
+class ExpertsWeights : public DeviceObject {};
 
 // A handle that only keeps its description, for a back end that works from that.
 template <class Handle, class Spec>
@@ -96,7 +162,7 @@ using KeptAttention = Kept<AttentionWeights, AttentionSpec>;
 using KeptRope = Kept<RopeWeights, RopeSpec>;
 
 // The part of a back end that building a model needs. store_linear refuses a matrix whose values
-// are not all finite.
+// are not all finite, and so does store_experts for those that it reads at once.
 class WeightStore {
  public:
   virtual ~WeightStore() = default;
@@ -105,6 +171,8 @@ class WeightStore {
   virtual std::unique_ptr<LinearWeights> store_linear(const LinearSpec& spec) = 0;
   virtual std::unique_ptr<AttentionWeights> store_attention(const AttentionSpec& spec) = 0;
   virtual std::unique_ptr<RopeWeights> store_rope(const RopeSpec& spec) = 0;
+  virtual std::unique_ptr<DeltaNetWeights> store_delta_net(const DeltaNetSpec& spec) = 0;
+  virtual std::unique_ptr<ExpertsWeights> store_experts(const ExpertsSpec& spec) = 0;
 };
 
 [[noreturn]] inline void refuse_not_finite(const QuantizedTensor& tensor) {

@@ -5,6 +5,7 @@
 
 #include "backend/cpu/context.h"
 #include "base/random.h"
+#include "ops/forwarding_backend.h"
 
 namespace octavo {
 namespace {
@@ -31,15 +32,18 @@ struct WatchedLinear : LinearWeights {
   std::string origin;
 };
 
-class Observer final : public Backend {
+class Observer final : public ForwardingBackend {
  public:
   Observer(std::unique_ptr<Backend> inner, Workers& workers, ObservedShares shares,
            LayerStatistics& statistics)
-      : inner_(std::move(inner)), workers_(workers), shares_(shares), statistics_(statistics) {}
+      : ForwardingBackend(std::move(inner)),
+        workers_(workers),
+        shares_(shares),
+        statistics_(statistics) {}
 
   std::unique_ptr<LinearWeights> store_linear(const LinearSpec& spec) override {
     auto watched = std::make_unique<WatchedLinear>();
-    watched->inner = inner_->store_linear(spec);
+    watched->inner = inner().store_linear(spec);
     watched->statistics = &statistics_.inputs.at(stored_sites_++);
     *watched->statistics = InputStatistics(spec.inputs());
     watched->norm = spec.input_norm;
@@ -52,27 +56,27 @@ class Observer final : public Backend {
     heads_ = spec;
     const std::vector<float> zeros(spec.kv_heads * spec.head_dim);
     statistics_.attention = {zeros, zeros, zeros, zeros};
-    return inner_->store_attention(spec);
+    return inner().store_attention(spec);
   }
 
   // Each step starts with this call.
   void rope_angles(const Batch& batch, const RopeWeights& rope, Activations& out) override {
     earlier_tokens_ += step_tokens_;
     step_tokens_ = batch.rows();
-    inner_->rope_angles(batch, rope, out);
+    inner().rope_angles(batch, rope, out);
   }
 
   void linear(const Activations& in, const LinearWeights& weights, Activations& out,
               Epilogue epilogue) override {
     const auto& watched = static_cast<const WatchedLinear&>(weights);
-    inner_->linear(in, *watched.inner, out, epilogue);
+    inner().linear(in, *watched.inner, out, epilogue);
     add_maxima(watched, host(in));
     add_chosen_tokens(watched, host(in), epilogue == Epilogue::kAddResidual ? &host(out) : nullptr);
   }
 
   void attention(const Batch& batch, const AttentionWeights& layer, const Activations& angles,
                  const Activations& qkv, Activations& out) override {
-    inner_->attention(batch, layer, angles, qkv, out);
+    inner().attention(batch, layer, angles, qkv, out);
     std::vector<float> raw_maxima(heads_.kv_heads);
     workers_.pool.for_each(heads_.kv_heads, [&](int head, int /*thread*/) {
       raw_maxima[head] = observe_head(host(qkv), head);
@@ -80,37 +84,6 @@ class Observer final : public Backend {
     float& largest = statistics_.attention.key_maximum_before_norm;
     largest = std::max(largest, std::ranges::max(raw_maxima));
   }
-
-  std::unique_ptr<EmbeddingWeights> store_embedding(const QuantizedTensor& table) override {
-    return inner_->store_embedding(table);
-  }
-  std::unique_ptr<RopeWeights> store_rope(const RopeSpec& spec) override {
-    return inner_->store_rope(spec);
-  }
-  std::unique_ptr<Activations> make_activations(int max_rows, int width) override {
-    return inner_->make_activations(max_rows, width);
-  }
-  uint64_t page_bytes(const KvCacheShape& shape) const override {
-    return inner_->page_bytes(shape);
-  }
-  void allocate_cache(const KvCacheShape& shape, int pages) override {
-    inner_->allocate_cache(shape, pages);
-  }
-  void embed(const Batch& batch, const EmbeddingWeights& table, Activations& out) override {
-    inner_->embed(batch, table, out);
-  }
-  void gather_rows(const Activations& in, std::span<const int32_t> rows,
-                   Activations& out) override {
-    inner_->gather_rows(in, rows, out);
-  }
-  void sample(Activations& logits, std::span<const SampleRow> rows,
-              std::span<SampleResult> results) override {
-    inner_->sample(logits, rows, results);
-  }
-  void write(std::span<const float> values, Activations& out) override {
-    inner_->write(values, out);
-  }
-  void read(const Activations& in, std::span<float> values) override { inner_->read(in, values); }
 
  private:
   // Returns `values`, or `room` with their norm in it.
@@ -200,7 +173,6 @@ class Observer final : public Backend {
     return std::ranges::max(raw_maxima);
   }
 
-  std::unique_ptr<Backend> inner_;
   Workers& workers_;
   ObservedShares shares_;
   LayerStatistics& statistics_;

@@ -81,6 +81,10 @@ QuantizeJob prepare_job(const EngineOptions& engine, const QuantizeOptions& opti
   if (model.quantization.dialect != Dialect::kNone || model.quantization.fp8_kv_cache) {
     refuse_quantized(engine.model, model.quantization.description);
   }
+  if (model.config.experts.num_experts > 0 || model.state_bytes_per_sequence > 0) {
+    throw_input_error("quantize does not handle {} models. Serve them with --quantization int8.",
+                      model.config.model_type);
+  }
   job.format = choose_format(model.config, options);
   check_memory(model, options);
   job.side_files = find_side_files(*job.plan.source);

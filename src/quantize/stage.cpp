@@ -23,6 +23,7 @@ Stage::Stage(const ModelConfig& config, WeightReader& weights, ModelPart part,
   for (size_t i = 0; i < pages_.size(); ++i) pages_[i] = static_cast<PageId>(i);
   if (part.layers > 0) {
     backend_->allocate_cache(model_.kv_cache_shape(), static_cast<int>(pages_.size()));
+    backend_->allocate_state(model_.state_shape(), 1);
   }
 }
 

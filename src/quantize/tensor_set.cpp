@@ -36,6 +36,11 @@ std::vector<float> TensorSet::vector(const std::string& tensor_name, int size) {
   return vectors.at(tensor_name);
 }
 
+std::vector<float> TensorSet::filters(const std::string& tensor_name, int channels, int taps) {
+  if (source_ != nullptr) vectors[tensor_name] = source_->filters(tensor_name, channels, taps);
+  return vectors.at(tensor_name);
+}
+
 std::optional<KvScales> TensorSet::kv_scales(const std::string& attention, int /*kv_heads*/) {
   const auto found = cache_scales.find(attention);
   return found == cache_scales.end() ? std::nullopt : std::optional(found->second);

@@ -22,6 +22,7 @@ class TensorSet final : public WeightReader {
   bool contains(const std::string& tensor_name) const override;
   QuantizedTensor matrix(const std::string& module, int rows, int columns) override;
   std::vector<float> vector(const std::string& tensor_name, int size) override;
+  std::vector<float> filters(const std::string& tensor_name, int channels, int taps) override;
   std::optional<KvScales> kv_scales(const std::string& attention, int kv_heads) override;
   void skip(const std::string& /*module*/) override {}
   void check_all_read() const override {}

@@ -1,6 +1,7 @@
 #include "sched/scheduler.h"
 
 #include <algorithm>
+#include <climits>
 
 #include "base/arithmetic.h"
 
@@ -17,13 +18,15 @@ PagePool::PageTokens page_tokens(const Sequence& sequence, int index) {
   return std::span(*sequence.tokens).subspan(index * kPageTokens).first<kPageTokens>();
 }
 
-// The published pages that a waiting sequence can start from. Its last token is always computed,
-// for its logits.
+// The published pages that match a waiting sequence. Its last token is always computed, for its
+// logits.
 template <class Visit>
-void for_each_hit(const Sequence& sequence, const PagePool& pool, const Visit& visit) {
+void for_each_match(const Sequence& sequence, const PagePool& pool, int most_pages,
+                    const Visit& visit) {
   if (sequence.slot || !sequence.may_reuse_pages) return;
   PrefixId prefix = empty_prefix(sequence.cache_salt);
-  for (int index = 0; (index + 1) * kPageTokens < sequence.known_tokens(); ++index) {
+  for (int index = 0; index < std::min(most_pages, (sequence.known_tokens() - 1) / kPageTokens);
+       ++index) {
     const std::optional<PageId> page = pool.find(prefix, page_tokens(sequence, index));
     if (!page) return;
     visit(*page);
@@ -31,14 +34,32 @@ void for_each_hit(const Sequence& sequence, const PagePool& pool, const Visit& v
   }
 }
 
+struct Hit {
+  int matching_pages = 0;
+  // Those that the sequence can start after.
+  int pages = 0;
+};
+
+Hit find_hit(const Sequence& sequence, const CacheState& cache) {
+  Hit hit;
+  for_each_match(sequence, cache.pages, INT_MAX, [&](PageId page) {
+    ++hit.matching_pages;
+    if (!cache.snapshots || cache.snapshots->has(cache.pages.prefix_through(page))) {
+      hit.pages = hit.matching_pages;
+    }
+  });
+  return hit;
+}
+
 struct Demand {
   int pages;
   int tokens;
 };
 
-Demand demand_of(const Sequence& sequence, const PagePool& pool) {
+Demand demand_of(const Sequence& sequence, const CacheState& cache) {
+  const PagePool& pool = cache.pages;
   Demand demand = {missing_pages(sequence), sequence.known_tokens() - sequence.computed_tokens};
-  for_each_hit(sequence, pool, [&](PageId page) {
+  for_each_match(sequence, pool, find_hit(sequence, cache).pages, [&](PageId page) {
     demand.tokens -= kPageTokens;
     // Holding an idle page makes one fewer available, as taking a new one does.
     if (pool.holders(page) > 0) --demand.pages;
@@ -72,13 +93,45 @@ void release(Sequence& sequence, CacheState& cache) {
 }
 
 void admit(Sequence& sequence, CacheState& cache) {
-  for_each_hit(sequence, cache.pages, [&](PageId page) {
+  const Hit hit = find_hit(sequence, cache);
+  for_each_match(sequence, cache.pages, hit.pages, [&](PageId page) {
     cache.pages.share(page);
     sequence.pages.push_back(page);
     sequence.computed_tokens += kPageTokens;
   });
   sequence.reused_tokens = sequence.computed_tokens;
   sequence.slot = cache.slots.take();
+  if (!cache.snapshots) return;
+  if (hit.pages > 0) {
+    sequence.restored_from =
+        cache.snapshots->use(cache.pages.prefix_through(sequence.pages.back()));
+  }
+  // This sequence parts from an earlier one where there is no snapshot, and the next may too.
+  if (hit.matching_pages > hit.pages)
+    sequence.likely_forks.push_back(hit.matching_pages * kPageTokens);
+}
+
+// At each likely fork that the step reaches, and at the last page that it fills.
+void take_snapshots(Sequence& sequence, int token_count, SnapshotPool& pool) {
+  const int last_page = (sequence.computed_tokens + token_count) / kPageTokens;
+  for (int pages = sequence.computed_tokens / kPageTokens + 1; pages <= last_page; ++pages) {
+    const bool at_fork = std::ranges::any_of(sequence.likely_forks,
+                                             [&](int fork) { return fork / kPageTokens == pages; });
+    if (!at_fork && pages < last_page) continue;
+    const auto kind = at_fork ? SnapshotPool::Kind::kLasting : SnapshotPool::Kind::kProgress;
+    if (const auto slot = pool.take(kind))
+      sequence.snapshots.push_back({pages * kPageTokens, *slot});
+  }
+}
+
+void publish_snapshots(Sequence& sequence, CacheState& cache) {
+  for (const auto [tokens, slot] : sequence.snapshots) {
+    if (sequence.progress) cache.snapshots->drop_progress(*sequence.progress);
+    sequence.progress = cache.pages.prefix_through(sequence.pages[tokens / kPageTokens - 1]);
+    cache.snapshots->publish(slot, *sequence.progress);
+  }
+  sequence.snapshots.clear();
+  sequence.restored_from.reset();
 }
 
 }  // namespace
@@ -95,7 +148,7 @@ StepPlan plan_step(const Queue& queue, const CacheState& cache, StepLimits limit
   // every decoding sequence before a prompt takes the rest of the budget.
   int planned = 0;
   for (; planned < candidates && token_budget > 0; ++planned) {
-    const Demand demand = demand_of(queue[planned], cache.pages);
+    const Demand demand = demand_of(queue[planned], cache);
     while (demand.pages > available_pages && planned < still_running) {
       candidates = --still_running;
       available_pages += pages_freed_by_preempting(queue, still_running, cache.pages);
@@ -112,12 +165,14 @@ StepPlan plan_step(const Queue& queue, const CacheState& cache, StepLimits limit
 
 void start_step(const StepPlan& plan, Queue& queue, CacheState& cache) {
   for (int i = 0; i < plan.preempted_count; ++i) release(queue[plan.first_preempted + i], cache);
-  // Every hit is held before any page is taken, which could evict it.
+  if (cache.snapshots) cache.snapshots->start_step();
+  // Every hit is held before any page or snapshot is taken, which could evict it.
   for (size_t i = 0; i < plan.token_counts.size(); ++i) {
     if (!queue[i].slot) admit(queue[i], cache);
   }
   for (size_t i = 0; i < plan.token_counts.size(); ++i) {
     while (missing_pages(queue[i]) > 0) queue[i].pages.push_back(cache.pages.take());
+    if (cache.snapshots) take_snapshots(queue[i], plan.token_counts[i], *cache.snapshots);
   }
 }
 
@@ -132,6 +187,7 @@ void finish_step(const StepPlan& plan, Queue& queue, CacheState& cache) {
       PageId& page = sequence.pages[index];
       page = cache.pages.publish(page, before, page_tokens(sequence, index));
     }
+    publish_snapshots(sequence, cache);
   }
 }
 

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "sched/page_pool.h"
+#include "sched/snapshot_pool.h"
 
 namespace octavo {
 
@@ -22,6 +23,14 @@ enum class SequenceId : uint64_t {};
 struct CacheState {
   PagePool pages;
   FreeList<SlotId> slots;
+  // Set if the model has recurrent state and prefixes are cached.
+  std::optional<SnapshotPool> snapshots;
+};
+
+// A slot that is to get the state after this many tokens.
+struct Snapshot {
+  int tokens;
+  SlotId slot;
 };
 
 struct Sequence {
@@ -32,6 +41,9 @@ struct Sequence {
   uint64_t cache_salt = 0;
   // False if every position's logits are wanted.
   bool may_reuse_pages = true;
+  // Lengths at which other sequences are likely to part from this one, such as the ends of
+  // messages. Each gets a snapshot, at the last end of a page that is not after it.
+  std::vector<int> likely_forks;
 
   // Those whose keys and values are in the cache.
   int computed_tokens = 0;
@@ -40,6 +52,11 @@ struct Sequence {
   std::vector<PageId> pages;
   // Set while the sequence runs.
   std::optional<SlotId> slot;
+  // For the current step: the snapshot that it starts from, and those that it takes.
+  std::optional<SlotId> restored_from;
+  std::vector<Snapshot> snapshots;
+  // Where its last snapshot is.
+  std::optional<PrefixId> progress;
 
   int known_tokens() const { return static_cast<int>(tokens->size()); }
 };
@@ -67,7 +84,7 @@ struct StepPlan {
 
 void start_step(const StepPlan& plan, Queue& queue, CacheState& cache);
 
-// Publishes the pages that the step filled.
+// Publishes the pages and snapshots that the step filled.
 void finish_step(const StepPlan& plan, Queue& queue, CacheState& cache);
 
 enum class Pages { kKeep, kForget };

@@ -8,10 +8,6 @@ namespace {
 
 constexpr DType kCacheTypes[] = {DType::kFloat32, DType::kFloat16, DType::kFloat8, DType::kInt8};
 
-int qkv_width(const AttentionSpec& spec) {
-  return (spec.heads + 2 * spec.kv_heads) * spec.head_dim;
-}
-
 // One sequence in one layer of a cache. Its pages run backwards, so that none is where a
 // contiguous cache would have it.
 class Sequence {
@@ -30,7 +26,7 @@ class Sequence {
 
   // Attends with the rows of `qkv` from `position` on, `chunk` at a time.
   Values run(std::span<const float> qkv, int chunk, int position = 0) {
-    const int width = qkv_width(spec_);
+    const int width = spec_.qkv_width();
     const int out_width = spec_.heads * spec_.head_dim;
     const auto in = backend_->make_activations(chunk, width);
     const auto angles = backend_->make_activations(chunk, 6);
@@ -66,9 +62,10 @@ TEST_P(Attention, MatchesTheReference) {
   const std::pair<AttentionSpec, int> cases[] = {
       {{.heads = 4, .kv_heads = 2, .head_dim = 40, .query_norm = norm, .key_norm = norm}, 140},
       {{.heads = 7, .kv_heads = 1, .head_dim = 96}, 20},
+      {{.heads = 4, .kv_heads = 2, .head_dim = 20, .gated = true}, 20},
       {{.heads = 50, .kv_heads = 1, .head_dim = 8}, 9}};
   for (const auto& [spec, tokens] : cases) {
-    const Values qkv = normal_values(tokens * qkv_width(spec), 2);
+    const Values qkv = normal_values(tokens * spec.qkv_width(), 2);
     for (const DType cache : kCacheTypes) {
       const Values got = Sequence(make_backend({.kv_cache = cache}), spec, tokens).run(qkv, 100);
       const Values wanted =
@@ -83,7 +80,7 @@ TEST_P(Attention, MatchesTheReference) {
 TEST_P(Attention, ChunksThreadsAndStaleMemoryLeaveTheBitsAlone) {
   constexpr int kTokens = 270;
   const AttentionSpec spec = {.heads = 2, .kv_heads = 1, .head_dim = 32};
-  const Values qkv = normal_values(kTokens * qkv_width(spec), 1, 2);
+  const Values qkv = normal_values(kTokens * spec.qkv_width(), 1, 2);
   for (const DType cache : kCacheTypes) {
     const Values whole =
         Sequence(make_backend({.kv_cache = cache}, 1), spec, kTokens).run(qkv, kTokens);
@@ -98,7 +95,7 @@ TEST_P(Attention, ChunksThreadsAndStaleMemoryLeaveTheBitsAlone) {
 
 TEST_P(Attention, Float8ScalesReachTheCache) {
   AttentionSpec spec = {.heads = 2, .kv_heads = 2, .head_dim = 32};
-  const Values qkv = normal_values(20 * qkv_width(spec), 1);
+  const Values qkv = normal_values(20 * spec.qkv_width(), 1);
   const Numerics fp8 = {.kv_cache = DType::kFloat8};
   const Values own_scales = Sequence(make_backend(fp8), spec, 20).run(qkv, 20);
   // Large scales flush small values, and small ones clip large values.
@@ -112,7 +109,7 @@ TEST_P(Attention, Float8ScalesReachTheCache) {
 TEST_P(Attention, OnlyCheckpointNumericsApplyAMisplacedKeyScale) {
   AttentionSpec spec = {
       .heads = 1, .kv_heads = 1, .head_dim = 32, .key_scales = {0.001F}, .value_scales = {0.03F}};
-  const Values qkv = normal_values(20 * qkv_width(spec), 1);
+  const Values qkv = normal_values(20 * spec.qkv_width(), 1);
   const Numerics own = {.kv_cache = DType::kFloat8};
   const Numerics stated = {.mode = Numerics::Mode::kCheckpoint, .kv_cache = DType::kFloat8};
   const Values clipped = Sequence(make_ref_backend(own), spec, 20).run(qkv, 20);
@@ -136,9 +133,9 @@ TEST_P(Attention, StaysAccurateOver100000Keys) {
         return unturned;
       }(),
       2);
-  Values qkv = normal_values(kPageTokens * qkv_width(spec), 1);
+  Values qkv = normal_values(kPageTokens * spec.qkv_width(), 1);
   for (float& value : qkv) value += 1;
-  const auto in = upload(*backend, qkv, qkv_width(spec));
+  const auto in = upload(*backend, qkv, spec.qkv_width());
   const auto out = backend->make_activations(kPageTokens, 8);
   const auto last_row_at = [&](int position) {
     Batch batch;

@@ -39,6 +39,20 @@ inline Values normal_values(size_t count, int seed, float deviation = 1) {
   return values;
 }
 
+inline QuantizedTensor matrix_of(const Values& values, int columns) {
+  const auto bytes = std::as_bytes(std::span(values));
+  auto buffer = std::make_shared<std::vector<std::byte>>(bytes.begin(), bytes.end());
+  return {.origin = "the test's matrix",
+          .rows = static_cast<int>(values.size()) / columns,
+          .columns = columns,
+          .values = *buffer,
+          .buffer = buffer};
+}
+
+inline QuantizedTensor random_matrix(int rows, int columns, int seed) {
+  return matrix_of(normal_values(rows * columns, seed, 1 / std::sqrt(columns)), columns);
+}
+
 inline std::unique_ptr<Activations> upload(Backend& backend, std::span<const float> values,
                                            int width) {
   auto activations = backend.make_activations(static_cast<int>(values.size()) / width, width);

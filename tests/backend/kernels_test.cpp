@@ -44,7 +44,8 @@ class Kernels : public IsaTest {
     }
 
     std::vector<int32_t> sums(wanted.size());
-    kernel.multiply({group.data(), columns, prepared.data(), tokens, columns, sums.data()});
+    kernel.multiply(
+        {group.data(), group.data(), columns, prepared.data(), tokens, columns, sums.data()});
     ASSERT_EQ(sums, wanted);
   }
 

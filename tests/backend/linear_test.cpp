@@ -13,20 +13,6 @@ constexpr Numerics kAllNumerics[] = {kInt8,
                                      {.narrow_float32_to = DType::kBFloat16},
                                      {.narrow_float32_to = DType::kFloat16}};
 
-QuantizedTensor matrix_of(const Values& values, int columns) {
-  const auto bytes = std::as_bytes(std::span(values));
-  auto buffer = std::make_shared<std::vector<std::byte>>(bytes.begin(), bytes.end());
-  return {.origin = "the test's matrix",
-          .rows = static_cast<int>(values.size()) / columns,
-          .columns = columns,
-          .values = *buffer,
-          .buffer = buffer};
-}
-
-QuantizedTensor random_matrix(int rows, int columns, int seed) {
-  return matrix_of(normal_values(rows * columns, seed, 1 / std::sqrt(columns)), columns);
-}
-
 LinearSpec fused_spec(int rows, int columns, bool swiglu) {
   return {.parts = {random_matrix(rows, columns, 1), random_matrix(rows, columns, 2)},
           .bias = normal_values(2 * rows, 3),

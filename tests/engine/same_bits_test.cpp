@@ -9,10 +9,12 @@ namespace {
 struct Formats {
   const char* quantization;
   DType kv_cache;
+  bool hybrid = false;
 };
 
 void PrintTo(const Formats& formats, std::ostream* out) {
-  *out << (*formats.quantization != 0 ? "int8" : "bfloat16") << "_" << name_of(formats.kv_cache);
+  *out << (*formats.quantization != 0 ? "int8" : "bfloat16") << "_" << name_of(formats.kv_cache)
+       << (formats.hybrid ? "_hybrid" : "");
 }
 
 class SameBits : public testing::TestWithParam<Formats> {
@@ -45,7 +47,7 @@ class SameBits : public testing::TestWithParam<Formats> {
     return engine.stats();
   }
 
-  TinyModel model_;
+  TinyModel model_{GetParam().hybrid ? kTinyHybrid : kTinyDense};
   EngineOptions options_ = model_.options();
   Request request_ = random_request(7, kPromptTokens, kNewTokens);
   Answer alone_;
@@ -97,9 +99,21 @@ TEST_P(SameBits, FromThePrefixCache) {
   const std::vector<Answer> warm = answer_all(engine, {request_, longer, request_});
   EXPECT_EQ(warm[0].last.cached_tokens, 224);
   EXPECT_TRUE(warm[0].logprobs == alone_.logprobs && warm[2].logprobs == alone_.logprobs);
-  // This hit includes tokens that were generated.
-  EXPECT_EQ(warm[1].last.cached_tokens, 256);
+  // This hit includes tokens that were generated. A hybrid keeps only the last of their snapshots.
+  EXPECT_EQ(warm[1].last.cached_tokens, GetParam().hybrid ? 224 : 256);
   EXPECT_TRUE(warm[1].logprobs == std::vector(alone_.logprobs.begin() + 10, alone_.logprobs.end()));
+}
+
+TEST_P(SameBits, WhenAPromptGoesOnFromAWholeAnswer) {
+  Request longer = request_;
+  longer.prompt_logprobs.reset();
+  longer.prompt.insert(longer.prompt.end(), alone_.tokens.begin(), alone_.tokens.end() - 1);
+  longer.max_tokens = 1;
+  Engine engine(options_);
+  answer(engine, request_);
+  const Answer warm = answer(engine, longer);
+  EXPECT_EQ(warm.last.cached_tokens, 288);
+  EXPECT_TRUE(warm.logprobs.at(0) == alone_.logprobs.back());
 }
 
 TEST_P(SameBits, WhenTheAnswerIsScoredAsAPrompt) {
@@ -116,7 +130,9 @@ TEST_P(SameBits, WhenTheAnswerIsScoredAsAPrompt) {
 INSTANTIATE_TEST_SUITE_P(, SameBits,
                          testing::Values(Formats{"int8", DType::kInt8},
                                          Formats{"int8", DType::kFloat8},
-                                         Formats{"", DType::kFloat16}));
+                                         Formats{"", DType::kFloat16},
+                                         Formats{"int8", DType::kInt8, /*hybrid=*/true},
+                                         Formats{"", DType::kFloat16, /*hybrid=*/true}));
 
 }  // namespace
 }  // namespace octavo

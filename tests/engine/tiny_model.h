@@ -16,16 +16,23 @@ inline constexpr int kTinyVocab = 300;
 inline constexpr int kTinyContext = 400;
 inline constexpr TokenId kTinyEos = 2;
 
+inline constexpr std::string_view kTinyDense = R"("model_type": "qwen3", "num_hidden_layers": 2)";
+inline constexpr std::string_view kTinyHybrid = R"(
+    "model_type": "qwen3_5_moe_text", "num_hidden_layers": 3, "full_attention_interval": 2,
+    "linear_num_key_heads": 2, "linear_num_value_heads": 4, "linear_key_head_dim": 20,
+    "linear_value_head_dim": 36, "num_experts": 7, "num_experts_per_tok": 3,
+    "moe_intermediate_size": 24, "shared_expert_intermediate_size": 40)";
+
 // A folder with only a config, for dummy weights and the byte tokenizer. No size is a multiple of
 // a kernel's tile, so that padding is always in play.
 class TinyModel {
  public:
-  TinyModel() {
+  explicit TinyModel(std::string_view family = kTinyDense) {
     folder_.write("config.json", fmt::format(R"({{
-      "model_type": "qwen3", "vocab_size": {}, "hidden_size": 72, "intermediate_size": 104,
-      "num_hidden_layers": 2, "num_attention_heads": 6, "num_key_value_heads": 3, "head_dim": 40,
+      {}, "vocab_size": {}, "hidden_size": 72, "intermediate_size": 104,
+      "num_attention_heads": 6, "num_key_value_heads": 3, "head_dim": 40,
       "max_position_embeddings": {}, "eos_token_id": {}, "torch_dtype": "bfloat16"}})",
-                                             kTinyVocab, kTinyContext, kTinyEos));
+                                             family, kTinyVocab, kTinyContext, kTinyEos));
   }
 
   EngineOptions options() const {

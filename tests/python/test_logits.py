@@ -11,6 +11,7 @@ from support.logits import (
     text_tokens,
     transformers_logits,
 )
+from support.model_files import stored_tensors
 from support.models import dequantized_model, make_tiny
 from support.paths import wikitext
 from support.server import serve
@@ -28,7 +29,8 @@ PROSE = (
 
 def assert_float32_matches(folder, model, count=200, **settings):
     tokens = random_tokens(folder, count)
-    got = octavo_logits(folder, tokens, dtype="float32", decode_tokens=count // 4, **settings)
+    settings = {"dtype": "float32", "decode_tokens": count // 4} | settings
+    got = octavo_logits(folder, tokens, **settings)
     wanted = transformers_logits(model, tokens)
     assert wanted.std() > 1
     error = np.abs(got - wanted).max()
@@ -44,6 +46,61 @@ def test_float32_logits(request, name):
 
 def test_the_reference_back_end_is_right(tiny_qwen3):
     assert_float32_matches(tiny_qwen3, float32_model(tiny_qwen3), count=40, device="ref")
+
+
+@pytest.mark.parametrize("name", ["tiny_qwen3_moe", "tiny_qwen3_5", "tiny_qwen3_5_moe"])
+def test_experts_and_hybrids_through_a_thousand_decode_steps(request, name):
+    folder = request.getfixturevalue(name)
+    model = float32_model(folder)
+    assert_float32_matches(folder, model, count=1100, decode_tokens=1000)
+    assert_float32_matches(folder, model, count=30, device="ref")
+
+
+LAYOUTS = {
+    "stacked": ("qwen3_5_moe", {"stacked": True, "dtype": "bfloat16"}),
+    "text-only": ("qwen3_5_moe_text", {"attention_bias": True, "linear_conv_kernel_dim": 3}),
+    "odd-and-tied": (
+        "qwen3_5",
+        {
+            "tie_word_embeddings": True,
+            "linear_key_head_dim": 20,
+            "linear_value_head_dim": 44,
+            "layer_types": ["full_attention", "linear_attention"] * 2,
+        },
+    ),
+    "some-dense-layers": (
+        "qwen3_moe",
+        {
+            "num_hidden_layers": 4,
+            "decoder_sparse_step": 2,
+            "mlp_only_layers": [3],
+            "intermediate_size": 160,
+            "norm_topk_prob": False,
+        },
+    ),
+}
+
+
+@pytest.mark.parametrize("name", LAYOUTS)
+def test_other_layouts_of_experts_and_hybrids(tmp_path, name):
+    family, options = LAYOUTS[name]
+    make_tiny(tmp_path, family, **options)
+    assert ("mlp.experts.down_proj" in "".join(stored_tensors(tmp_path))) == (name == "stacked")
+    assert_float32_matches(tmp_path, float32_model(tmp_path), count=100)
+
+
+def test_a_quark_hybrid_agrees_with_its_dequantized_weights(tiny_qwen3_5_moe_quark_int8):
+    folder = tiny_qwen3_5_moe_quark_int8
+    model = dequantized_model(folder)
+    assert_float32_matches(folder, model, count=100)
+    tokens = random_tokens(folder, 100)
+    wanted = transformers_logits(model, tokens)
+    # A random router has many near ties, so any rounding sends some tokens to other experts. The
+    # checkpoint's own rounding of activations is the yardstick.
+    stated = mean_kl(wanted, octavo_logits(folder, tokens, numerics="checkpoint"))
+    served = mean_kl(wanted, octavo_logits(folder, tokens))
+    print(f"KL as stated {stated:.5f}, as served {served:.5f}")
+    assert 0 < served < 2 * stated
 
 
 ORIGINAL = {"factor": 8.0, "original_max_position_embeddings": 512}

@@ -48,10 +48,12 @@ def test_a_nan_among_the_weights_is_named(copy_model, base):
     assert all(word in message for word in ("model.safetensors", name, "NaN"))
 
 
-def test_a_nan_in_one_request_fails_it_alone_and_is_not_cached(copy_model):
-    folder = copy_model("tiny_qwen3")
+@pytest.mark.parametrize("base", ["tiny_qwen3", "tiny_qwen3_5_moe"])
+def test_a_nan_in_one_request_fails_it_alone_and_is_not_cached(copy_model, base):
+    folder = copy_model(base)
     with edit_tensors(folder / "model.safetensors") as tensors:
-        tensors["model.embed_tokens.weight"][666] = float("nan")
+        (embedding,) = (name for name in tensors if name.endswith("embed_tokens.weight"))
+        tensors[embedding][666] = float("nan")
     start = list(range(100, 200))
     with serve(folder, "--quantization", "int8") as server:
         before = server.post("/v1/completions", SCORING)["choices"]

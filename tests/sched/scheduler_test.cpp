@@ -84,6 +84,55 @@ TEST(PrefixCache, IdlePagesDoNotGrowIntoUntouchedMemory) {
   }
 }
 
+class Snapshots : public testing::Test {
+ protected:
+  Snapshots() { world_.add_state(4); }
+
+  // Runs a prompt of `shared` sevens and then `own` others, and returns how many were cached.
+  int run(int shared, int own, std::vector<int> forks = {}, int steps = 1) {
+    std::vector<TokenId> prompt(shared, 7);
+    prompt.resize(shared + own, 100 + world_.next_id);
+    const SequenceId id = world_.add(prompt);
+    world_.queue.back().likely_forks = std::move(forks);
+    for (int step = 0; step < steps; ++step) world_.step();
+    EXPECT_TRUE(world_.cache_is_right(world_.queue.back()));
+    const int cached = world_.queue.back().reused_tokens;
+    world_.remove(id);
+    return cached;
+  }
+
+  World world_{200, 2, 1000, 200};
+};
+
+TEST_F(Snapshots, AreTakenAtThePageBeforeALikelyFork) {
+  EXPECT_EQ(run(100, 100, {100}), 0);
+  EXPECT_EQ(run(100, 100), 96);
+}
+
+TEST_F(Snapshots, AreTakenWhereASecondSequencePartedFromTheFirst) {
+  EXPECT_EQ(run(100, 100), 0);
+  EXPECT_EQ(run(100, 100), 0);
+  EXPECT_EQ(run(100, 100), 96);
+}
+
+TEST_F(Snapshots, OfProgressDoNotPushOutTheLastingOnes) {
+  run(100, 100, {100}, /*steps=*/300);
+  for (int i = 0; i < 10; ++i) run(0, 100, {}, /*steps=*/100);
+  EXPECT_EQ(run(100, 100), 96);
+}
+
+TEST_F(Snapshots, LetAPreemptedSequenceGoOn) {
+  World world(5, 2, 1000, 5);
+  world.add_state(4);
+  const SequenceId first = world.add(2 * kPageTokens);
+  world.add(2 * kPageTokens + 5);
+  world.step();
+  EXPECT_THAT(world.step(), ElementsAre(1));
+  world.remove(first);
+  EXPECT_THAT(world.step(), ElementsAre(6));
+  EXPECT_TRUE(world.cache_is_right(world.queue.front()));
+}
+
 // Every page has as many holders as the pool counts, and the running sequences lead the queue.
 bool is_consistent(const World& world) {
   const PagePool& pool = world.cache.pages;
@@ -114,6 +163,7 @@ class Simulation : public testing::Test {
     std::vector<TokenId> prompt(up_to(length - 1), up_to(3));
     if (up_to(2) == 1) prompt[up_to(prompt.size()) - 1] = 0;
     final_lengths_[world.add(prompt, up_to(5) / 5)] = length;
+    world.queue.back().likely_forks = {up_to(prompt.size()), up_to(prompt.size())};
   }
 
   void step(World& world) {
@@ -129,7 +179,7 @@ class Simulation : public testing::Test {
       const Sequence& sequence = world.queue[i];
       if (sequence.known_tokens() < final_lengths_[sequence.id]) continue;
       ASSERT_TRUE(world.cache_is_right(sequence));
-      hits_ += sequence.reused_tokens > 0 ? 1 : 0;
+      (world.cache.snapshots ? snapshot_hits_ : hits_) += sequence.reused_tokens > 0 ? 1 : 0;
       world.remove(sequence.id);
     }
   }
@@ -153,6 +203,7 @@ class Simulation : public testing::Test {
   std::map<SequenceId, int> final_lengths_;
   int steps_ = 0;
   int hits_ = 0;
+  int snapshot_hits_ = 0;
 };
 
 TEST_F(Simulation, AMillionStepsStarveLeakAndCorruptNothing) {
@@ -161,13 +212,16 @@ TEST_F(Simulation, AMillionStepsStarveLeakAndCorruptNothing) {
     const int pages = up_to(12);
     const int slots = up_to(8);
     const int step_tokens = up_to(100);
-    World world(pages, slots, step_tokens, up_to(pages + 1) - 1);
+    const int max_idle = up_to(pages + 1) - 1;
+    World world(pages, slots, step_tokens, max_idle);
+    if (max_idle > 0 && up_to(2) == 1) world.add_state(up_to(6));
     ASSERT_NO_FATAL_FAILURE(run(world)) << "at step " << steps_;
     ASSERT_EQ(world.cache.pages.available_count(), pages);
     preemptions += world.preemptions;
   }
   EXPECT_GT(preemptions, 1000);
   EXPECT_GT(hits_, 1000);
+  EXPECT_GT(snapshot_hits_, 1000);
 }
 
 }  // namespace

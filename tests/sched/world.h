@@ -9,13 +9,19 @@
 namespace octavo {
 
 // A scheduler with a stand-in for the model. Each place in the cache holds a hash of all tokens up
-// to its own, as a key depends on them, so a wrong or overwritten page shows.
+// to its own, as a key depends on them, so a wrong or overwritten page shows. With snapshots, each
+// slot holds that hash as recurrent state, and it is the state that goes on from token to token.
 struct World {
   World(int pages, int slots, int step_tokens, int max_idle = 0)
       : cache{PagePool(pages, max_idle), FreeList<SlotId>(slots)},
         limits{step_tokens},
         storage(slots),
         memory(pages * kPageTokens) {}
+
+  void add_state(int snapshots) {
+    cache.snapshots.emplace(cache.slots.capacity(), snapshots);
+    states.resize(cache.slots.capacity() + snapshots);
+  }
 
   SequenceId add(std::vector<TokenId> prompt, uint64_t salt = 0) {
     const auto id = static_cast<SequenceId>(next_id++);
@@ -44,12 +50,22 @@ struct World {
     return memory[page * kPageTokens + position % kPageTokens];
   }
 
+  uint64_t hash_before(const Sequence& sequence) {
+    if (sequence.computed_tokens == 0) return sequence.cache_salt;
+    if (!cache.snapshots) return place(sequence, sequence.computed_tokens - 1);
+    return states.at(static_cast<int>(sequence.restored_from.value_or(*sequence.slot)));
+  }
+
   void compute(const Sequence& sequence, int count) {
     const int end = sequence.computed_tokens + count;
+    uint64_t hash = hash_before(sequence);
     for (int at = sequence.computed_tokens; at < end; ++at) {
-      const uint64_t before = at == 0 ? sequence.cache_salt : place(sequence, at - 1);
-      place(sequence, at) = random_bits(before, sequence.tokens->at(at));
+      place(sequence, at) = hash = random_bits(hash, sequence.tokens->at(at));
+      for (const Snapshot& snapshot : sequence.snapshots) {
+        if (snapshot.tokens == at + 1) states.at(static_cast<int>(snapshot.slot)) = hash;
+      }
     }
+    if (cache.snapshots) states.at(static_cast<int>(*sequence.slot)) = hash;
     if (end == sequence.known_tokens()) tokens[sequence.id].push_back(end % 2);
   }
 
@@ -68,6 +84,7 @@ struct World {
   std::vector<int> storage;
   std::map<SequenceId, std::vector<TokenId>> tokens;
   std::vector<uint64_t> memory;
+  std::vector<uint64_t> states;
   int next_id = 0;
   int preemptions = 0;
 };

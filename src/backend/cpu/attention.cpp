@@ -233,4 +233,14 @@ void AttentionOp::attend(const Batch& batch, const AttentionSpec& layer, const K
   });
 }
 
+void AttentionOp::apply_gates(const AttentionSpec& layer, const HostActivations& qkv,
+                              const HostActivations& out) const {
+  context_.pool.for_each(out.rows(), [&](int row, int /*thread*/) {
+    for (int head = 0; head < layer.heads; ++head) {
+      context_.vectors.gate_by_sigmoid(out.row(row).subspan(head * layer.head_dim, layer.head_dim),
+                                       qkv.data(row) + layer.gate_at(head));
+    }
+  });
+}
+
 }  // namespace octavo::cpu

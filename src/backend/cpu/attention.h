@@ -25,6 +25,9 @@ class AttentionOp {
              const HostActivations& qkv, const KvCache& cache);
   void attend(const Batch& batch, const AttentionSpec& layer, const KvCache& cache,
               HostActivations& out);
+  // For a gated layer, after `attend`.
+  void apply_gates(const AttentionSpec& layer, const HostActivations& qkv,
+                   const HostActivations& out) const;
 
  private:
   // Consecutive tokens of one span, whose queries for one KV head share each read of the cache.

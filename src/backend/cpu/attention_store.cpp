@@ -36,8 +36,8 @@ void AttentionOp::store(const Batch& batch, const AttentionSpec& layer,
   constexpr int kTaskRows = 8;
   const int tasks_per_head = divide_up(batch.rows(), kTaskRows);
   const auto store_row = [&](int kv_head, int row) {
-    const auto prepare = [&](int head, const std::optional<RmsNorm>& norm, bool turn, float* out) {
-      const auto in = qkv.row(row).subspan(head * layer.head_dim, layer.head_dim);
+    const auto prepare = [&](int start, const std::optional<RmsNorm>& norm, bool turn, float* out) {
+      const auto in = qkv.row(row).subspan(start, layer.head_dim);
       if (norm) {
         vectors.rms_norm(in, norm->gains.data(), norm->epsilon, out);
       } else {
@@ -52,7 +52,8 @@ void AttentionOp::store(const Batch& batch, const AttentionSpec& layer,
 
     for (int i = 0; i < group; ++i) {
       float* query = queries(layer, kv_head, row) + i * padded_dim;
-      for (float& value : prepare(kv_head * group + i, layer.query_norm, true, query)) {
+      for (float& value :
+           prepare(layer.query_at(kv_head * group + i), layer.query_norm, true, query)) {
         value *= query_scale;
       }
     }
@@ -60,10 +61,10 @@ void AttentionOp::store(const Batch& batch, const AttentionSpec& layer,
     const HeadPage page = cache.head_page(
         batch.page_at(batch.spans[batch.span_of_row[row]], position), layer.cache_layer, kv_head);
     alignas(64) float head[kMaxHeadDim];
-    cache.store_key(vectors, prepare(layer.heads + kv_head, layer.key_norm, true, head), page,
+    cache.store_key(vectors, prepare(layer.key_at(kv_head), layer.key_norm, true, head), page,
                     position % kPageTokens, scale_of(layer.key_scales, kv_head));
-    cache.store_value(vectors, prepare(layer.heads + layer.kv_heads + kv_head, {}, false, head),
-                      page, position % kPageTokens, scale_of(layer.value_scales, kv_head));
+    cache.store_value(vectors, prepare(layer.value_at(kv_head), {}, false, head), page,
+                      position % kPageTokens, scale_of(layer.value_scales, kv_head));
   };
   context_.pool.for_each(layer.kv_heads * tasks_per_head, [&](int task, int /*thread*/) {
     const int first_row = task % tasks_per_head * kTaskRows;

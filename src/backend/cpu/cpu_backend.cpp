@@ -3,7 +3,10 @@
 #include <algorithm>
 
 #include "backend/cpu/attention.h"
+#include "backend/cpu/delta_net.h"
+#include "backend/cpu/experts.h"
 #include "backend/cpu/linear.h"
+#include "backend/cpu/packer.h"
 #include "backend/cpu/sampler.h"
 #include "backend/cpu/stored_rows.h"
 #include "ops/rope_angles.h"
@@ -33,7 +36,8 @@ class CpuBackend : public Backend {
   }
 
   std::unique_ptr<LinearWeights> store_linear(const LinearSpec& spec) override {
-    auto packed = pack_linear(context_, spec, numerics_, arena_);
+    auto packed = std::make_unique<PackedLinear>(spec, numerics_);
+    packer_.load(spec, *packed, arena_);
     linear_.reserve_for(*packed);
     return packed;
   }
@@ -47,9 +51,21 @@ class CpuBackend : public Backend {
     return std::make_unique<KeptRope>(spec);
   }
 
+  std::unique_ptr<DeltaNetWeights> store_delta_net(const DeltaNetSpec& spec) override {
+    delta_net_.reserve_for(spec.shape);
+    return std::make_unique<PackedDeltaNet>(spec);
+  }
+
+  std::unique_ptr<ExpertsWeights> store_experts(const ExpertsSpec& spec) override {
+    auto packed = std::make_unique<PackedExperts>(spec, numerics_, packer_, arena_);
+    experts_.reserve_for(*packed);
+    return packed;
+  }
+
   std::unique_ptr<Activations> make_activations(int max_rows, int width) override {
     linear_.reserve_rows(max_rows);
     attention_.reserve_rows(max_rows);
+    experts_.reserve_rows(max_rows);
     sampler_.reserve(width);
     return std::make_unique<HostActivations>(max_rows, width);
   }
@@ -60,6 +76,14 @@ class CpuBackend : public Backend {
 
   void allocate_cache(const KvCacheShape& shape, int pages) override {
     cache_ = KvCache(shape, numerics_.kv_cache, pages);
+  }
+
+  uint64_t slot_bytes(const StateShape& shape) const override {
+    return DeltaNetOp::slot_bytes(shape);
+  }
+
+  void allocate_state(const StateShape& shape, int slots) override {
+    delta_net_.allocate(shape, slots);
   }
 
   void embed(const Batch& batch, const EmbeddingWeights& table, Activations& out) override {
@@ -81,8 +105,22 @@ class CpuBackend : public Backend {
 
   void attention(const Batch& batch, const AttentionWeights& layer, const Activations& angles,
                  const Activations& qkv, Activations& out) override {
-    attention_.store(batch, KeptAttention::of(layer), host(angles), host(qkv), cache_);
-    attention_.attend(batch, KeptAttention::of(layer), cache_, host(out));
+    const AttentionSpec& spec = KeptAttention::of(layer);
+    attention_.store(batch, spec, host(angles), host(qkv), cache_);
+    attention_.attend(batch, spec, cache_, host(out));
+    if (spec.gated) attention_.apply_gates(spec, host(qkv), host(out));
+  }
+
+  void delta_net(const Batch& batch, const DeltaNetWeights& layer, const Activations& qkvz,
+                 const Activations& gates, Activations& out) override {
+    delta_net_.run(batch, static_cast<const PackedDeltaNet&>(layer), host(qkvz), host(gates),
+                   host(out));
+  }
+
+  void experts(const Activations& in, const Activations& scores, const ExpertsWeights& layer,
+               Activations& out, Epilogue epilogue) override {
+    experts_.run(host(in), host(scores), static_cast<const PackedExperts&>(layer), host(out),
+                 epilogue);
   }
 
   void gather_rows(const Activations& in, std::span<const int32_t> rows,
@@ -126,8 +164,11 @@ class CpuBackend : public Backend {
   Context context_;
   WeightArena arena_;
   KvCache cache_;
+  Packer packer_{context_};
   LinearOp linear_{context_};
   AttentionOp attention_{context_};
+  DeltaNetOp delta_net_{context_};
+  ExpertsOp experts_{context_, packer_};
   Sampler sampler_{context_};
 };
 

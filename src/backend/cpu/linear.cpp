@@ -33,6 +33,7 @@ void LinearOp::reserve(int rows, int inputs) {
   codes_.reserve(rows, inputs);
   spills_.reserve(rows, inputs / kQuadColumns);
   tokens_.resize(codes_.max_rows());
+  task_ends_.reserve(codes_.max_rows());
   input_scratch_.reserve(context_.pool.threads(), inputs);
   weight_scratch_.reserve(context_.pool.threads(), inputs);
 }
@@ -41,37 +42,62 @@ void LinearOp::run(const HostActivations& in, const PackedLinear& layer, HostAct
                    Epilogue epilogue) {
   OCTAVO_CHECK(in.width() == layer.inputs && out.width() == layer.outputs);
   const int tokens = in.rows();
-  const bool int8 = layer.dtype == DType::kInt8;
   out.set_rows(tokens);
+  const LinearJob job = {.layer = &layer, .first_row = 0, .rows = tokens};
+  run_jobs(in, {}, {&job, 1}, out, epilogue);
 
+  if (!layer.rescoring_rows) return;
   context_.pool.for_each(tokens, [&](int token, int thread) {
-    if (int8) return quantize_token(in, layer, token, thread);
-    normalize(in.row(token), layer, normalized_.data(token));
-    if (const auto& rounding = layer.input_rounding) {
-      round_inputs(*rounding, normalized_.row(token).first(layer.inputs));
-    }
+    rescore(in.row(token), layer, out.row(token), thread);
+  });
+}
+
+void LinearOp::run_jobs(const Rows<float>& in, std::span<const int32_t> in_rows,
+                        std::span<const LinearJob> jobs, const Rows<float>& out,
+                        Epilogue epilogue) {
+  const int first_row = jobs.front().first_row;
+  const int rows = jobs.back().first_row + jobs.back().rows - first_row;
+  context_.pool.for_each(rows, [&](int index, int thread) {
+    const int row = first_row + index;
+    const LinearJob& job =
+        *std::prev(std::ranges::upper_bound(jobs, row, {}, &LinearJob::first_row));
+    prepare_row(in.data(in_rows.empty() ? row : in_rows[row]), *job.layer, row, thread);
   });
 
-  const int block = tokens_per_block(layer, tokens);
-  context_.pool.for_each(divide_up(tokens, block) * layer.groups, [&](int index, int /*thread*/) {
-    const int first_token = index / layer.groups * block;
-    const Task task = {index % layer.groups, first_token, std::min(block, tokens - first_token)};
+  task_ends_.clear();
+  int tasks = 0;
+  for (const LinearJob& job : jobs) {
+    tasks += divide_up(job.rows, tokens_per_block(*job.layer, job.rows)) * job.layer->groups;
+    task_ends_.push_back(tasks);
+  }
+  context_.pool.for_each(tasks, [&](int index, int /*thread*/) {
+    const Task task = task_at(jobs, index);
+    const PackedLinear& layer = *task.layer;
+    // After the last group comes the next layer, in memory as in the step.
+    const Task next = task.group + 1 < layer.groups || index + 1 == tasks
+                          ? Task{.layer = &layer, .group = task.group + 1}
+                          : task_at(jobs, index + 1);
     alignas(64) float sums[kMaxBlockTokens * kGroupRows];
-    int8 ? multiply_int8(layer, task, sums) : multiply_float(layer, task, sums);
+    layer.dtype == DType::kInt8 ? multiply_int8(task, next, sums)
+                                : multiply_float(task, next, sums);
     context_.vectors.finish_linear(
         {.sums = sums,
          .tokens = task.tokens,
          .bias = layer.bias.empty() ? nullptr : &layer.bias[task.group * kGroupRows],
          .swiglu = layer.swiglu,
          .add_to_out = epilogue == Epilogue::kAddResidual,
-         .out = out.data(first_token) + task.group * layer.outputs_per_group(),
+         .out = out.data(task.first_token) + task.group * layer.outputs_per_group(),
          .out_stride = out.stride()});
   });
+}
 
-  if (!layer.rescoring_rows) return;
-  context_.pool.for_each(tokens, [&](int token, int thread) {
-    rescore(in.row(token), layer, out.row(token), thread);
-  });
+LinearOp::Task LinearOp::task_at(std::span<const LinearJob> jobs, int index) const {
+  const auto end = std::ranges::upper_bound(task_ends_, index);
+  const auto [layer, first_row, rows] = jobs[end - task_ends_.begin()];
+  if (end != task_ends_.begin()) index -= *std::prev(end);
+  const int block = tokens_per_block(*layer, rows);
+  const int done = index / layer->groups * block;
+  return {layer, index % layer->groups, first_row + done, std::min(block, rows - done)};
 }
 
 void LinearOp::normalize(std::span<const float> in, const PackedLinear& layer, float* out) const {
@@ -82,45 +108,53 @@ void LinearOp::normalize(std::span<const float> in, const PackedLinear& layer, f
   }
 }
 
-void LinearOp::quantize_token(const HostActivations& in, const PackedLinear& layer, int token,
-                              int thread) {
+void LinearOp::prepare_row(const float* in, const PackedLinear& layer, int row, int thread) {
+  if (layer.dtype != DType::kInt8) {
+    normalize(std::span(in, layer.inputs), layer, normalized_.data(row));
+    if (const auto& rounding = layer.input_rounding) {
+      round_inputs(*rounding, normalized_.row(row).first(layer.inputs));
+    }
+    return;
+  }
   const std::span<float> values = input_scratch_.row(thread).first(layer.padded_inputs);
-  normalize(in.row(token), layer, values.data());
+  normalize(std::span(in, layer.inputs), layer, values.data());
   std::ranges::fill(values.subspan(layer.inputs), 0.0F);
   context_.vectors.rotate(values, kRotationWidth);
-  const auto [scale, code_sum] = context_.vectors.quantize(values, codes_.data(token));
+  const auto [scale, code_sum] = context_.vectors.quantize(values, codes_.data(row));
 
-  tokens_[token] = {.codes = codes_.data(token),
-                    .spills = spills_.data(token),
-                    .code_sum = code_sum,
-                    .scale = scale};
-  if (context_.int8.prepare != nullptr) context_.int8.prepare(tokens_[token], layer.padded_inputs);
+  tokens_[row] = {
+      .codes = codes_.data(row), .spills = spills_.data(row), .code_sum = code_sum, .scale = scale};
+  if (context_.int8.prepare != nullptr) context_.int8.prepare(tokens_[row], layer.padded_inputs);
 }
 
-void LinearOp::multiply_int8(const PackedLinear& layer, Task task, float* sums) const {
-  const float* row_scales = &layer.scales[task.group * kGroupRows];
-  __builtin_prefetch(row_scales);
-  __builtin_prefetch(row_scales + kGroupRows - 1);
+void LinearOp::multiply_int8(const Task& task, const Task& next, float* sums) const {
+  const PackedLinear& layer = *task.layer;
+  __builtin_prefetch(next.layer->scales(next.group));
+  __builtin_prefetch(next.layer->scales(next.group) + kGroupRows - 1);
   alignas(64) int32_t exact[kMaxBlockTokens * kGroupRows];
-  context_.int8.multiply({.group = reinterpret_cast<const uint8_t*>(layer.group(task.group)),
-                          .columns = layer.padded_inputs,
-                          .tokens = &tokens_[task.first_token],
-                          .token_count = task.tokens,
-                          .code_stride = codes_.stride(),
-                          .sums = exact});
+  context_.int8.multiply(
+      {.group = reinterpret_cast<const uint8_t*>(layer.values(task.group)),
+       .upcoming = reinterpret_cast<const uint8_t*>(next.layer->values(next.group)),
+       .columns = layer.padded_inputs,
+       .tokens = &tokens_[task.first_token],
+       .token_count = task.tokens,
+       .code_stride = codes_.stride(),
+       .sums = exact});
   float token_scales[kMaxBlockTokens];
   for (int i = 0; i < task.tokens; ++i) token_scales[i] = tokens_[task.first_token + i].scale;
-  context_.vectors.dequantize(exact, row_scales, std::span(token_scales, task.tokens), sums);
+  context_.vectors.dequantize(exact, layer.scales(task.group), std::span(token_scales, task.tokens),
+                              sums);
 }
 
-void LinearOp::multiply_float(const PackedLinear& layer, Task task, float* sums) const {
+void LinearOp::multiply_float(const Task& task, const Task& next, float* sums) const {
+  const PackedLinear& layer = *task.layer;
   context_.vectors.multiply({.left = normalized_.data(task.first_token),
                              .left_stride = normalized_.stride(),
                              .rows = task.tokens,
-                             .right = layer.group(task.group),
+                             .right = layer.values(task.group),
                              .right_dtype = layer.dtype,
                              .depth = layer.inputs,
-                             .upcoming = layer.group(task.group + 1),
+                             .upcoming = next.layer->values(next.group),
                              .out = sums,
                              .out_stride = kGroupRows,
                              .accumulate = false});

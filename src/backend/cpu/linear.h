@@ -7,6 +7,13 @@
 
 namespace octavo::cpu {
 
+// One layer on consecutive rows of the output.
+struct LinearJob {
+  const PackedLinear* layer;
+  int first_row;
+  int rows;
+};
+
 // The tiling loop that all linear kernels share, and its working memory.
 class LinearOp {
  public:
@@ -18,9 +25,14 @@ class LinearOp {
 
   void run(const HostActivations& in, const PackedLinear& layer, HostActivations& out,
            Epilogue epilogue);
+  // Several layers in one parallel loop. Each job starts where the one before it ends. Output row r
+  // is made from input row in_rows[r], or r if that is empty.
+  void run_jobs(const Rows<float>& in, std::span<const int32_t> in_rows,
+                std::span<const LinearJob> jobs, const Rows<float>& out, Epilogue epilogue);
 
  private:
   struct Task {
+    const PackedLinear* layer;
     int group;
     int first_token;
     int tokens;
@@ -28,9 +40,10 @@ class LinearOp {
 
   void reserve(int rows, int inputs);
   void normalize(std::span<const float> in, const PackedLinear& layer, float* out) const;
-  void quantize_token(const HostActivations& in, const PackedLinear& layer, int token, int thread);
-  void multiply_int8(const PackedLinear& layer, Task task, float* sums) const;
-  void multiply_float(const PackedLinear& layer, Task task, float* sums) const;
+  void prepare_row(const float* in, const PackedLinear& layer, int row, int thread);
+  Task task_at(std::span<const LinearJob> jobs, int index) const;
+  void multiply_int8(const Task& task, const Task& next, float* sums) const;
+  void multiply_float(const Task& task, const Task& next, float* sums) const;
   void rescore(std::span<const float> in, const PackedLinear& layer, std::span<float> logits,
                int thread) const;
 
@@ -40,6 +53,8 @@ class LinearOp {
   Rows<int8_t> codes_;
   Rows<Spill> spills_;
   std::vector<Int8Token> tokens_;
+  // For each job, how many tasks it and those before it have.
+  std::vector<int> task_ends_;
   // One row for each thread.
   Rows<float> input_scratch_;
   Rows<float> weight_scratch_;

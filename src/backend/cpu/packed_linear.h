@@ -27,28 +27,35 @@ class WeightArena {
 // A linear layer in groups of kGroupRows rows, padded with zeros. With SwiGLU a group is 16 gate
 // rows and then their 16 up rows, so that one task makes 16 finished outputs.
 //
-// An int8 group is rotated and laid out as int8_kernel.h says. A float group is [column][row].
+// An int8 group is its rows' scales, then their rotated values as int8_kernel.h says. A float group
+// is [column][row].
 struct PackedLinear : LinearWeights {
-  DType dtype = DType::kInt8;
-  int inputs = 0;
-  int padded_inputs = 0;
-  int outputs = 0;
-  int groups = 0;
-  bool swiglu = false;
+  // Sets all but `weights`, which a Packer fills once they have their memory.
+  PackedLinear(const LinearSpec& spec, const Numerics& numerics);
+
+  DType dtype;
+  int inputs;
+  int padded_inputs;
+  int outputs;
+  bool swiglu;
+  int groups;
   std::byte* weights = nullptr;
-  // These two have an entry for each packed row, or none.
-  std::vector<float> scales;
+  // An entry for each packed row, or none.
   std::vector<float> bias;
   std::optional<RmsNorm> input_norm;
   std::optional<InputRounding> input_rounding;
   std::optional<QuantizedTensor> rescoring_rows;
 
-  size_t group_bytes() const { return size_of(dtype) * kGroupRows * padded_inputs; }
-  std::byte* group(int index) const { return weights + index * group_bytes(); }
   int outputs_per_group() const { return swiglu ? kPanelRows : kGroupRows; }
+  size_t scale_bytes() const { return dtype == DType::kInt8 ? sizeof(float) * kGroupRows : 0; }
+  size_t group_bytes() const { return scale_bytes() + size_of(dtype) * kGroupRows * padded_inputs; }
+  size_t size_bytes() const { return group_bytes() * groups; }
+  float* scales(int group) const {
+    return reinterpret_cast<float*>(weights + group * group_bytes());
+  }
+  std::byte* values(int group) const { return weights + group * group_bytes() + scale_bytes(); }
+  // The row of the joined parts that goes to a packed row, or -1 for padding.
+  int source_row(int packed_row) const;
 };
-
-std::unique_ptr<PackedLinear> pack_linear(const Context& context, const LinearSpec& spec,
-                                          const Numerics& numerics, WeightArena& arena);
 
 }  // namespace octavo::cpu

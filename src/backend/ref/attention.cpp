@@ -44,8 +44,8 @@ Row Attention::in_cache_basis(Row head) const {
 
 Row Attention::apply(const Batch& batch, int row, const AttentionSpec& layer, const Row& angles,
                      const Row& qkv) {
-  const auto head_at = [&](int index) {
-    return Row(qkv.begin() + index * layer.head_dim, qkv.begin() + (index + 1) * layer.head_dim);
+  const auto head_at = [&](int start) {
+    return Row(qkv.begin() + start, qkv.begin() + start + layer.head_dim);
   };
   const auto entry_at = [&](int position, int kv_head) -> Entry& {
     const PageId page = batch.page_at(batch.spans[batch.span_of_row[row]], position);
@@ -58,15 +58,16 @@ Row Attention::apply(const Batch& batch, int row, const AttentionSpec& layer, co
       return rounded(in_cache_basis(head), cache_dtype_,
                      scales.empty() ? std::nullopt : std::optional(scales[kv_head]));
     };
-    const Row key = turned(normalized(head_at(layer.heads + kv_head), layer.key_norm), angles);
+    const Row key = turned(normalized(head_at(layer.key_at(kv_head)), layer.key_norm), angles);
     entry_at(position, kv_head) = {
         .key = cached(key, layer.key_scales),
-        .value = cached(head_at(layer.heads + layer.kv_heads + kv_head), layer.value_scales)};
+        .value = cached(head_at(layer.value_at(kv_head)), layer.value_scales)};
   }
 
   Row out;
   for (int head = 0; head < layer.heads; ++head) {
-    const Row query = in_cache_basis(turned(normalized(head_at(head), layer.query_norm), angles));
+    const Row query =
+        in_cache_basis(turned(normalized(head_at(layer.query_at(head)), layer.query_norm), angles));
     std::vector<double> scores;
     std::vector<const Row*> values;
     for (int key = 0; key <= position; ++key) {
@@ -76,7 +77,10 @@ Row Attention::apply(const Batch& batch, int row, const AttentionSpec& layer, co
       values.push_back(&entry.value);
     }
     const Row average = in_cache_basis(softmax_average(scores, values));
-    out.insert(out.end(), average.begin(), average.begin() + layer.head_dim);
+    for (int i = 0; i < layer.head_dim; ++i) {
+      const double gate = layer.gated ? sigmoid(qkv[layer.gate_at(head) + i]) : 1;
+      out.push_back(static_cast<float>(average[i] * gate));
+    }
   }
   return out;
 }

@@ -1,7 +1,6 @@
 #include "backend/ref/linear.h"
 
 #include <algorithm>
-#include <cmath>
 #include <utility>
 
 namespace octavo::ref {
@@ -46,7 +45,7 @@ Row Linear::apply(const Row& input) const {
   if (spec_.swiglu) {
     const size_t half = out.size() / 2;
     for (size_t i = 0; i < half; ++i) {
-      out[i] = static_cast<float>(out[i] / (1 + std::exp(-double{out[i]})) * out[half + i]);
+      out[i] = static_cast<float>(silu(out[i]) * out[half + i]);
     }
     out.resize(half);
   }

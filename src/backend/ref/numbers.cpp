@@ -35,6 +35,10 @@ double dot(std::span<const float> a, std::span<const float> b) {
   return sum;
 }
 
+double sigmoid(double x) { return 1 / (1 + std::exp(-x)); }
+
+double silu(double x) { return x * sigmoid(x); }
+
 Row normalized(Row row, const std::optional<RmsNorm>& norm) {
   if (!norm) return row;
   const double rms = std::sqrt(dot(row, row) / static_cast<double>(row.size()) + norm->epsilon);

@@ -13,6 +13,9 @@ using Row = std::vector<float>;
 
 double dot(std::span<const float> a, std::span<const float> b);
 
+double sigmoid(double x);
+double silu(double x);
+
 Row normalized(Row row, const std::optional<RmsNorm>& norm);
 
 // Pads with zeros to whole blocks, and multiplies each by a normalised Hadamard matrix.

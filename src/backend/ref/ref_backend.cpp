@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "backend/ref/attention.h"
+#include "backend/ref/delta_net.h"
+#include "backend/ref/experts.h"
 #include "backend/ref/linear.h"
 #include "backend/ref/sampler.h"
 #include "ops/rope_angles.h"
@@ -27,6 +29,14 @@ void update_rows(size_t count, Activations& out, const Update& update) {
   for (size_t i = 0; i < count; ++i) update(static_cast<int>(i), list.rows[i]);
 }
 
+void finish_row(const Row& result, Epilogue epilogue, Row& row) {
+  for (size_t i = 0; i < row.size(); ++i) {
+    row[i] = epilogue == Epilogue::kAddResidual ? row[i] + result[i] : result[i];
+  }
+}
+
+using KeptDeltaNet = Kept<DeltaNetWeights, DeltaNetSpec>;
+
 class RefBackend : public Backend {
  public:
   explicit RefBackend(const Numerics& numerics)
@@ -48,6 +58,14 @@ class RefBackend : public Backend {
     return std::make_unique<KeptRope>(spec);
   }
 
+  std::unique_ptr<DeltaNetWeights> store_delta_net(const DeltaNetSpec& spec) override {
+    return std::make_unique<KeptDeltaNet>(spec);
+  }
+
+  std::unique_ptr<ExpertsWeights> store_experts(const ExpertsSpec& spec) override {
+    return std::make_unique<Experts>(spec, numerics_);
+  }
+
   std::unique_ptr<Activations> make_activations(int /*max_rows*/, int width) override {
     auto list = std::make_unique<RowList>();
     list->width = width;
@@ -62,6 +80,14 @@ class RefBackend : public Backend {
     attention_ = Attention(numerics_.kv_cache);
   }
 
+  uint64_t slot_bytes(const StateShape& shape) const override {
+    const DeltaNetShape& layer = shape.layer;
+    return sizeof(float) * shape.layers *
+           (layer.value_heads * layer.key_dim * layer.value_dim + layer.taps * layer.qkvz_width());
+  }
+
+  void allocate_state(const StateShape& /*shape*/, int /*slots*/) override { delta_net_ = {}; }
+
   void embed(const Batch& batch, const EmbeddingWeights& table, Activations& out) override {
     update_rows(batch.rows(), out, [&](int i, Row& row) {
       KeptEmbedding::of(table).dequantize_row(batch.tokens[i], row);
@@ -71,10 +97,7 @@ class RefBackend : public Backend {
   void linear(const Activations& in, const LinearWeights& weights, Activations& out,
               Epilogue epilogue) override {
     update_rows(rows_of(in).size(), out, [&](int i, Row& row) {
-      const Row result = static_cast<const Linear&>(weights).apply(rows_of(in)[i]);
-      for (size_t j = 0; j < row.size(); ++j) {
-        row[j] = epilogue == Epilogue::kAddResidual ? row[j] + result[j] : result[j];
-      }
+      finish_row(static_cast<const Linear&>(weights).apply(rows_of(in)[i]), epilogue, row);
     });
   }
 
@@ -89,6 +112,22 @@ class RefBackend : public Backend {
     update_rows(batch.rows(), out, [&](int i, Row& row) {
       row =
           attention_.apply(batch, i, KeptAttention::of(layer), rows_of(angles)[i], rows_of(qkv)[i]);
+    });
+  }
+
+  void delta_net(const Batch& batch, const DeltaNetWeights& layer, const Activations& qkvz,
+                 const Activations& gates, Activations& out) override {
+    update_rows(batch.rows(), out, [&](int i, Row& row) {
+      row =
+          delta_net_.apply(batch, i, KeptDeltaNet::of(layer), rows_of(qkvz)[i], rows_of(gates)[i]);
+    });
+  }
+
+  void experts(const Activations& in, const Activations& scores, const ExpertsWeights& layer,
+               Activations& out, Epilogue epilogue) override {
+    update_rows(rows_of(in).size(), out, [&](int i, Row& row) {
+      finish_row(static_cast<const Experts&>(layer).apply(rows_of(in)[i], rows_of(scores)[i]),
+                 epilogue, row);
     });
   }
 
@@ -117,6 +156,7 @@ class RefBackend : public Backend {
  private:
   Numerics numerics_;
   Attention attention_;
+  DeltaNet delta_net_;
 };
 
 }  // namespace

@@ -5,6 +5,7 @@ import random
 import subprocess
 
 from support.paths import TOOLS
+from support.tiny import auto_class
 
 
 def octavo_logits(folder, tokens, **settings):
@@ -26,13 +27,15 @@ def transformers_logits(model, tokens):
 
 def float32_model(folder):
     import torch
-    from transformers import AutoModelForCausalLM
+    from transformers import AutoConfig
 
-    return AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32).eval()
+    loader = auto_class(AutoConfig.from_pretrained(folder))
+    return loader.from_pretrained(folder, dtype=torch.float32).eval()
 
 
 def random_tokens(folder, count):
-    vocab_size = json.loads((folder / "config.json").read_text())["vocab_size"]
+    config = json.loads((folder / "config.json").read_text())
+    vocab_size = config.get("text_config", config)["vocab_size"]
     return random.Random(1).choices(range(vocab_size), k=count)
 
 

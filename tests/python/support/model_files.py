@@ -4,6 +4,8 @@ import contextlib
 import json
 from pathlib import Path
 
+from support.tiny import auto_class
+
 
 @contextlib.contextmanager
 def edit_json(path):
@@ -44,7 +46,7 @@ def dequantized_weights(folder, block_size=128):
     tensors = stored_tensors(folder)
     weights = {}
     for name, tensor in tensors.items():
-        if not name.endswith((".weight", ".bias")):
+        if not name.endswith((".weight", ".bias", ".A_log", ".dt_bias")):
             continue
         weights[name] = tensor.float()
         if tensor.element_size() == 1:
@@ -56,17 +58,21 @@ def dequantized_weights(folder, block_size=128):
 def dequantized_model(folder):
     """A plain FP32 Transformers model that holds a checkpoint's dequantized weights."""
     import torch
-    from transformers import MODEL_FOR_CAUSAL_LM_MAPPING, AutoConfig
+    from transformers import AutoConfig
 
     settings = json.loads((Path(folder) / "config.json").read_text())
     settings.pop("quantization_config", None)
     config = AutoConfig.for_model(**settings)
-    model, report = MODEL_FOR_CAUSAL_LM_MAPPING[type(config)].from_pretrained(
-        None,
-        config=config,
-        state_dict=dequantized_weights(folder),
-        dtype=torch.float32,
-        output_loading_info=True,
+    model, report = (
+        auto_class(config)
+        ._model_mapping[type(config)]
+        .from_pretrained(
+            None,
+            config=config,
+            state_dict=dequantized_weights(folder),
+            dtype=torch.float32,
+            output_loading_info=True,
+        )
     )
     assert not report["missing_keys"] and not report["unexpected_keys"], report
     return model.eval()

@@ -35,6 +35,21 @@ def tiny_qwen3():
 
 
 @pytest.fixture(scope="session")
+def tiny_qwen3_moe():
+    return cached_model("tiny-qwen3-moe", make_tiny, "qwen3_moe")
+
+
+@pytest.fixture(scope="session")
+def tiny_qwen3_5():
+    return cached_model("tiny-qwen3-5", make_tiny, "qwen3_5")
+
+
+@pytest.fixture(scope="session")
+def tiny_qwen3_5_moe():
+    return cached_model("tiny-qwen3-5-moe", make_tiny, "qwen3_5_moe")
+
+
+@pytest.fixture(scope="session")
 def tiny_qwen3_sharded():
     """The values of tiny_qwen3, in three BF16 shards."""
     return cached_model("tiny-qwen3-sharded", make_tiny, "qwen3", "bfloat16", "10MB")
@@ -58,6 +73,11 @@ def tiny_qwen3_quark_fp8(tiny_qwen3):
 @pytest.fixture(scope="session")
 def tiny_qwen3_quark_int8(tiny_qwen3):
     return cached_model("tiny-qwen3-quark-int8", export_quark, tiny_qwen3, "int8")
+
+
+@pytest.fixture(scope="session")
+def tiny_qwen3_5_moe_quark_int8(tiny_qwen3_5_moe):
+    return cached_model("tiny-qwen3-5-moe-quark-int8", export_quark, tiny_qwen3_5_moe, "int8")
 
 
 def _compressed(base, preset):

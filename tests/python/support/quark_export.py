@@ -3,7 +3,7 @@
 import contextlib
 import tempfile
 
-from support.tiny import copy_tokenizer
+from support.tiny import auto_class, copy_tokenizer
 
 # Prose, numbers, code and a chat, so that static scales see the usual outliers.
 CALIBRATION_TEXT = """<|im_start|>system
@@ -29,13 +29,16 @@ bake it the next morning at 230 degrees until the crust is dark. Le pain est mei
 """
 
 
-def _recipe(scheme, model_type):
+def _recipe(scheme, config):
     from quark.torch import LLMTemplate
     from quark.torch.quantization.config.config import Int8PerChannelSpec, QConfig, QLayerConfig
 
+    exclude = ["lm_head"]
+    if hasattr(config, "vision_config"):
+        exclude += ["*mlp.gate", "*shared_expert_gate", "*visual*"]
     if scheme == "fp8":
-        template = LLMTemplate.get(model_type)
-        return template.get_config("fp8", kv_cache_scheme="fp8", exclude_layers=["lm_head"])
+        template = LLMTemplate.get(config.model_type)
+        return template.get_config("fp8", kv_cache_scheme="fp8", exclude_layers=exclude)
     # Quark's built-in "int8" is per tensor and static, and these specs default to asymmetric
     # weights. Axis 1 of an activation is the token.
     weight = Int8PerChannelSpec(ch_axis=0, symmetric=True, is_dynamic=False)
@@ -43,22 +46,26 @@ def _recipe(scheme, model_type):
     layer = QLayerConfig(
         weight=weight.to_quantization_spec(), input_tensors=inputs.to_quantization_spec()
     )
-    return QConfig(global_quant_config=layer, exclude=["lm_head"])
+    return QConfig(global_quant_config=layer, exclude=exclude)
 
 
 def export_quark(folder, base, scheme):
     """Quantizes the model in `base` to "fp8" (static, with an FP8 KV cache) or "int8" (W8A8)."""
     import torch
     from quark.torch import ModelQuantizer, export_safetensors
+    from quark.torch.utils.llm import preprocess_for_quantization
     from tokenizers import Tokenizer
     from torch.utils.data import DataLoader
-    from transformers import AutoModelForCausalLM
+    from transformers import AutoConfig
 
     tokens = Tokenizer.from_file(str(base / "tokenizer.json")).encode(CALIBRATION_TEXT).ids
-    model = AutoModelForCausalLM.from_pretrained(base, dtype=torch.bfloat16).eval()
+    config = AutoConfig.from_pretrained(base)
+    model = auto_class(config).from_pretrained(base, dtype=torch.bfloat16).eval()
+    # Splits stacked experts into linear layers.
+    preprocess_for_quantization(model)
     # Quark writes logs into the working directory.
     with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch), torch.no_grad():
-        quantizer = ModelQuantizer(_recipe(scheme, model.config.model_type))
+        quantizer = ModelQuantizer(_recipe(scheme, config))
         model = quantizer.quantize_model(model, DataLoader(torch.tensor([tokens])))
         export_safetensors(quantizer.freeze(model), folder)
     copy_tokenizer(base, folder)

@@ -1,5 +1,6 @@
 """Seeded random checkpoints whose logits show implementation bugs."""
 
+import copy
 import shutil
 import zlib
 from pathlib import Path
@@ -18,11 +19,42 @@ _COMMON = dict(
     eos_token_id=2,
     rope_parameters=dict(rope_type="default", rope_theta=1e6),
 )
+_EXPERTS = dict(num_experts=8, num_experts_per_tok=3, moe_intermediate_size=96)
+# More value heads than key heads, and sizes that split among four ranks.
+_HYBRID = _COMMON | dict(
+    hidden_size=128,
+    num_hidden_layers=4,
+    num_attention_heads=8,
+    head_dim=64,
+    linear_num_key_heads=4,
+    linear_num_value_heads=8,
+    linear_key_head_dim=32,
+    linear_value_head_dim=64,
+    max_position_embeddings=32768,
+    rope_parameters=dict(
+        rope_type="default",
+        rope_theta=1e7,
+        partial_rotary_factor=0.25,
+        mrope_section=[3, 3, 2],
+        mrope_interleaved=True,
+    ),
+)
+_VISION = dict(
+    depth=1,
+    hidden_size=32,
+    intermediate_size=64,
+    num_heads=2,
+    out_hidden_size=128,
+    num_position_embeddings=16,
+)
 FAMILIES = {
     "llama": _COMMON
     | dict(hidden_size=96, head_dim=64, intermediate_size=224, attention_bias=True, mlp_bias=True),
     "qwen2": _COMMON | dict(hidden_size=192, intermediate_size=320),
     "qwen3": _COMMON | dict(hidden_size=128, head_dim=64, intermediate_size=256),
+    "qwen3_moe": _COMMON | _EXPERTS | dict(hidden_size=128, head_dim=64, norm_topk_prob=True),
+    "qwen3_5": _HYBRID | dict(intermediate_size=256, linear_num_key_heads=2),
+    "qwen3_5_moe": _HYBRID | _EXPERTS | dict(shared_expert_intermediate_size=384),
 }
 
 
@@ -42,40 +74,73 @@ def copy_tokenizer(source, folder):
         shutil.copyfile(Path(source) / name, Path(folder) / name)
 
 
-def _draw(name, shape):
+def _draw(name, shape, offset_norms):
     """Values for one tensor, seeded by its name and exactly representable in BF16."""
     import torch
 
     generator = torch.Generator().manual_seed(zlib.crc32(name.encode()))
     values = torch.empty(shape)
-    if name.endswith("bias"):
+    if name.endswith(("A_log", "dt_bias")):
+        # Slow decay, so that the state lasts.
+        values.uniform_(-3, 0, generator=generator)
+    elif name.endswith("bias"):
         values.normal_(0, 0.5, generator=generator)
     elif len(shape) == 1:
         values.uniform_(0.5, 1.5, generator=generator)
+        if offset_norms and "linear_attn" not in name and "visual" not in name:
+            values -= 1
     else:
         gain = 2 if name.endswith(("embed_tokens.weight", "lm_head.weight")) else 1
         values.normal_(0, gain * shape[-1] ** -0.5, generator=generator)
     return values.bfloat16()
 
 
-def make_tiny(folder, family, dtype="float32", max_shard_size="5GB", tokenizer=True, **overrides):
+def auto_class(config):
+    from transformers import AutoModelForCausalLM, AutoModelForImageTextToText
+
+    return AutoModelForImageTextToText if hasattr(config, "vision_config") else AutoModelForCausalLM
+
+
+def _config(family, overrides):
+    from transformers import AutoConfig
+
+    settings = copy.deepcopy(FAMILIES[family.removesuffix("_text")] | overrides)
+    if family not in ("qwen3_5", "qwen3_5_moe"):
+        return AutoConfig.for_model(family, **settings)
+    tied = settings.get("tie_word_embeddings", False)
+    return AutoConfig.for_model(
+        family, text_config=settings, vision_config=dict(_VISION), tie_word_embeddings=tied
+    )
+
+
+def make_tiny(
+    folder,
+    family,
+    dtype="float32",
+    max_shard_size="5GB",
+    tokenizer=True,
+    stacked=False,
+    **overrides,
+):
     """Writes a model of one of FAMILIES, with `overrides` in its config, and returns its folder.
 
     `dtype` is a torch dtype or its name. With `tokenizer=False` nothing needs a download.
+    `stacked` stores a layer's experts in two tensors. A hybrid has a vision tower, unless "_text"
+    is added to its family's name.
     """
-    import copy
-
     import torch
-    from transformers import AutoConfig, AutoModelForCausalLM
 
     dtype = getattr(torch, dtype) if isinstance(dtype, str) else dtype
-    config = AutoConfig.for_model(family, **copy.deepcopy(FAMILIES[family] | overrides))
+    config = _config(family, overrides)
     with torch.device("meta"):
-        model = AutoModelForCausalLM.from_config(config, dtype=dtype)
-    weights = {name: _draw(name, meta.shape).to(dtype) for name, meta in model.named_parameters()}
+        model = auto_class(config).from_config(config, dtype=dtype)
+    weights = {
+        name: _draw(name, meta.shape, family.startswith("qwen3_5")).to(dtype)
+        for name, meta in model.named_parameters()
+    }
     model.load_state_dict(weights, strict=False, assign=True)
     model.tie_weights()
-    model.save_pretrained(folder, max_shard_size=max_shard_size)
+    model.save_pretrained(folder, max_shard_size=max_shard_size, save_original_format=not stacked)
     if tokenizer:
         copy_tokenizer(smollm_snapshot(), folder)
     return Path(folder)

@@ -7,6 +7,7 @@
 #include "backend/cpu/kernels/quantize_inl.h"
 #include "backend/cpu/kernels/multiply_inl.h"
 #include "backend/cpu/kernels/softmax_inl.h"
+#include "backend/cpu/kernels/delta_inl.h"
 // clang-format on
 
 constexpr VectorKernels kKernels = {
@@ -17,11 +18,15 @@ constexpr VectorKernels kKernels = {
     .exp_sum = exp_sum,
     .find_above = find_above,
     .count_above = count_above,
+    .gate_by_sigmoid = gate_by<sigmoid>,
+    .gate_by_silu = gate_by<silu>,
     .rotate = rotate,
     .quantize = quantize,
     .to_float16 = to_float16,
     .blend = blend,
     .softmax = softmax,
+    .convolve = convolve,
+    .delta_rule = delta_rule,
     .multiply = multiply,
     .dequantize = dequantize,
     .finish_linear = finish_linear,

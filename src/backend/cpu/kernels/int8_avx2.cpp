@@ -65,12 +65,13 @@ OCTAVO_AVX2 void prepare(Int8Token& token, int columns) {
 }
 
 // kPanels panels times kTokens tokens. With kPrefetch it also asks for the same part of the next
-// group, which follows this one in memory.
+// group.
 template <int kPanels, int kTokens, bool kPrefetch>
 OCTAVO_AVX2 void multiply_panels(const Int8Tile& tile, int first_panel, int first_token) {
   constexpr int kVectors = 2 * kPanels;
   const ptrdiff_t panel_bytes = tile.panel_bytes();
   const ptrdiff_t code_stride = tile.code_stride;
+  const ptrdiff_t to_upcoming = tile.upcoming - tile.group;
   const uint8_t* step = tile.group + first_panel * panel_bytes;
   const int8_t* codes = tile.tokens[first_token].codes;
 
@@ -80,7 +81,7 @@ OCTAVO_AVX2 void multiply_panels(const Int8Tile& tile, int first_panel, int firs
        step += kPanelStepBytes, codes += kQuadColumns) {
     for (int panel = 0; panel < kPanels; ++panel) {
       const uint8_t* line = step + panel * panel_bytes;
-      if (kPrefetch) _mm_prefetch(line + 2 * panel_bytes, _MM_HINT_T1);
+      if (kPrefetch) _mm_prefetch(line + to_upcoming, _MM_HINT_T1);
       const __m256i low = load(line);
       const __m256i high = load(line + kVectorBytes);
       for (int token = 0; token < kTokens; ++token) {

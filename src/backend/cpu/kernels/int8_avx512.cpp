@@ -39,6 +39,7 @@ template <int kTokens, bool kPrefetch>
 OCTAVO_VNNI void multiply_tokens(const Int8Tile& tile, int first_token) {
   const ptrdiff_t panel_bytes = tile.panel_bytes();
   const ptrdiff_t code_stride = tile.code_stride;
+  const ptrdiff_t to_upcoming = tile.upcoming - tile.group;
   const int8_t* codes = tile.tokens[first_token].codes;
 
   __m512i sums[kTokens][2];
@@ -50,9 +51,8 @@ OCTAVO_VNNI void multiply_tokens(const Int8Tile& tile, int first_token) {
   for (const uint8_t *step = tile.group, *end = step + panel_bytes; step != end;
        step += kPanelStepBytes, codes += kQuadColumns) {
     if (kPrefetch) {
-      // The next group follows this one in memory.
-      __builtin_prefetch(step + 2 * panel_bytes, 0, 2);
-      __builtin_prefetch(step + 3 * panel_bytes, 0, 2);
+      __builtin_prefetch(step + to_upcoming, 0, 2);
+      __builtin_prefetch(step + to_upcoming + panel_bytes, 0, 2);
     }
     const __m512i first = _mm512_loadu_si512(step);
     const __m512i second = _mm512_loadu_si512(step + panel_bytes);

@@ -36,6 +36,8 @@ struct Int8Token {
 
 struct Int8Tile {
   const uint8_t* group;
+  // The group of the next call, to prefetch.
+  const uint8_t* upcoming;
   // A multiple of 64.
   int columns;
   // Their codes lie `code_stride` bytes apart.

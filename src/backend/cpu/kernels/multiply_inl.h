@@ -127,10 +127,6 @@ inline void dequantize(const int32_t* sums, const float* column_scales,
   }
 }
 
-HWY_INLINE Floats silu(Floats x) {
-  return hn::Div(x, hn::Add(splat(1), exp(hn::Min(hn::Sub(splat(0), x), splat(80)))));
-}
-
 HWY_INLINE Floats biased(const float* sums, const float* bias, int at) {
   return bias == nullptr ? load(sums + at) : hn::Add(load(sums + at), load(bias + at));
 }

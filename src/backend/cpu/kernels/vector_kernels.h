@@ -48,6 +48,33 @@ struct LinearOutput {
   ptrdiff_t out_stride;
 };
 
+// One token's coefficients in the delta rule. The scales give its key and query their lengths.
+struct DeltaStep {
+  float decay;
+  float rate;
+  float key_scale;
+  float query_scale;
+  // Of the two as they are given.
+  float key_dot_query;
+};
+
+// The delta rule for kTileColumns of a head's values, token after token.
+//
+// Order: each sum over the key is one chain of fused multiply-adds from 0 up.
+struct DeltaTile {
+  // Laid out as memory[key dimension][column].
+  float* memory;
+  // The `memory` of a later call, to prefetch.
+  const float* upcoming;
+  int key_dim;
+  std::span<const DeltaStep> steps;
+  // These have a row for each token, `stride` apart. Each value is replaced by the result.
+  const float* queries;
+  const float* keys;
+  float* values;
+  ptrdiff_t stride;
+};
+
 struct Quantized {
   // NaN if a value was not finite.
   float scale;
@@ -71,6 +98,9 @@ struct VectorKernels {
   // The index of the first value above `bound` from `start` on, or the size.
   size_t (*find_above)(std::span<const float> values, size_t start, float bound);
   int (*count_above)(std::span<const float> values, float bound);
+  // values *= sigmoid(gates), and values *= silu(gates)
+  void (*gate_by_sigmoid)(std::span<float> values, const float* gates);
+  void (*gate_by_silu)(std::span<float> values, const float* gates);
 
   // These take a multiple of kTileColumns values.
 
@@ -86,7 +116,11 @@ struct VectorKernels {
   // into zero. The sum leaves the value scales out.
   SoftmaxPart (*softmax)(std::span<float> scores, int visible, const float* key_scales,
                          const float* value_scales);
+  // out = silu(sum over t of filters[t] * inputs[t]), with the rows of both `stride` apart.
+  void (*convolve)(const float* inputs, const float* filters, int taps, ptrdiff_t stride,
+                   std::span<float> out);
 
+  void (*delta_rule)(const DeltaTile& tile);
   void (*multiply)(const FloatTile& tile);
   // out[token][c] = sums[token][c] * column_scales[c] * token_scales[token]
   void (*dequantize)(const int32_t* sums, const float* column_scales,

@@ -1,0 +1,120 @@
+#include "backend/cpu/packer.h"
+
+#include <algorithm>
+#include <atomic>
+#include <cmath>
+#include <cstring>
+
+#include "base/mapped_file.h"
+
+namespace octavo::cpu {
+namespace {
+
+// Reads a panel's worth of rows at a time.
+class RowReader {
+ public:
+  explicit RowReader(std::span<std::byte> buffer) : buffer_(buffer) {}
+
+  void read(const QuantizedTensor& part, int row, std::span<float> out) {
+    if (!part.file) return part.dequantize_row(row, out);
+    if (&part != part_ || row < rows_.first || row >= rows_.first + rows_.count) {
+      part_ = &part;
+      rows_ = {row, std::min(kPanelRows, part.rows - row)};
+      readable_ = part.file->copy(part.row_bytes(rows_.first, rows_.count), buffer_.data());
+    }
+    if (!readable_) return std::fill(out.begin(), out.end(), std::nanf(""));
+    part.dequantize_row(row, buffer_.subspan((row - rows_.first) * part.row_stride_bytes()), out);
+  }
+
+ private:
+  std::span<std::byte> buffer_;
+  const QuantizedTensor* part_ = nullptr;
+  IndexRange rows_;
+  bool readable_ = false;
+};
+
+void place_float(std::span<const float> values, const PackedLinear& packed, int group, int row) {
+  const auto place = [&](auto narrow) {
+    auto* out = reinterpret_cast<decltype(narrow(0.0F))*>(packed.values(group)) + row;
+    for (size_t i = 0; i < values.size(); ++i) out[i * kGroupRows] = narrow(values[i]);
+  };
+  if (packed.dtype == DType::kBFloat16) return place(to_bfloat16);
+  if (packed.dtype == DType::kFloat16) return place(to_float16);
+  place([](float value) { return value; });
+}
+
+}  // namespace
+
+void Packer::reserve_for(const LinearSpec& spec) {
+  const int threads = context_.pool.threads();
+  for (const QuantizedTensor& part : spec.parts) {
+    stored_.reserve(threads, static_cast<int>(kPanelRows * part.row_stride_bytes()));
+  }
+  values_.reserve(threads, round_up(spec.inputs(), kRotationWidth));
+  codes_.reserve(threads, values_.width());
+}
+
+const QuantizedTensor* Packer::pack(std::span<const Job> jobs) {
+  int most_groups = 0;
+  for (const Job& job : jobs) most_groups = std::max(most_groups, job.packed->groups);
+  std::atomic<const QuantizedTensor*> not_finite = nullptr;
+  context_.pool.for_each(static_cast<int>(jobs.size()) * most_groups, [&](int task, int thread) {
+    const Job& job = jobs[task / most_groups];
+    if (task % most_groups >= job.packed->groups) return;
+    if (const auto* part = pack_group(job, task % most_groups, thread)) not_finite = part;
+  });
+  return not_finite;
+}
+
+void Packer::load(const LinearSpec& spec, PackedLinear& packed, WeightArena& arena) {
+  reserve_for(spec);
+  packed.weights = arena.allocate(packed.size_bytes());
+  const Job job = {&spec, &packed};
+  if (const QuantizedTensor* part = pack({&job, 1})) refuse_not_finite(*part);
+}
+
+const QuantizedTensor* Packer::pack_group(const Job& job, int group, int thread) const {
+  const PackedLinear& packed = *job.packed;
+  const std::span<float> values = values_.row(thread).first(packed.padded_inputs);
+  RowReader reader(stored_.row(thread));
+  const QuantizedTensor* not_finite = nullptr;
+  for (int row_in_group = 0; row_in_group < kGroupRows; ++row_in_group) {
+    int row = packed.source_row(group * kGroupRows + row_in_group);
+    std::ranges::fill(values.subspan(row < 0 ? 0 : packed.inputs), 0.0F);
+    if (row >= 0) {
+      const QuantizedTensor* part = job.spec->parts.data();
+      for (; row >= part->rows; ++part) row -= part->rows;
+      reader.read(*part, row, values.first(packed.inputs));
+      if (!context_.vectors.all_finite(values)) {
+        not_finite = part;
+        // FP16 would saturate an infinity.
+        values.front() = std::nanf("");
+      }
+    }
+    if (packed.dtype == DType::kInt8) {
+      place_int8(values, packed, group, row_in_group, thread);
+    } else {
+      place_float(values, packed, group, row_in_group);
+    }
+  }
+  return not_finite;
+}
+
+void Packer::place_int8(std::span<float> values, const PackedLinear& packed, int group, int row,
+                        int thread) const {
+  int8_t* codes = codes_.data(thread);
+  context_.vectors.rotate(values, kRotationWidth);
+  packed.scales(group)[row] = context_.vectors.quantize(values, codes).scale;
+  // Adding 128 to a byte only flips its top bit.
+  const uint32_t offsets = context_.int8.weight_offset * 0x01010101U;
+  std::byte* out = packed.values(group) + row / kPanelRows * kPanelRows * values.size() +
+                   row % kPanelRows * kQuadColumns;
+  for (size_t column = 0; column < values.size(); column += kQuadColumns) {
+    uint32_t quad = 0;
+    std::memcpy(&quad, codes + column, sizeof quad);
+    quad ^= offsets;
+    std::memcpy(out + column * kPanelRows, &quad, sizeof quad);
+  }
+}
+
+}  // namespace octavo::cpu

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <deque>
+#include <map>
+#include <utility>
+#include <vector>
+
+#include "backend/ref/numbers.h"
+#include "ops/batch.h"
+
+namespace octavo::ref {
+
+class DeltaNet {
+ public:
+  // Takes one row of the batch, after the rows before it.
+  Row apply(const Batch& batch, int row, const DeltaNetSpec& layer, const Row& qkvz,
+            const Row& gates);
+
+ private:
+  struct State {
+    // The last rows of `qkvz`, oldest first.
+    std::deque<Row> recent;
+    // [value head][value dimension][key dimension]
+    std::vector<std::vector<Row>> memories;
+  };
+
+  State& state_before(const Batch& batch, int row, const DeltaNetSpec& layer);
+
+  // By slot and layer.
+  std::map<std::pair<SlotId, int>, State> states_;
+};
+
+}  // namespace octavo::ref

@@ -1,0 +1,18 @@
+// The settings of layers with experts or linear attention, and which layers those are.
+#pragma once
+
+#include "checkpoint/model_config.h"
+#include "checkpoint/settings.h"
+
+namespace octavo {
+
+inline constexpr int kMaxMlpWidth = 1 << 17;
+inline constexpr int kMaxHeads = 1024;
+inline constexpr int kMaxHeadSize = 1024;
+
+// Both need `config.layers` to have its size. A family whose defaults have a shared expert has
+// experts in every layer, and always renormalises.
+void read_experts(const Settings& settings, const ExpertsConfig& defaults, ModelConfig& config);
+void read_linear_attention(const Settings& settings, ModelConfig& config);
+
+}  // namespace octavo

@@ -1,0 +1,122 @@
+#include <algorithm>
+
+#include "backend/conformance.h"
+
+namespace octavo {
+namespace {
+
+constexpr int kHidden = 40;
+constexpr int kRouted = 6;
+constexpr Numerics kInt8 = {.mode = Numerics::Mode::kInt8Everywhere};
+
+ExpertSpec random_expert(int width, int seed) {
+  return {.gate_up = {.parts = {random_matrix(width, kHidden, seed),
+                                random_matrix(width, kHidden, seed + 100)},
+                      .swiglu = true},
+          .down = {.parts = {random_matrix(kHidden, width, seed + 200)}}};
+}
+
+struct Case {
+  explicit Case(int tokens, bool shared = true)
+      : spec{.input_norm = {normal_values(kHidden, 1), 1e-6F},
+             .routed_count = kRouted,
+             .chosen = 3,
+             .renormalize = shared},
+        score_count(kRouted + (shared ? 1 : 0)),
+        inputs(normal_values(tokens * kHidden, 2)),
+        scores(normal_values(tokens * score_count, 3)) {
+    for (int i = 0; i < kRouted; ++i) spec.routed.push_back(random_expert(18, i));
+    if (shared) spec.shared = random_expert(70, kRouted);
+  }
+
+  Values run(Backend& backend, size_t chunk, Epilogue epilogue = Epilogue::kStore) const {
+    const auto weights = backend.store_experts(spec);
+    Values all;
+    for (size_t done = 0, tokens = inputs.size() / kHidden; done < tokens; done += chunk) {
+      const size_t count = std::min(chunk, tokens - done);
+      const auto rows_of = [&](const Values& values, int width) {
+        return upload(backend, std::span(values).subspan(done * width, count * width), width);
+      };
+      const auto hidden = rows_of(inputs, kHidden);
+      backend.experts(*hidden, *rows_of(scores, score_count), *weights, *hidden, epilogue);
+      const Values values = download(backend, *hidden, count * kHidden);
+      all.insert(all.end(), values.begin(), values.end());
+    }
+    return all;
+  }
+
+  ExpertsSpec spec;
+  int score_count;
+  Values inputs;
+  Values scores;
+};
+
+using Experts = IsaTest;
+
+TEST_P(Experts, MatchTheReference) {
+  for (const bool shared : {false, true}) {
+    Case layer(20, shared);
+    // A tie goes to the earlier experts.
+    std::fill_n(layer.scores.begin(), kRouted, 0.5F);
+    const Epilogue epilogue = shared ? Epilogue::kAddResidual : Epilogue::kStore;
+    EXPECT_LT(relative_error(layer.run(*make_backend({}), 20, epilogue),
+                             layer.run(*make_ref_backend({}), 20, epilogue)),
+              2e-5);
+    // A value on the edge between two int8 codes may round either way.
+    EXPECT_LT(relative_error(layer.run(*make_backend(kInt8), 20, epilogue),
+                             layer.run(*make_ref_backend(kInt8), 20, epilogue)),
+              5e-3);
+  }
+}
+
+TEST_P(Experts, OfTwoRanksAddUpToTheWhole) {
+  const Case whole(9, /*shared=*/false);
+  Case first = whole;
+  Case second = whole;
+  first.spec.routed.resize(2);
+  second.spec.routed.erase(second.spec.routed.begin(), second.spec.routed.begin() + 2);
+  second.spec.first_expert = 2;
+  Values sum = first.run(*make_backend({}), 1);
+  const Values rest = second.run(*make_ref_backend({}), 9);
+  for (size_t i = 0; i < sum.size(); ++i) sum[i] += rest[i];
+  EXPECT_LT(relative_error(sum, whole.run(*make_backend({}), 9)), 2e-5);
+}
+
+TEST_P(Experts, GiveTheSameBitsInAnyChunksWithAnyOfThemInMemory) {
+  const Case layer(23);
+  for (Numerics numerics : {kInt8, Numerics{}}) {
+    const Values whole = layer.run(*make_backend(numerics, 1), 23);
+    for (const auto& [chunk, resident] : {std::pair{1, 6}, {1, 1}, {5, 2}, {2, 4}, {23, 5}}) {
+      numerics.resident_experts = resident;
+      EXPECT_TRUE(same_bits(layer.run(*make_backend(numerics, 3), chunk), whole))
+          << chunk << " tokens, " << resident << " experts";
+    }
+  }
+}
+
+TEST_P(Experts, TakeMoreTokensThanOnePass) {
+  const Case layer(1030, /*shared=*/false);
+  EXPECT_TRUE(
+      same_bits(layer.run(*make_backend(kInt8), 1030), layer.run(*make_backend(kInt8), 515)));
+}
+
+TEST_P(Experts, FailOnlyTheTokensThatMeetANaN) {
+  Case layer(3);
+  for (int token = 0; token < 3; ++token)
+    layer.scores[token * layer.score_count] = token == 1 ? 9 : -9;
+  const Values clean = layer.run(*make_backend(kInt8), 3);
+  layer.scores[2] = std::nanf("");
+  layer.spec.routed[0].gate_up.parts[1] = matrix_of(Values(18 * kHidden, INFINITY), kHidden);
+  EXPECT_THROW(layer.run(*make_backend(kInt8), 3), InputError);
+
+  Numerics read_late = kInt8;
+  read_late.resident_experts = 2;
+  const Values got = layer.run(*make_backend(read_late), 3);
+  EXPECT_TRUE(std::isnan(got[0]) && std::isnan(got[kHidden]));
+  EXPECT_TRUE(same_bits(std::span(got).last(kHidden), std::span(clean).last(kHidden)));
+}
+
+OCTAVO_FOR_EACH_ISA(Experts);
+
+}  // namespace
+}  // namespace octavo
