@@ -3,7 +3,6 @@
 import json
 import os
 import subprocess
-from pathlib import Path
 
 import pytest
 from support.model_files import edit_json, edit_tensors
@@ -11,7 +10,11 @@ from support.models import make_tiny
 from support.paths import OCTAVO
 from support.server import serve
 
-TEMPLATE = Path(__file__).parent / "templates" / "reasoning_and_tools.jinja"
+# As in Qwen3.5, an answer starts in a block of reasoning, which the history leaves out.
+TEMPLATE = (
+    "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}"
+    "<|im_start|>assistant\n<think>\n"
+)
 SYSTEM = " ".join(f"Rule {number}: be brief and kind." for number in range(30))
 SCORING = {"max_tokens": 8, "temperature": 0, "logprobs": True, "top_logprobs": 3}
 PAGE = 32
@@ -59,13 +62,11 @@ def test_a_chat_hits_the_cache_though_its_reasoning_is_dropped(server):
     for turn in range(5):
         messages.append({"role": "user", "content": f"Turn {turn}. " + "Tell me more. " * 20})
         choice, cached, total = chat(server, messages, max_tokens=70)
-        # The generation prompt may differ from how the answer is rendered later.
+        # The generation prompt differs from how the answer is rendered later.
         assert before - 2 * PAGE < cached <= before
         assert choice == chat(server, messages, max_tokens=70, cache_salt=f"turn {turn}")[0]
         before = total
-        messages.append(
-            {"role": "assistant", "content": "Gladly. " * 10, "reasoning_content": "Hmm. " * 40}
-        )
+        messages.append({"role": "assistant", "content": "Gladly. " * 10})
         chat(server, [{"role": "user", "content": f"Name chat {turn}. " * 30}])
     assert cached > 400
 
