@@ -268,6 +268,13 @@ std::vector<std::string> find_deviations(const Measurement& measurement) {
   if (cached > kHarmlessTokens) {
     deviations.push_back(fmt::format("The server had {} tokens of a prompt cached.", *cached));
   }
+  const auto came_at_once = [](const StreamTiming& one) {
+    return std::ranges::max(one.gaps_s) == 0;
+  };
+  if (std::ranges::any_of(streams, came_at_once)) {
+    deviations.emplace_back(
+        "A stream came in one piece, as from a proxy that buffers, so its rates mean little.");
+  }
   return deviations;
 }
 

@@ -59,6 +59,12 @@ TEST(Record, AveragesRatesAndPoolsLatencies) {
   EXPECT_EQ(level.number("itlMs.p99"), 9.82);
 }
 
+TEST(Record, SaysWhenAStreamWasBuffered) {
+  EXPECT_THAT(find_deviations({.levels = {{1, {stream_of(1, 2, {0, 0.1})}, 2}}}), ElementsAre());
+  EXPECT_THAT(find_deviations({.levels = {{1, {stream_of(1, 2, {0, 0})}, 2}}}),
+              ElementsAre(HasSubstr("in one piece")));
+}
+
 TEST(Record, SharesAreWorkOverTheLimit) {
   const TokenCost cost = {.weight_bytes = 1e8,
                           .layers = {.int8_ops = 2e8},
