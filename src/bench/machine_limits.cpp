@@ -83,7 +83,7 @@ MachineLimits measure_limits(Isa isa, int threads) {
 }
 
 double decode_bytes_per_token(const TokenCost& cost, RequestSize size) {
-  return cost.weight_bytes +
+  return cost.fixed_bytes +
          cost.kv_bytes_per_position * (size.prompt_tokens + size.output_tokens / 2);
 }
 

@@ -78,8 +78,8 @@ Json model_json(const Measurement& run) {
   if (const auto& local = run.local) {
     model["family"] = family_of(local->architecture);
     model["params"] = rounded(static_cast<double>(local->parameters) / 1e9);
-    model["activeParams"] = rounded(static_cast<double>(local->cost.active_parameters) / 1e9);
-    model["isMoE"] = local->cost.active_parameters < local->parameters;
+    model["activeParams"] = rounded(static_cast<double>(local->active_parameters) / 1e9);
+    model["isMoE"] = local->active_parameters < local->parameters;
     model["architecture"] = local->architecture;
   }
   return model;
@@ -138,7 +138,7 @@ Json flags_json(const std::optional<LocalServer>& local) {
   if (!local) return flags;
   flags.update({{"commandSnippet", local->command},
                 {"extraFlags", local->flags},
-                {"tensorParallel", 1},
+                {"tensorParallel", local->ranks},
                 {"pipelineParallel", 1},
                 {"kvCacheDtype", local->kv_cache_dtype},
                 {"gpuMemUtil", or_null(local->memory_share)},

@@ -19,6 +19,7 @@ struct LocalServer {
   std::string revision;
   std::string architecture;
   uint64_t parameters = 0;
+  uint64_t active_parameters = 0;
   TokenCost cost;
   // In words, and as the checkpoint's quant_method.
   std::string quantization;
@@ -32,6 +33,8 @@ struct LocalServer {
   int max_running_requests = 0;
   std::optional<double> memory_share;
   std::string instruction_set;
+  int ranks = 1;
+  // Of all ranks together.
   int threads = 0;
 
   std::optional<uint64_t> peak_resident_bytes;

@@ -12,6 +12,7 @@
 #include "cli/bench_server.h"
 #include "cli/terminal.h"
 #include "engine/model_plan.h"
+#include "engine/profile.h"
 #include "engine/token_cost.h"
 
 namespace octavo {
@@ -44,7 +45,8 @@ bench::LocalServer describe_server(const BenchCommand& command, const ModelPlan&
       .revision = commit_of(report.config.path),
       .architecture = report.config.model_type,
       .parameters = report.parameters,
-      .cost = count_token_cost(plan),
+      .active_parameters = report.active_parameters,
+      .cost = count_token_cost(plan, options.tensor_parallel_size),
       .quantization = describe_quantization(report),
       .quant_method =
           dialect == Dialect::kNone ? options.quantization : std::string(name_of(dialect)),
@@ -55,7 +57,8 @@ bench::LocalServer describe_server(const BenchCommand& command, const ModelPlan&
       .max_running_requests = options.max_num_seqs,
       .memory_share = options.gpu_memory_utilization,
       .instruction_set = report.instruction_set,
-      .threads = report.threads};
+      .ranks = options.tensor_parallel_size,
+      .threads = report.threads * options.tensor_parallel_size};
 }
 
 Measurement measure_speed(const BenchCommand& command, const bench::Endpoint& endpoint) {
@@ -92,6 +95,12 @@ Measurement measure_model(const BenchCommand& command, const std::optional<Basel
   local.limits = bench::measure_limits(selected_isa(), local.threads);
   if (!command.no_gates) run.gates = bench::run_gates(run.target, baseline);
   server.reset();
+
+  if (command.profile) {
+    log_info("Timing each operation.");
+    local.profile = profile_model(options, plan, command.workload.prompt_tokens,
+                                  command.workload.output_tokens);
+  }
   return run;
 }
 

@@ -120,6 +120,7 @@ void check_comparison_flags(FlagTable& table) {
 
 void check_url_flags(FlagTable& table) {
   std::vector<const Flag*> local = given_model_flags(table);
+  local.push_back(given(table, "--profile"));
   local.push_back(given(table, "--enable-prefix-caching"));
   for (const Flag* flag : local) {
     if (flag == nullptr || flag->names.front() == "--max-model-len") continue;
@@ -151,6 +152,7 @@ void check_files_differ(const BenchCommand& command) {
 void add_flags(FlagTable& table, BenchCommand& command) {
   add_server_flags(table, command.endpoint);
   add_workload_flags(table, command.workload);
+  table.add_switch("--profile", "Also time each operation of the model", command.profile);
   // So that the flags of a record's own command can be pasted.
   table.add_reader(Flag::Kind::kSwitch, "--enable-prefix-caching", "", "",
                    [](const std::string& text) {
@@ -181,6 +183,9 @@ void finish_flags(FlagTable& table, BenchCommand& command) {
   }
   if (command.no_gates && !(command.baseline_file + command.new_baseline_file).empty()) {
     throw UsageError("A baseline holds the gates' answers, so it excludes --no-gates.");
+  }
+  if (command.profile && command.engine.tensor_parallel_size > 1) {
+    throw UsageError("--profile times one process, so it excludes --tensor-parallel-size.");
   }
   check_files_differ(command);
   if (command.has_url()) {

@@ -8,11 +8,7 @@ namespace {
 
 class CostCounter final : public SizeCounter {
  public:
-  explicit CostCounter(const ModelPlan& plan)
-      : SizeCounter(plan.numerics),
-        plan_(plan),
-        cost_{.active_parameters = plan.report.parameters,
-              .kv_bytes_per_position = static_cast<double>(plan.report.kv_bytes_per_token)} {}
+  explicit CostCounter(const Numerics& numerics) : SizeCounter(numerics), numerics_(numerics) {}
 
   const TokenCost& cost() const { return cost_; }
 
@@ -27,26 +23,47 @@ class CostCounter final : public SizeCounter {
     return nullptr;
   }
 
- private:
-  void add(const LinearSpec& spec) {
-    const double weights = static_cast<double>(spec.rows()) * spec.inputs();
-    const DType dtype = plan_.numerics.weight_dtype(spec);
-    Arithmetic& work = spec.role == LinearSpec::Role::kHead ? cost_.head : cost_.layers;
-    (dtype == DType::kInt8 ? work.int8_ops : work.float_ops) += 2 * weights;
-    cost_.weight_bytes += weights * static_cast<double>(size_of(dtype));
+  // The state decays, and then takes a multiply-add each for the key, the update and the query.
+  std::unique_ptr<DeltaNetWeights> store_delta_net(const DeltaNetSpec& spec) override {
+    const DeltaNetShape& shape = spec.shape;
+    const double values = static_cast<double>(shape.value_heads) * shape.key_dim * shape.value_dim;
+    cost_.fixed_bytes += values * sizeof(float);
+    cost_.layers.float_ops += 7 * values;
+    return nullptr;
   }
 
-  const ModelPlan& plan_;
+  std::unique_ptr<ExpertsWeights> store_experts(const ExpertsSpec& spec) override {
+    add(spec.routed.front().gate_up, spec.chosen);
+    add(spec.routed.front().down, spec.chosen);
+    if (spec.shared) {
+      add(spec.shared->gate_up);
+      add(spec.shared->down);
+    }
+    return nullptr;
+  }
+
+ private:
+  void add(const LinearSpec& spec, double copies = 1) {
+    const double weights = copies * spec.rows() * spec.inputs();
+    const DType dtype = numerics_.weight_dtype(spec);
+    Arithmetic& work = spec.role == LinearSpec::Role::kHead ? cost_.head : cost_.layers;
+    (dtype == DType::kInt8 ? work.int8_ops : work.float_ops) += 2 * weights;
+    cost_.fixed_bytes += weights * static_cast<double>(size_of(dtype));
+  }
+
+  Numerics numerics_;
   TokenCost cost_;
 };
 
 }  // namespace
 
-TokenCost count_token_cost(const ModelPlan& plan) {
+TokenCost count_token_cost(const ModelPlan& plan, int ranks) {
   ShapeReader shapes(plan.report.config, plan.report.quantization);
-  CostCounter counter(plan);
+  CostCounter counter(plan.numerics);
   const Model model(plan.report.config, shapes, counter);
-  return counter.cost();
+  TokenCost cost = counter.cost();
+  cost.kv_bytes_per_position = static_cast<double>(plan.report.kv_bytes_per_token * ranks);
+  return cost;
 }
 
 }  // namespace octavo

@@ -5,7 +5,7 @@
 
 namespace octavo {
 
-// From the shapes that the model gives a back end. It reads no weights.
-TokenCost count_token_cost(const ModelPlan& plan);
+// Of all ranks together, from the shapes that the model gives a back end. It reads no weights.
+TokenCost count_token_cost(const ModelPlan& plan, int ranks);
 
 }  // namespace octavo

@@ -1,7 +1,6 @@
 // What a forward pass must do, and where its time went.
 #pragma once
 
-#include <cstdint>
 #include <string>
 
 namespace octavo {
@@ -14,10 +13,8 @@ struct Arithmetic {
 
 // The least work for one token.
 struct TokenCost {
-  // All but those of the experts that the token does not go to.
-  uint64_t active_parameters = 0;
-  // Of the linear layers that it passes, and the head.
-  double weight_bytes = 0;
+  // Of the linear layers and experts that it passes, the head, and any recurrent state.
+  double fixed_bytes = 0;
   Arithmetic layers;
   // Only for a token whose logits are wanted.
   Arithmetic head;

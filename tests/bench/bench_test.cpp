@@ -66,7 +66,7 @@ TEST(Record, SaysWhenAStreamWasBuffered) {
 }
 
 TEST(Record, SharesAreWorkOverTheLimit) {
-  const TokenCost cost = {.weight_bytes = 1e8,
+  const TokenCost cost = {.fixed_bytes = 1e8,
                           .layers = {.int8_ops = 2e8},
                           .head = {.float_ops = 1e9},
                           .kv_bytes_per_position = 1e5,

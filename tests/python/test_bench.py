@@ -218,6 +218,7 @@ def test_a_port_that_is_closed_or_silent_gets_a_message():
         ("", "Name a model, a server with --url, or saved records"),
         ("--url HOST", "--url: expected an HTTP or HTTPS address"),
         ("--url http://HOST -q int8", "--quantization is for Octavo's own server"),
+        ("--url http://HOST --profile", "--profile is for Octavo's own server"),
         ("m --api-key k", "--api-key needs --url"),
         ("m --concurrency 1,,4", "--concurrency takes a whole number from 1 to 256, not ''"),
         ("m --output-tokens 1", "--output-tokens must be at least 2"),
@@ -312,14 +313,23 @@ def key_paths(value, prefix=""):
     return {prefix}.union(*(key_paths(item, f"{prefix}.{key}") for key, item in items))
 
 
+def mean_cache_bytes(record):
+    """By `octavo inspect`, under the flags of the record's own command."""
+    flags = shlex.split(record["engineFlags"]["commandSnippet"])[2:-1]
+    result = subprocess.run([OCTAVO, "inspect", *flags, "--json"], capture_output=True, check=True)
+    positions = record["promptTokens"] + record["outputTokens"] / 2
+    return positions * json.loads(result.stdout)["memory"]["kv_bytes_per_token"]
+
+
 def test_local_model_is_served_measured_and_profiled(tmp_path):
     # Most of its tokens have no text.
     folder = tmp_path / "it's"
     folder.mkdir()
     model = write_dummy_model(folder, vocab_size=4096)
     flags = [*DUMMY, "-q", "int8", "--max-model-len", 600, "--chat-template", TEMPLATE]
-    more = ["--hf-token", KEY, "--concurrency", 3]
+    more = ["--hf-token", KEY, "--profile", "--concurrency", 3]
     record = record_of(model, *SMALL, *flags, *more, status=GATE_FAILED)
+    assert key_paths(json.loads(RECORD.read_text())) <= key_paths(record)
     assert KEY not in json.dumps(record)
     assert [record[key] for key in ("promptTokens", "outputTokens", "prefillTokens")] == [40, 12, 0]
     assert gates_with("passed", record) == ["repeatStability", "sameUnderLoad"]
@@ -329,13 +339,42 @@ def test_local_model_is_served_measured_and_profiled(tmp_path):
     command = shlex.split(record["engineFlags"]["commandSnippet"])
     assert command[:3] == ["octavo", "serve", str(model)] and TEMPLATE in command
     assert command[-1] == "--no-enable-prefix-caching"
-    inspect = [OCTAVO, "inspect", *command[2:-1], "--json"]
-    report = json.loads(subprocess.run(inspect, capture_output=True, check=True).stdout)
     hidden, mlp = CONFIG["hidden_size"], CONFIG["intermediate_size"]
     weights = CONFIG["num_hidden_layers"] * hidden * (4 * hidden + 3 * mlp) + 4096 * hidden
-    cache = (40 + 12 / 2) * report["memory"]["kv_bytes_per_token"]
-    assert record["limits"]["decodeBytesPerToken"] == weights + cache
+    assert record["limits"]["decodeBytesPerToken"] == weights + mean_cache_bytes(record)
     assert record["limits"]["readGbS"] > 0
+
+    profile = {time["operation"]: time for time in record["profile"]}
+    for name in ("linear 64 to 192", "attention", "linear 96 to 64", "linear 64 to 4096"):
+        assert profile[name]["prefillMs"] > 0 and profile[name]["decodeMsPerToken"] > 0
+
+
+def test_a_hybrid_is_charged_for_its_chosen_experts_and_its_state(tmp_path):
+    delta = {"num_key_heads": 1, "num_value_heads": 2, "key_head_dim": 16, "value_head_dim": 8}
+    model = write_dummy_model(
+        tmp_path,
+        model_type="qwen3_5_moe_text",
+        num_hidden_layers=2,
+        full_attention_interval=2,
+        num_key_value_heads=1,
+        head_dim=32,
+        num_experts=7,
+        num_experts_per_tok=3,
+        moe_intermediate_size=24,
+        shared_expert_intermediate_size=40,
+        **{f"linear_{name}": size for name, size in delta.items()},
+    )
+    record = record_of(model, *SMALL, *DUMMY, "--no-gates", "--profile")
+    # In rows of the hidden size.
+    delta_net, attention = (2 * 16 + 2 * 16) + 4 + 16, (2 * 64 + 2 * 32) + 64
+    experts = 7 + 1 + 3 * (3 * 24 + 40)
+    weights = 64 * (delta_net + attention + 2 * experts + 256)
+    state = 2 * 16 * 8
+    assert record["limits"]["decodeBytesPerToken"] == 2 * weights + 4 * state + mean_cache_bytes(
+        record
+    )
+    assert record["model"]["isMoE"] and record["model"]["family"] == "Qwen"
+    assert {"delta_net", "experts"} <= {time["operation"] for time in record["profile"]}
 
 
 def test_octavo_is_measured_by_url_with_no_help_from_its_prefix_cache():
