@@ -47,6 +47,18 @@ class Kernels : public IsaTest {
     kernel.multiply(
         {group.data(), group.data(), columns, prepared.data(), tokens, columns, sums.data()});
     ASSERT_EQ(sums, wanted);
+
+    if (kernel.multiply_streams == nullptr) return;
+    std::ranges::fill(sums, 0);
+    std::vector<Int8Tile> tiles;
+    for (int token = 0; token < tokens; ++token) {
+      tiles.push_back({group.data(), group.data(), columns, &prepared[token], 1, columns,
+                       &sums[token * kGroupRows]});
+      if (tiles.size() < kStreams && token + 1 < tokens) continue;
+      kernel.multiply_streams(tiles);
+      tiles.clear();
+    }
+    ASSERT_EQ(sums, wanted);
   }
 
   static Entries random_entries(int seed) {

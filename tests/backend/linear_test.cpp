@@ -63,6 +63,18 @@ TEST_P(Linear, ATokenGetsTheSameBitsAloneAndInABatch) {
   }
 }
 
+TEST_P(Linear, OneTokenReachesEveryRowOnAnyNumberOfThreads) {
+  const Values input = normal_values(2 * 64, 6);
+  for (const int rows : {40, 112, 230}) {
+    const LinearSpec spec = fused_spec(rows, 64, false);
+    const Values two = apply(*make_backend(kInt8), spec, input);
+    for (const int threads : {1, 2, 3, 5}) {
+      EXPECT_TRUE(same_bits(apply(*make_backend(kInt8, threads), spec, std::span(input).first(64)),
+                            std::span(two).first(2 * rows)));
+    }
+  }
+}
+
 TEST_P(Linear, Int8CopesWithAnOutlierChannel) {
   constexpr int kColumns = 256;
   Values weights = normal_values(64 * kColumns, 1);

@@ -70,24 +70,42 @@ void LinearOp::run_jobs(const Rows<float>& in, std::span<const int32_t> in_rows,
     tasks += divide_up(job.rows, tokens_per_block(*job.layer, job.rows)) * job.layer->groups;
     task_ends_.push_back(tasks);
   }
+  const Output output = {out, epilogue};
+  if (can_stream(jobs, tasks)) return run_streams(jobs, tasks, output);
   context_.pool.for_each(tasks, [&](int index, int /*thread*/) {
     const Task task = task_at(jobs, index);
-    const PackedLinear& layer = *task.layer;
     // After the last group comes the next layer, in memory as in the step.
-    const Task next = task.group + 1 < layer.groups || index + 1 == tasks
-                          ? Task{.layer = &layer, .group = task.group + 1}
-                          : task_at(jobs, index + 1);
-    alignas(64) float sums[kMaxBlockTokens * kGroupRows];
-    layer.dtype == DType::kInt8 ? multiply_int8(task, next, sums)
-                                : multiply_float(task, next, sums);
-    context_.vectors.finish_linear(
-        {.sums = sums,
-         .tokens = task.tokens,
-         .bias = layer.bias.empty() ? nullptr : &layer.bias[task.group * kGroupRows],
-         .swiglu = layer.swiglu,
-         .add_to_out = epilogue == Epilogue::kAddResidual,
-         .out = out.data(task.first_token) + task.group * layer.outputs_per_group(),
-         .out_stride = out.stride()});
+    const bool goes_on = task.group + 1 < task.layer->groups || index + 1 == tasks;
+    run_task(task, goes_on ? Task{task.layer, task.group + 1} : task_at(jobs, index + 1), output);
+  });
+}
+
+bool LinearOp::can_stream(std::span<const LinearJob> jobs, int tasks) const {
+  return context_.int8.multiply_streams != nullptr && tasks > 2 * context_.pool.threads() &&
+         std::ranges::all_of(jobs, [&](const LinearJob& job) {
+           return job.rows == 1 && job.layer->dtype == DType::kInt8 &&
+                  job.layer->padded_inputs == jobs.front().layer->padded_inputs;
+         });
+}
+
+// Each thread's share of the tasks is cut into kStreams runs, which it walks side by side.
+void LinearOp::run_streams(std::span<const LinearJob> jobs, int tasks, const Output& output) const {
+  const int shares = context_.pool.threads();
+  const int run_length = divide_up(divide_up(tasks, shares), kStreams);
+  context_.pool.for_each(shares * run_length, [&](int step, int /*thread*/) {
+    const int share = step / run_length;
+    const int end = tasks * (share + 1) / shares;
+    Task own[kStreams];
+    Int8Tile tiles[kStreams];
+    alignas(64) int32_t exact[kStreams][kGroupRows];
+    size_t count = 0;
+    for (int index = tasks * share / shares + step % run_length; index < end;
+         index += run_length, ++count) {
+      own[count] = task_at(jobs, index);
+      tiles[count] = int8_tile(own[count], own[count], exact[count]);
+    }
+    context_.int8.multiply_streams({tiles, count});
+    for (size_t i = 0; i < count; ++i) finish_int8(own[i], exact[i], output);
   });
 }
 
@@ -127,27 +145,14 @@ void LinearOp::prepare_row(const float* in, const PackedLinear& layer, int row, 
   if (context_.int8.prepare != nullptr) context_.int8.prepare(tokens_[row], layer.padded_inputs);
 }
 
-void LinearOp::multiply_int8(const Task& task, const Task& next, float* sums) const {
+void LinearOp::run_task(const Task& task, const Task& next, const Output& output) const {
   const PackedLinear& layer = *task.layer;
-  __builtin_prefetch(next.layer->scales(next.group));
-  __builtin_prefetch(next.layer->scales(next.group) + kGroupRows - 1);
-  alignas(64) int32_t exact[kMaxBlockTokens * kGroupRows];
-  context_.int8.multiply(
-      {.group = reinterpret_cast<const uint8_t*>(layer.values(task.group)),
-       .upcoming = reinterpret_cast<const uint8_t*>(next.layer->values(next.group)),
-       .columns = layer.padded_inputs,
-       .tokens = &tokens_[task.first_token],
-       .token_count = task.tokens,
-       .code_stride = codes_.stride(),
-       .sums = exact});
-  float token_scales[kMaxBlockTokens];
-  for (int i = 0; i < task.tokens; ++i) token_scales[i] = tokens_[task.first_token + i].scale;
-  context_.vectors.dequantize(exact, layer.scales(task.group), std::span(token_scales, task.tokens),
-                              sums);
-}
-
-void LinearOp::multiply_float(const Task& task, const Task& next, float* sums) const {
-  const PackedLinear& layer = *task.layer;
+  if (layer.dtype == DType::kInt8) {
+    alignas(64) int32_t exact[kMaxBlockTokens * kGroupRows];
+    context_.int8.multiply(int8_tile(task, next, exact));
+    return finish_int8(task, exact, output);
+  }
+  alignas(64) float sums[kMaxBlockTokens * kGroupRows];
   context_.vectors.multiply({.left = normalized_.data(task.first_token),
                              .left_stride = normalized_.stride(),
                              .rows = task.tokens,
@@ -158,6 +163,40 @@ void LinearOp::multiply_float(const Task& task, const Task& next, float* sums) c
                              .out = sums,
                              .out_stride = kGroupRows,
                              .accumulate = false});
+  finish(task, sums, output);
+}
+
+Int8Tile LinearOp::int8_tile(const Task& task, const Task& next, int32_t* exact) const {
+  __builtin_prefetch(next.layer->scales(next.group));
+  __builtin_prefetch(next.layer->scales(next.group) + kGroupRows - 1);
+  return {.group = reinterpret_cast<const uint8_t*>(task.layer->values(task.group)),
+          .upcoming = reinterpret_cast<const uint8_t*>(next.layer->values(next.group)),
+          .columns = task.layer->padded_inputs,
+          .tokens = &tokens_[task.first_token],
+          .token_count = task.tokens,
+          .code_stride = codes_.stride(),
+          .sums = exact};
+}
+
+void LinearOp::finish_int8(const Task& task, const int32_t* exact, const Output& output) const {
+  float token_scales[kMaxBlockTokens];
+  for (int i = 0; i < task.tokens; ++i) token_scales[i] = tokens_[task.first_token + i].scale;
+  alignas(64) float sums[kMaxBlockTokens * kGroupRows];
+  context_.vectors.dequantize(exact, task.layer->scales(task.group),
+                              std::span(token_scales, task.tokens), sums);
+  finish(task, sums, output);
+}
+
+void LinearOp::finish(const Task& task, const float* sums, const Output& output) const {
+  const PackedLinear& layer = *task.layer;
+  context_.vectors.finish_linear(
+      {.sums = sums,
+       .tokens = task.tokens,
+       .bias = layer.bias.empty() ? nullptr : &layer.bias[task.group * kGroupRows],
+       .swiglu = layer.swiglu,
+       .add_to_out = output.epilogue == Epilogue::kAddResidual,
+       .out = output.rows.data(task.first_token) + task.group * layer.outputs_per_group(),
+       .out_stride = output.rows.stride()});
 }
 
 void LinearOp::rescore(std::span<const float> in, const PackedLinear& layer,

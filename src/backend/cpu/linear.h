@@ -38,12 +38,21 @@ class LinearOp {
     int tokens;
   };
 
+  struct Output {
+    const Rows<float>& rows;
+    Epilogue epilogue;
+  };
+
   void reserve(int rows, int inputs);
   void normalize(std::span<const float> in, const PackedLinear& layer, float* out) const;
   void prepare_row(const float* in, const PackedLinear& layer, int row, int thread);
   Task task_at(std::span<const LinearJob> jobs, int index) const;
-  void multiply_int8(const Task& task, const Task& next, float* sums) const;
-  void multiply_float(const Task& task, const Task& next, float* sums) const;
+  bool can_stream(std::span<const LinearJob> jobs, int tasks) const;
+  void run_streams(std::span<const LinearJob> jobs, int tasks, const Output& output) const;
+  void run_task(const Task& task, const Task& next, const Output& output) const;
+  Int8Tile int8_tile(const Task& task, const Task& next, int32_t* exact) const;
+  void finish_int8(const Task& task, const int32_t* exact, const Output& output) const;
+  void finish(const Task& task, const float* sums, const Output& output) const;
   void rescore(std::span<const float> in, const PackedLinear& layer, std::span<float> logits,
                int thread) const;
 

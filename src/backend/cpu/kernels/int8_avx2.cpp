@@ -135,10 +135,46 @@ OCTAVO_AVX2 void multiply(const Int8Tile& tile) {
   }
 }
 
+template <int kTiles>
+OCTAVO_AVX2 void multiply_side_by_side(const Int8Tile* tiles, int panel) {
+  const ptrdiff_t panel_bytes = tiles[0].panel_bytes();
+  const uint8_t* weights[kTiles];
+  const int8_t* codes[kTiles];
+  for (int i = 0; i < kTiles; ++i) {
+    weights[i] = tiles[i].group + panel * panel_bytes;
+    codes[i] = tiles[i].tokens->codes;
+  }
+  __m256i sums[kTiles][2] = {};
+  for (ptrdiff_t at = 0, column = 0; at != panel_bytes;
+       at += kPanelStepBytes, column += kQuadColumns) {
+#pragma GCC unroll 4
+    for (int i = 0; i < kTiles; ++i) {
+      _mm_prefetch(weights[i] + at + kStreamPrefetchBytes, _MM_HINT_T0);
+      const __m256i quad = broadcast_quad(codes[i] + column);
+      accumulate(sums[i][0], load(weights[i] + at), quad);
+      accumulate(sums[i][1], load(weights[i] + at + kVectorBytes), quad);
+    }
+  }
+#pragma GCC unroll 4
+  for (int i = 0; i < kTiles; ++i) {
+    store(sums[i][0], tiles[i].sums + panel * kPanelRows);
+    store(sums[i][1], tiles[i].sums + panel * kPanelRows + kVectorRows);
+  }
+}
+
+void multiply_streams(std::span<const Int8Tile> tiles) {
+  for_each_token_run<kStreams>(0, static_cast<int>(tiles.size()), [&]<int kTiles>(int first) {
+    for (int panel = 0; panel < 2; ++panel) multiply_side_by_side<kTiles>(&tiles[first], panel);
+  });
+  for (const Int8Tile& tile : tiles) correct(tile, *tile.tokens, tile.sums);
+}
+
 }  // namespace
 
-const Int8Kernel kInt8Avx2 = {
-    .weight_offset = kWeightOffset, .prepare = prepare, .multiply = multiply};
+const Int8Kernel kInt8Avx2 = {.weight_offset = kWeightOffset,
+                              .prepare = prepare,
+                              .multiply = multiply,
+                              .multiply_streams = multiply_streams};
 
 }  // namespace octavo::cpu
 

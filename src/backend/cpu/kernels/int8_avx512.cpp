@@ -26,6 +26,12 @@ namespace {
 
 constexpr int kWeightOffset = 128;
 
+OCTAVO_VNNI inline __m512i broadcast_quad(const int8_t* codes) {
+  int32_t quad = 0;
+  std::memcpy(&quad, codes, sizeof quad);
+  return _mm512_set1_epi32(quad);
+}
+
 OCTAVO_VNNI inline void accumulate(__m512i& sum, const __m512i& weights, const __m512i& quad) {
 #if defined(OCTAVO_EMULATE_AVX512) || defined(__clang__)
   sum = _mm512_dpbusd_epi32(sum, weights, quad);
@@ -58,9 +64,7 @@ OCTAVO_VNNI void multiply_tokens(const Int8Tile& tile, int first_token) {
     const __m512i second = _mm512_loadu_si512(step + panel_bytes);
 #pragma GCC unroll 8
     for (int token = 0; token < kTokens; ++token) {
-      int32_t bytes = 0;
-      std::memcpy(&bytes, codes + token * code_stride, sizeof bytes);
-      const __m512i quad = _mm512_set1_epi32(bytes);
+      const __m512i quad = broadcast_quad(codes + token * code_stride);
       accumulate(sums[token][0], first, quad);
       accumulate(sums[token][1], second, quad);
     }
@@ -80,10 +84,42 @@ void multiply(const Int8Tile& tile) {
   });
 }
 
+template <int kTiles>
+OCTAVO_VNNI void multiply_side_by_side(const Int8Tile* tiles, int panel) {
+  const ptrdiff_t panel_bytes = tiles[0].panel_bytes();
+  const uint8_t* weights[kTiles];
+  const int8_t* codes[kTiles];
+  __m512i sums[kTiles];
+#pragma GCC unroll 4
+  for (int i = 0; i < kTiles; ++i) {
+    weights[i] = tiles[i].group + panel * panel_bytes;
+    codes[i] = tiles[i].tokens->codes;
+    sums[i] = _mm512_set1_epi32(-kWeightOffset * tiles[i].tokens->code_sum);
+  }
+  for (ptrdiff_t at = 0, column = 0; at != panel_bytes;
+       at += kPanelStepBytes, column += kQuadColumns) {
+#pragma GCC unroll 4
+    for (int i = 0; i < kTiles; ++i) {
+      __builtin_prefetch(weights[i] + at + kStreamPrefetchBytes);
+      accumulate(sums[i], _mm512_loadu_si512(weights[i] + at), broadcast_quad(codes[i] + column));
+    }
+  }
+#pragma GCC unroll 4
+  for (int i = 0; i < kTiles; ++i) _mm512_storeu_si512(tiles[i].sums + panel * kPanelRows, sums[i]);
+}
+
+void multiply_streams(std::span<const Int8Tile> tiles) {
+  for_each_token_run<kStreams>(0, static_cast<int>(tiles.size()), [&]<int kTiles>(int first) {
+    for (int panel = 0; panel < 2; ++panel) multiply_side_by_side<kTiles>(&tiles[first], panel);
+  });
+}
+
 }  // namespace
 
-const Int8Kernel kInt8Avx512 = {
-    .weight_offset = kWeightOffset, .prepare = nullptr, .multiply = multiply};
+const Int8Kernel kInt8Avx512 = {.weight_offset = kWeightOffset,
+                                .prepare = nullptr,
+                                .multiply = multiply,
+                                .multiply_streams = multiply_streams};
 
 }  // namespace octavo::cpu
 

@@ -6,6 +6,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <span>
 
 #include "base/machine.h"
 
@@ -18,6 +19,11 @@ inline constexpr int kPanelStepBytes = kPanelRows * kQuadColumns;
 
 // Above this many columns a sum could pass 2^31.
 inline constexpr int kMaxInt8Columns = 131008;
+
+// Memory is read fastest in a few long streams that lie far apart, each prefetched a short way
+// ahead. On an EPYC Milan four of them read a fifth faster than a group's two panels.
+inline constexpr int kStreams = 4;
+inline constexpr int kStreamPrefetchBytes = 512;
 
 // A part of four neighbouring codes that Int8Kernel::prepare moved out of the main loop.
 struct Spill {
@@ -56,6 +62,9 @@ struct Int8Kernel {
   // If not null, to be called on each token once its codes and their sum are set.
   void (*prepare)(Int8Token& token, int columns);
   void (*multiply)(const Int8Tile& tile);
+  // If not null: the same for up to kStreams tiles, of one token each and of equal width. It reads
+  // their groups side by side.
+  void (*multiply_streams)(std::span<const Int8Tile> tiles);
 };
 
 // Each is defined only on its own architecture.
