@@ -19,7 +19,7 @@ cmake --build --preset fuzz --target "${names[@]/#/fuzz_}"
 
 for name in "${names[@]}"; do
   mkdir -p "build/fuzz/corpus/$name" build/fuzz/findings
-  # An input that uses up a limit of work takes many seconds in this unoptimized build.
+  # An input that uses up a limit of work takes many seconds under the sanitizers.
   "build/fuzz/fuzz/$name" -max_total_time="$seconds" -max_len=4096 -timeout=120 -verbosity=0 \
     -print_funcs=0 -print_final_stats=1 -artifact_prefix="build/fuzz/findings/$name-" \
     "build/fuzz/corpus/$name" "tests/fuzz/seeds/$name"
