@@ -12,6 +12,16 @@ float round_to(DType dtype, float value) {
   return dtype == DType::kFloat16 ? from_float16(to_float16(value)) : value;
 }
 
+std::vector<std::byte> narrowed(DType dtype, std::span<const float> values) {
+  const auto copy_of = [](auto bytes) {
+    return std::vector<std::byte>(bytes.begin(), bytes.end());
+  };
+  if (dtype == DType::kFloat32) return copy_of(std::as_bytes(values));
+  std::vector<uint16_t> bits(values.size());
+  std::ranges::transform(values, bits.begin(), dtype == DType::kFloat16 ? to_float16 : to_bfloat16);
+  return copy_of(std::as_bytes(std::span(bits)));
+}
+
 CheckpointWriter::CheckpointWriter(const std::filesystem::path& folder, CheckpointFormat format)
     : format_(std::move(format)), tensors_(folder) {}
 
@@ -29,7 +39,7 @@ std::vector<uint64_t> CheckpointWriter::scale_shape(const QuantizedTensor& tenso
 }
 
 void CheckpointWriter::add_matrix(const std::string& module, const QuantizedTensor& tensor) {
-  tensors_.add(module + ".weight", tensor.dtype,
+  tensors_.add(format_.names.stored(module + ".weight"), tensor.dtype,
                {static_cast<uint64_t>(tensor.rows), static_cast<uint64_t>(tensor.columns)},
                tensor.values);
   if (tensor.scales.empty()) return;
@@ -39,13 +49,23 @@ void CheckpointWriter::add_matrix(const std::string& module, const QuantizedTens
   }
   // Without these zeros Transformers loads the model, and then computes garbage.
   if (is_quark() && tensor.dtype == DType::kInt8) {
-    tensors_.add(module + ".weight_zero_point", DType::kInt8, scale_shape(tensor),
-                 std::vector<std::byte>(tensor.scales.size()));
+    tensors_.add(format_.names.stored(module + ".weight_zero_point"), DType::kInt8,
+                 scale_shape(tensor), std::vector<std::byte>(tensor.scales.size()));
   }
 }
 
 void CheckpointWriter::add_vector(const std::string& tensor_name, std::span<const float> values) {
   add_floats(tensor_name, {values.size()}, values);
+}
+
+void CheckpointWriter::add_filters(const std::string& tensor_name, std::span<const float> values,
+                                   int taps) {
+  add_floats(tensor_name, {values.size() / taps, 1, static_cast<uint64_t>(taps)}, values);
+}
+
+void CheckpointWriter::copy(const std::string& stored_name, const StoredTensor& tensor) {
+  tensors_.add(stored_name, tensor.dtype_name, tensor.shape, tensor.bytes);
+  tensor.file->drop_pages(tensor.bytes);
 }
 
 void CheckpointWriter::add_kv_scales(const std::string& attention, const KvScales& scales) {
@@ -58,14 +78,9 @@ void CheckpointWriter::add_kv_scales(const std::string& attention, const KvScale
 // A 16-bit model may keep some vectors in FP32, and those stay so.
 void CheckpointWriter::add_floats(const std::string& name, const std::vector<uint64_t>& shape,
                                   std::span<const float> values) {
-  const DType dtype = format_.float_dtype;
-  const auto fits = [&](float value) { return round_to(dtype, value) == value; };
-  if (dtype == DType::kFloat32 || !std::ranges::all_of(values, fits)) {
-    return tensors_.add(name, DType::kFloat32, shape, std::as_bytes(values));
-  }
-  std::vector<uint16_t> bits(values.size());
-  std::ranges::transform(values, bits.begin(), dtype == DType::kFloat16 ? to_float16 : to_bfloat16);
-  tensors_.add(name, dtype, shape, std::as_bytes(std::span(bits)));
+  const auto fits = [&](float value) { return round_to(format_.float_dtype, value) == value; };
+  const DType dtype = std::ranges::all_of(values, fits) ? format_.float_dtype : DType::kFloat32;
+  tensors_.add(format_.names.stored(name), dtype, shape, narrowed(dtype, values));
 }
 
 }  // namespace octavo

@@ -8,6 +8,7 @@
 
 #include "checkpoint/quantization_config.h"
 #include "checkpoint/shard_writer.h"
+#include "checkpoint/tensor_names.h"
 #include "checkpoint/weight_reader.h"
 
 namespace octavo {
@@ -20,17 +21,25 @@ struct CheckpointFormat {
   std::vector<std::string> excluded;
   // Of scales and vectors.
   DType float_dtype = DType::kBFloat16;
+  TensorNames names{TensorMap()};
 };
 
 // The nearest value that a float type holds.
 float round_to(DType dtype, float value);
 
+// The values as a float type stores them.
+std::vector<std::byte> narrowed(DType dtype, std::span<const float> values);
+
+// It takes the names that a WeightReader takes.
 class CheckpointWriter {
  public:
   CheckpointWriter(const std::filesystem::path& folder, CheckpointFormat format);
 
   void add_matrix(const std::string& module, const QuantizedTensor& tensor);
   void add_vector(const std::string& tensor_name, std::span<const float> values);
+  void add_filters(const std::string& tensor_name, std::span<const float> values, int taps);
+  // Under this very name, and as it is stored.
+  void copy(const std::string& stored_name, const StoredTensor& tensor);
   // All heads share one scale.
   void add_kv_scales(const std::string& attention, const KvScales& scales);
 

@@ -1,8 +1,10 @@
 #include "checkpoint/shard_writer.h"
 
 #include <array>
+#include <nlohmann/json.hpp>
 
 #include "base/error.h"
+#include "base/json.h"
 #include "checkpoint/safetensors.h"
 
 namespace octavo {
@@ -13,7 +15,7 @@ namespace fs = std::filesystem;
 // With the length that precedes the header. It has room for about two thousand tensors.
 constexpr uint64_t kDataStart = uint64_t{256} << 10;
 constexpr uint64_t kHeaderBytes = kDataStart - sizeof(uint64_t);
-// What an entry takes besides its name, at most.
+// What an entry takes besides its name and shape, at most.
 constexpr size_t kEntryBytes = 160;
 
 std::string_view stored_name(DType dtype) {
@@ -25,10 +27,20 @@ std::string_view stored_name(DType dtype) {
 
 void ShardWriter::add(const std::string& name, DType dtype, const std::vector<uint64_t>& shape,
                       std::span<const std::byte> bytes) {
-  // The models choose the names, so none needs escaping.
-  OCTAVO_CHECK(name.find_first_of("\"\\") == name.npos);
-  if (file_ && (data_bytes_ + bytes.size() > shard_bytes_ ||
-                header_.size() + name.size() + kEntryBytes > kHeaderBytes)) {
+  add(name, stored_name(dtype), shape, bytes);
+}
+
+void ShardWriter::add(const std::string& name, std::string_view dtype_name,
+                      const std::vector<uint64_t>& shape, std::span<const std::byte> bytes) {
+  const std::string key = dump_json(name);
+  const std::string sizes = describe_shape(shape);
+  const size_t entry_bytes = key.size() + sizes.size() + kEntryBytes;
+  if (entry_bytes > kHeaderBytes / 2) {
+    throw_input_error(
+        "The name and shape of the tensor that starts '{:.60}' are too long to write.", name);
+  }
+  if (file_ &&
+      (data_bytes_ + bytes.size() > shard_bytes_ || header_.size() + entry_bytes > kHeaderBytes)) {
     close_shard();
   }
   if (!file_) {
@@ -38,10 +50,9 @@ void ShardWriter::add(const std::string& name, DType dtype, const std::vector<ui
     data_bytes_ = 0;
   }
   file_->write_at(kDataStart + data_bytes_, bytes);
-  header_ += fmt::format(R"(,"{}":{{"dtype":"{}","shape":{},"data_offsets":[{},{}]}})", name,
-                         stored_name(dtype), describe_shape(shape), data_bytes_,
-                         data_bytes_ + bytes.size());
-  shards_.back().push_back(name);
+  header_ += fmt::format(R"(,{}:{{"dtype":"{}","shape":{},"data_offsets":[{},{}]}})", key,
+                         dtype_name, sizes, data_bytes_, data_bytes_ + bytes.size());
+  shards_.back().push_back(key);
   data_bytes_ += bytes.size();
   total_bytes_ += bytes.size();
 }
@@ -71,8 +82,7 @@ std::vector<fs::path> ShardWriter::finish() {
     fs::rename(unfinished_path(shard), paths.emplace_back(folder_ / file), error);
     if (error) throw_input_error("{}: cannot be made: {}.", paths.back().string(), error.message());
     for (const std::string& name : shards_[shard]) {
-      weight_map +=
-          fmt::format("{}\n    \"{}\": \"{}\"", weight_map.empty() ? "" : ",", name, file);
+      weight_map += fmt::format("{}\n    {}: \"{}\"", weight_map.empty() ? "" : ",", name, file);
     }
   }
   if (shards_.size() > 1) {

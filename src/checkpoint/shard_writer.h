@@ -5,6 +5,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -24,6 +25,9 @@ class ShardWriter {
 
   void add(const std::string& name, DType dtype, const std::vector<uint64_t>& shape,
            std::span<const std::byte> bytes);
+  // `dtype_name` is such as "BF16".
+  void add(const std::string& name, std::string_view dtype_name, const std::vector<uint64_t>& shape,
+           std::span<const std::byte> bytes);
   // Returns the files that it made.
   std::vector<std::filesystem::path> finish();
 
@@ -36,7 +40,7 @@ class ShardWriter {
   std::filesystem::path folder_;
   uint64_t shard_bytes_;
   uint64_t total_bytes_ = 0;
-  // The tensors' names in each shard.
+  // The tensors' names in each shard, as JSON strings.
   std::vector<std::vector<std::string>> shards_;
 
   std::optional<OutputFile> file_;

@@ -1,9 +1,19 @@
 #include "quantize/folding.h"
 
+#include <cmath>
 #include <utility>
 
 namespace octavo {
 namespace {
+
+float gain_offset(const ModelConfig& config, const Site& site) {
+  return site.maker == Site::Maker::kNorm ? find_family(config).gain_offset : 0;
+}
+
+// `stored` plus `offset` is what is divided.
+float divided(DType dtype, float stored, float offset, float divisor) {
+  return divisor == 1 ? stored : round_to(dtype, (stored + offset) / divisor - offset);
+}
 
 class Folder {
  public:
@@ -11,16 +21,30 @@ class Folder {
     for (const auto& [module, tensor] : layer.matrices) matrices.emplace(module, tensor);
   }
 
-  void divide_vector(const std::string& name, std::span<const float> divisors) {
+  void divide_vector(const std::string& name, std::span<const float> divisors, float offset = 0) {
     std::vector<float>& values = layer_.vectors.at(name);
-    for (size_t i = 0; i < values.size(); ++i)
-      values[i] = round_to(dtype_, values[i] / divisors[i]);
+    for (size_t i = 0; i < values.size(); ++i) {
+      values[i] = divided(dtype_, values[i], offset, divisors[i]);
+    }
   }
 
   void divide_outputs(const std::string& module, std::span<const float> divisors) {
     std::vector<float>& factors = matrices.at(module).row_factors;
     for (size_t i = 0; i < factors.size(); ++i) factors[i] /= divisors[i];
     if (layer_.contains(module + ".bias")) divide_vector(module + ".bias", divisors);
+  }
+
+  // For a matrix that keeps its type.
+  void store_folded(const std::string& module) {
+    QuantizedTensor& tensor = layer_.matrices.at(module);
+    std::vector<float> values(static_cast<size_t>(tensor.rows) * tensor.columns);
+    for (ptrdiff_t row = 0; row < tensor.rows; ++row) {
+      matrices.at(module).read_row(static_cast<int>(row),
+                                   std::span(values).subspan(row * tensor.columns, tensor.columns));
+    }
+    tensor.file.reset();
+    tensor.buffer = std::make_shared<std::vector<std::byte>>(narrowed(tensor.dtype, values));
+    tensor.values = *tensor.buffer;
   }
 
   std::map<std::string, FoldedMatrix> matrices;
@@ -30,7 +54,27 @@ class Folder {
   TensorSet& layer_;
 };
 
-void fold_keys(const ModelConfig& config, const LayerNames& names,
+void fold_site(const ModelConfig& config, const Site& site, const std::vector<float>& divisors,
+               Folder& folder) {
+  for (const std::string& module : site.modules)
+    folder.matrices.at(module).column_factors = divisors;
+  for (const std::string& gate : site.gates) {
+    folder.matrices.at(gate).column_factors = divisors;
+    folder.store_folded(gate);
+  }
+  if (site.maker == Site::Maker::kValues) {
+    std::vector<float> value_divisors(config.num_key_value_heads * config.head_dim);
+    const std::vector<int> channels = kv_channels(config);
+    for (size_t i = 0; i < channels.size(); ++i) value_divisors[channels[i]] = divisors[i];
+    folder.divide_outputs(site.maker_name, value_divisors);
+  } else if (site.maker == Site::Maker::kRows) {
+    folder.divide_outputs(site.maker_name, divisors);
+  } else {
+    folder.divide_vector(site.maker_name, divisors, gain_offset(config, site));
+  }
+}
+
+void fold_keys(const ModelConfig& config, const AttentionNames& names,
                const std::vector<float>& key_divisors, bool has_norms, Folder& folder) {
   std::vector<float> query_divisors;
   for (const int channel : kv_channels(config)) query_divisors.push_back(1 / key_divisors[channel]);
@@ -55,6 +99,19 @@ std::vector<int> kv_channels(const ModelConfig& config) {
   return channels;
 }
 
+void fit_to_gains(const ModelConfig& config, const Site& site, const TensorSet& layer,
+                  std::vector<float>& divisors) {
+  if (site.maker != Site::Maker::kNorm && site.maker != Site::Maker::kHeadNorm) return;
+  const std::vector<float>& gains = layer.vectors.at(site.maker_name);
+  const float offset = gain_offset(config, site);
+  for (size_t i = 0; i < divisors.size(); ++i) {
+    const float stored = gains[i % gains.size()];
+    const float exact =
+        (stored + offset) / (divided(config.dtype, stored, offset, divisors[i]) + offset);
+    divisors[i] = std::isnormal(exact) ? exact : 1;
+  }
+}
+
 FoldedMatrix::FoldedMatrix(QuantizedTensor source)
     : row_factors(source.rows, 1), column_factors(source.columns, 1), source_(std::move(source)) {}
 
@@ -64,27 +121,15 @@ void FoldedMatrix::read_row(int row, std::span<float> out) const {
   for (size_t i = 0; i < out.size(); ++i) out[i] *= factor * column_factors[i];
 }
 
-std::map<std::string, FoldedMatrix> apply_folds(const ModelConfig& config, const LayerNames& names,
+std::map<std::string, FoldedMatrix> apply_folds(const ModelConfig& config, const LayerSites& sites,
                                                 const Folds& folds, TensorSet& layer) {
   Folder folder(config, layer);
-  for (const Site site : kSites) {
-    const std::vector<float>& divisors = folds.input_divisors[site];
-    if (divisors.empty()) continue;
-    for (const std::string& module : names.modules[site]) {
-      folder.matrices.at(module).column_factors = divisors;
-    }
-    if (site == kAttentionOutput) {
-      std::vector<float> value_divisors(config.num_key_value_heads * config.head_dim);
-      const std::vector<int> channels = kv_channels(config);
-      for (size_t i = 0; i < channels.size(); ++i) value_divisors[channels[i]] = divisors[i];
-      folder.divide_outputs(names.value, value_divisors);
-    } else if (site == kDown) {
-      folder.divide_outputs(names.up, divisors);
-    } else {
-      folder.divide_vector(names.input_norms[site], divisors);
-    }
+  for (size_t i = 0; i < sites.sites.size(); ++i) {
+    const std::vector<float>& divisors = folds.input_divisors[i];
+    if (!divisors.empty()) fold_site(config, sites.sites[i], divisors, folder);
   }
-  if (!folds.key_divisors.empty()) {
+  if (sites.attention && !folds.key_divisors.empty()) {
+    const AttentionNames& names = *sites.attention;
     fold_keys(config, names, folds.key_divisors, layer.contains(names.key_norm), folder);
   }
   return std::move(folder.matrices);

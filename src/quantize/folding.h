@@ -13,15 +13,19 @@ namespace octavo {
 
 // An empty list changes nothing.
 struct Folds {
-  // Each divides an input channel where it is made: in the norm's gain, or in a row of v_proj or
-  // up_proj. The site's column is multiplied by it.
-  PerSite<std::vector<float>> input_divisors;
+  // A list for each site. Each number divides an input channel in the site's maker, and multiplies
+  // the column of every matrix that reads it.
+  std::vector<std::vector<float>> input_divisors;
   // Each divides a channel of a KV head's keys, and multiplies that of its queries.
   std::vector<float> key_divisors;
 };
 
 // For each channel of the query heads, the channel of its KV head.
 std::vector<int> kv_channels(const ModelConfig& config);
+
+// The divisors nearest to these with which the gains of the site's norm can be stored exactly.
+void fit_to_gains(const ModelConfig& config, const Site& site, const TensorSet& layer,
+                  std::vector<float>& divisors);
 
 // A matrix with a factor for each row and each column, which are applied as it is read.
 class FoldedMatrix {
@@ -40,8 +44,8 @@ class FoldedMatrix {
   QuantizedTensor source_;
 };
 
-// Changes the gains and biases in `layer`, and returns its matrices by name.
-std::map<std::string, FoldedMatrix> apply_folds(const ModelConfig& config, const LayerNames& names,
+// Changes the gains, biases and gates in `layer`, and returns its matrices by name.
+std::map<std::string, FoldedMatrix> apply_folds(const ModelConfig& config, const LayerSites& sites,
                                                 const Folds& folds, TensorSet& layer);
 
 }  // namespace octavo

@@ -27,77 +27,96 @@ float largest_after(const std::vector<float>& maxima, const std::vector<float>& 
   return largest;
 }
 
-// The divisor is adjusted to one that gives a gain which `dtype` holds, so that nothing is lost.
-void fit_to_gains(std::vector<float>& divisors, const std::vector<float>& gains, DType dtype) {
-  for (size_t i = 0; i < divisors.size(); ++i) {
-    const float exact = gains[i] / round_to(dtype, gains[i] / divisors[i]);
-    divisors[i] = std::isnormal(exact) ? exact : 1;
-  }
-}
-
 }  // namespace
 
 LayerQuantizer::LayerQuantizer(Workers& workers, const ModelConfig& config,
-                               const CheckpointFormat& format, WeightReader& weights, int layer)
+                               const OutputPlan& output, WeightReader& weights, int layer)
     : workers_(workers),
       config_(config),
-      format_(format),
-      names_(layer_name(layer)),
+      output_(output),
+      format_(output.format),
+      layer_(config, layer),
       source_(config, weights, {.first_layer = layer, .layers = 1}) {}
 
-bool LayerQuantizer::is_quantized(Site site) const {
-  return std::ranges::count(format_.excluded, names_.modules[site].front()) == 0;
+// An excluded layer keeps its bytes, so nothing can be folded into it.
+bool LayerQuantizer::can_fold(const Site& site) const {
+  const auto excluded = [&](const std::string& module) { return is_excluded(module); };
+  return !excluded(site.maker_name) && std::ranges::none_of(site.modules, excluded) &&
+         std::ranges::none_of(site.gates, excluded);
 }
 
 LayerPlan LayerQuantizer::plain_plan(const LayerStatistics& statistics) const {
-  return with_scales({}, statistics, 1);
+  Folds none;
+  none.input_divisors.resize(layer_.sites.size());
+  return with_scales(std::move(none), statistics, 1);
 }
 
-std::vector<float> LayerQuantizer::choose_divisors(Site site, const InputStatistics& inputs) const {
+std::vector<float> LayerQuantizer::choose_divisors(const Site& site,
+                                                   const InputStatistics& inputs) const {
   const size_t channels = inputs.maxima.size();
+  const size_t period =
+      site.maker == Site::Maker::kHeadNorm ? config_.linear_attention.value_head_dim : channels;
   const std::vector<int> ties =
-      site == kAttentionOutput ? kv_channels(config_) : repeating_ties(channels, channels);
+      site.maker == Site::Maker::kValues ? kv_channels(config_) : repeating_ties(channels, period);
   if (format_.scheme.dtype == DType::kFloat8) return smooth_for_range(inputs, ties);
   std::vector<QuantizedTensor> parts;
-  for (const std::string& module : names_.modules[site])
-    parts.push_back(source_.matrices.at(module));
+  parts.reserve(site.modules.size());
+  for (const std::string& module : site.modules) parts.push_back(source_.matrices.at(module));
   return smooth_for_int8(workers_, inputs, parts, ties);
 }
 
+std::vector<float> LayerQuantizer::choose_key_divisors(const AttentionStatistics& attention) const {
+  if (!layer_.attention || is_excluded(layer_.attention->key)) return {};
+  // A gain that is stored less one cannot take a power of two exactly.
+  if (find_family(config_).gain_offset != 0) return {};
+  // All heads share a norm's gains.
+  const size_t channels = attention.key_energies.size();
+  const size_t period = source_.contains(layer_.attention->key_norm) ? config_.head_dim : channels;
+  return balance_keys(attention, repeating_ties(channels, period));
+}
+
 LayerPlan LayerQuantizer::smoothed_plan(const LayerStatistics& statistics) const {
-  Folds folds;
-  for (const Site site : kSites) {
-    const std::string& norm = names_.input_norms[site];
-    // An excluded layer keeps its bytes, so nothing can be folded into it.
-    if (!is_quantized(site) || (norm.empty() && !is_quantized(kSites[site - 1]))) continue;
-    std::vector<float>& divisors = folds.input_divisors[site];
-    divisors = choose_divisors(site, statistics.inputs[site]);
-    if (!norm.empty()) fit_to_gains(divisors, source_.vectors.at(norm), config_.dtype);
-  }
-  if (is_quantized(kQueryKeyValue)) {
-    // All heads share a norm's gains.
-    const size_t channels = statistics.attention.key_energies.size();
-    const size_t period = source_.contains(names_.key_norm) ? config_.head_dim : channels;
-    folds.key_divisors = balance_keys(statistics.attention, repeating_ties(channels, period));
+  Folds folds = {.key_divisors = choose_key_divisors(statistics.attention)};
+  for (size_t i = 0; i < layer_.sites.size(); ++i) {
+    const Site& site = layer_.sites[i];
+    std::vector<float>& divisors = folds.input_divisors.emplace_back();
+    if (!can_fold(site)) continue;
+    divisors = choose_divisors(site, statistics.inputs[i]);
+    fit_to_gains(config_, site, source_, divisors);
   }
   return with_scales(std::move(folds), statistics, kStaticHeadroom);
 }
 
+float LayerQuantizer::static_scale(float largest) const {
+  return scale_for(largest, DType::kFloat8, format_.float_dtype);
+}
+
 LayerPlan LayerQuantizer::with_scales(Folds folds, const LayerStatistics& statistics,
                                       float headroom) const {
+  const std::vector<Site>& sites = layer_.sites;
+  OCTAVO_CHECK(statistics.inputs.size() == sites.size());
   LayerPlan plan = {.folds = std::move(folds)};
+  plan.input_scales.resize(sites.size());
   if (format_.scheme.inputs.scale != InputScheme::Scale::kStatic) return plan;
-  const auto scale = [&](float largest) {
-    return scale_for(largest * headroom, DType::kFloat8, format_.float_dtype);
-  };
-  for (const Site site : kSites) {
-    plan.input_scales[site] =
-        scale(largest_after(statistics.inputs[site].maxima, plan.folds.input_divisors[site]));
-  }
-  if (!format_.fp8_kv_cache) return plan;
 
-  const AttentionStatistics& attention = statistics.attention;
-  float key = largest_after(attention.key_maxima, plan.folds.key_divisors) *
+  std::vector<float> largest(sites.size());
+  float largest_routed = 0;
+  for (size_t i = 0; i < sites.size(); ++i) {
+    largest[i] = largest_after(statistics.inputs[i].maxima, plan.folds.input_divisors[i]);
+    if (sites[i].routed) largest_routed = std::max(largest_routed, largest[i]);
+  }
+  for (size_t i = 0; i < sites.size(); ++i) {
+    plan.input_scales[i] = static_scale(headroom * (sites[i].routed ? largest_routed : largest[i]));
+  }
+  if (format_.fp8_kv_cache && layer_.attention) {
+    plan.kv_scales = choose_kv_scales(plan.folds, statistics.attention, headroom);
+  }
+  return plan;
+}
+
+KvScales LayerQuantizer::choose_kv_scales(const Folds& folds, const AttentionStatistics& attention,
+                                          float headroom) const {
+  float key = largest_after(attention.key_maxima, folds.key_divisors) *
               static_cast<float>(config_.rope.attention_factor);
   // Transformers applies a Quark checkpoint's key scale before the norm, and vLLM after it.
   if (format_.dialect == Dialect::kQuark) key = std::max(key, attention.key_maximum_before_norm);
@@ -105,29 +124,31 @@ LayerPlan LayerQuantizer::with_scales(Folds folds, const LayerStatistics& statis
   for (const int channel : kv_channels(config_)) {
     value_maxima.push_back(attention.value_maxima[channel]);
   }
-  const float value = largest_after(value_maxima, plan.folds.input_divisors[kAttentionOutput]);
-  plan.kv_scales = {.key = std::vector(config_.num_key_value_heads, scale(key)),
-                    .value = std::vector(config_.num_key_value_heads, scale(value))};
-  return plan;
+  const float value = largest_after(value_maxima, folds.input_divisors[kAttentionOutput]);
+  return {.key = std::vector(config_.num_key_value_heads, static_scale(headroom * key)),
+          .value = std::vector(config_.num_key_value_heads, static_scale(headroom * value))};
 }
 
 TensorSet LayerQuantizer::quantize(const LayerPlan& plan, const LayerStatistics* feedback) const {
   TensorSet layer = source_;
   const std::map<std::string, FoldedMatrix> folded =
-      apply_folds(config_, names_, plan.folds, layer);
-  if (plan.kv_scales) layer.cache_scales[names_.attention] = *plan.kv_scales;
-  for (const Site site : kSites) {
-    if (!is_quantized(site)) continue;
-    const std::vector<std::string>& modules = names_.modules[site];
+      apply_folds(config_, layer_, plan.folds, layer);
+  if (plan.kv_scales && layer_.attention)
+    layer.cache_scales[layer_.attention->block] = *plan.kv_scales;
+  for (size_t index = 0; index < layer_.sites.size(); ++index) {
+    const Site& site = layer_.sites[index];
+    std::vector<std::string> modules = site.modules;
+    std::erase_if(modules, [&](const std::string& module) { return is_excluded(module); });
+    if (modules.empty()) continue;
     std::vector<FoldedMatrix> parts;
     parts.reserve(modules.size());
     for (const std::string& module : modules) parts.push_back(folded.at(module));
-    std::vector<QuantizedTensor> rounded =
-        round_site(workers_, parts, format_, feedback ? &feedback->inputs[site] : nullptr);
+    std::vector<QuantizedTensor> rounded = round_site(
+        workers_, parts, format_, feedback ? &feedback->inputs[index] : nullptr, site.fused);
     for (size_t i = 0; i < modules.size(); ++i) {
-      rounded[i].input_scale = plan.input_scales[site];
+      rounded[i].input_scale = plan.input_scales[index];
       rounded[i].input_rounding = {.dtype = format_.scheme.inputs.dtype,
-                                   .static_scale = plan.input_scales[site],
+                                   .static_scale = plan.input_scales[index],
                                    .group_columns = format_.scheme.inputs.group_columns};
       layer.matrices[modules[i]] = std::move(rounded[i]);
     }

@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "quantize/folding.h"
+#include "quantize/output_plan.h"
 #include "quantize/statistics.h"
 
 namespace octavo {
@@ -11,15 +12,15 @@ namespace octavo {
 // to keep for every layer.
 struct LayerPlan {
   Folds folds;
-  // Only for static schemes.
-  PerSite<std::optional<float>> input_scales;
+  // One for each site, with a value only in static schemes.
+  std::vector<std::optional<float>> input_scales;
   std::optional<KvScales> kv_scales;
 };
 
 // Makes 8-bit forms of one decoder layer.
 class LayerQuantizer {
  public:
-  LayerQuantizer(Workers& workers, const ModelConfig& config, const CheckpointFormat& format,
+  LayerQuantizer(Workers& workers, const ModelConfig& config, const OutputPlan& output,
                  WeightReader& weights, int layer);
 
   // Scales follow the largest magnitudes, and nothing is folded.
@@ -31,14 +32,20 @@ class LayerQuantizer {
   TensorSet& source() { return source_; }
 
  private:
-  bool is_quantized(Site site) const;
-  std::vector<float> choose_divisors(Site site, const InputStatistics& inputs) const;
+  bool is_excluded(const std::string& module) const { return output_.excluded.contains(module); }
+  bool can_fold(const Site& site) const;
+  std::vector<float> choose_divisors(const Site& site, const InputStatistics& inputs) const;
+  std::vector<float> choose_key_divisors(const AttentionStatistics& attention) const;
   LayerPlan with_scales(Folds folds, const LayerStatistics& statistics, float headroom) const;
+  KvScales choose_kv_scales(const Folds& folds, const AttentionStatistics& attention,
+                            float headroom) const;
+  float static_scale(float largest) const;
 
   Workers& workers_;
   const ModelConfig& config_;
+  const OutputPlan& output_;
   const CheckpointFormat& format_;
-  LayerNames names_;
+  LayerSites layer_;
   TensorSet source_;
 };
 

@@ -1,35 +1,18 @@
 #include "quantize/observer.h"
 
-#include <bit>
+#include <array>
 #include <utility>
 
-#include "backend/cpu/context.h"
-#include "base/random.h"
 #include "ops/forwarding_backend.h"
+#include "quantize/watched_experts.h"
 
 namespace octavo {
 namespace {
 
-constexpr uint64_t kTokenChoiceSeed = 1;
-
-const cpu::HostActivations& host(const Activations& activations) {
-  return static_cast<const cpu::HostActivations&>(activations);
-}
-
-// Magnitudes are compared by their bits, so that a NaN wins.
-void raise_maxima(std::span<const float> values, float* maxima) {
-  for (size_t i = 0; i < values.size(); ++i) {
-    maxima[i] = std::bit_cast<float>(
-        std::max(std::bit_cast<int32_t>(maxima[i]), std::bit_cast<int32_t>(std::abs(values[i]))));
-  }
-}
-
 struct WatchedLinear : LinearWeights {
   std::unique_ptr<LinearWeights> inner;
-  InputStatistics* statistics = nullptr;
-  std::optional<RmsNorm> norm;
-  int outputs = 0;
-  std::string origin;
+  // Empty for a gate.
+  std::optional<InputRecorder> recorder;
 };
 
 class Observer final : public ForwardingBackend {
@@ -38,17 +21,15 @@ class Observer final : public ForwardingBackend {
            LayerStatistics& statistics)
       : ForwardingBackend(std::move(inner)),
         workers_(workers),
-        shares_(shares),
-        statistics_(statistics) {}
+        statistics_(statistics),
+        tokens_{.shares = shares} {}
 
   std::unique_ptr<LinearWeights> store_linear(const LinearSpec& spec) override {
     auto watched = std::make_unique<WatchedLinear>();
     watched->inner = inner().store_linear(spec);
-    watched->statistics = &statistics_.inputs.at(stored_sites_++);
-    *watched->statistics = InputStatistics(spec.inputs());
-    watched->norm = spec.input_norm;
-    watched->outputs = spec.outputs();
-    watched->origin = spec.parts.front().origin;
+    if (spec.role != LinearSpec::Role::kGate) {
+      watched->recorder.emplace(workers_, spec, statistics_.inputs.emplace_back());
+    }
     return watched;
   }
 
@@ -59,10 +40,14 @@ class Observer final : public ForwardingBackend {
     return inner().store_attention(spec);
   }
 
+  std::unique_ptr<ExpertsWeights> store_experts(const ExpertsSpec& spec) override {
+    return std::make_unique<WatchedExperts>(inner(), workers_, spec, statistics_.inputs);
+  }
+
   // Each step starts with this call.
   void rope_angles(const Batch& batch, const RopeWeights& rope, Activations& out) override {
-    earlier_tokens_ += step_tokens_;
-    step_tokens_ = batch.rows();
+    tokens_.first += tokens_.count;
+    tokens_.count = batch.rows();
     inner().rope_angles(batch, rope, out);
   }
 
@@ -70,73 +55,29 @@ class Observer final : public ForwardingBackend {
               Epilogue epilogue) override {
     const auto& watched = static_cast<const WatchedLinear&>(weights);
     inner().linear(in, *watched.inner, out, epilogue);
-    add_maxima(watched, host(in));
-    add_chosen_tokens(watched, host(in), epilogue == Epilogue::kAddResidual ? &host(out) : nullptr);
+    if (!watched.recorder) return;
+    const bool adds = epilogue == Epilogue::kAddResidual;
+    watched.recorder->record(in, tokens_.uses(workers_, adds ? &out : nullptr));
+  }
+
+  void experts(const Activations& in, const Activations& scores, const ExpertsWeights& layer,
+               Activations& out, Epilogue epilogue) override {
+    static_cast<const WatchedExperts&>(layer).run(in, scores, out, epilogue, tokens_);
   }
 
   void attention(const Batch& batch, const AttentionWeights& layer, const Activations& angles,
                  const Activations& qkv, Activations& out) override {
     inner().attention(batch, layer, angles, qkv, out);
+    const std::vector<RowUse> uses = tokens_.uses(workers_, nullptr);
     std::vector<float> raw_maxima(heads_.kv_heads);
     workers_.pool.for_each(heads_.kv_heads, [&](int head, int /*thread*/) {
-      raw_maxima[head] = observe_head(host(qkv), head);
+      raw_maxima[head] = observe_head(host(qkv), uses, head);
     });
     float& largest = statistics_.attention.key_maximum_before_norm;
     largest = std::max(largest, std::ranges::max(raw_maxima));
   }
 
  private:
-  // Returns `values`, or `room` with their norm in it.
-  std::span<const float> normalized(std::span<const float> values,
-                                    const std::optional<RmsNorm>& norm,
-                                    std::span<float> room) const {
-    if (!norm) return values;
-    workers_.vectors.rms_norm(values, norm->gains.data(), norm->epsilon, room.data());
-    return room;
-  }
-
-  // A maximum is the same in any order, so threads can split the tokens.
-  void add_maxima(const WatchedLinear& watched, const cpu::HostActivations& in) {
-    std::vector<float>& maxima = watched.statistics->maxima;
-    FloatMatrix own = {.columns = in.width()};
-    own.resize(2 * workers_.pool.threads());
-    workers_.pool.for_each(in.rows(), [&](int row, int thread) {
-      raise_maxima(normalized(in.row(row), watched.norm, own.row(2 * thread + 1)),
-                   own.row(2 * thread).data());
-    });
-    for (int row = 0; row < own.rows(); row += 2) raise_maxima(own.row(row), maxima.data());
-    if (workers_.vectors.all_finite(maxima)) return;
-    throw_input_error("{}: the activations there overflow. The checkpoint may be damaged.",
-                      watched.origin);
-  }
-
-  // Later layers normalise the residual stream, so an error that is added to it counts relative to
-  // its size. Otherwise a few tokens with huge activations would decide everything.
-  float importance(std::span<const float> residual) const {
-    const float energy = workers_.vectors.dot(residual, residual.data());
-    return std::isnormal(energy) ? 1 / std::sqrt(energy) : 0;
-  }
-
-  // `residual` is null unless the layer adds to the residual stream.
-  void add_chosen_tokens(const WatchedLinear& watched, const cpu::HostActivations& in,
-                         const cpu::HostActivations* residual) {
-    InputStatistics& statistics = *watched.statistics;
-    chosen_.columns = in.width();
-    chosen_.resize(0);
-    for (int row = 0; row < in.rows(); ++row) {
-      const double draw = random_fraction(kTokenChoiceSeed, earlier_tokens_ + row);
-      if (draw >= shares_.gram) continue;
-      chosen_.resize(chosen_.rows() + 1);
-      const std::span<float> kept = chosen_.row(chosen_.rows() - 1);
-      const float factor = residual != nullptr ? importance(residual->row(row)) : 1;
-      std::ranges::transform(normalized(in.row(row), watched.norm, kept), kept.begin(),
-                             [=](float value) { return value * factor; });
-      std::vector<float>& examples = statistics.examples.values;
-      if (draw < shares_.examples) examples.insert(examples.end(), kept.begin(), kept.end());
-    }
-    statistics.add_products(workers_, chosen_);
-  }
-
   // Gives both values of each RoPE pair their sum.
   void join_pairs(std::span<float> head) const {
     const int pairs = heads_.rotary_dim / 2;
@@ -144,7 +85,7 @@ class Observer final : public ForwardingBackend {
   }
 
   // Returns the largest magnitude of a key before its norm, if there is one.
-  float observe_head(const cpu::HostActivations& qkv, int kv_head) {
+  float observe_head(const cpu::HostActivations& qkv, std::span<const RowUse> uses, int kv_head) {
     AttentionStatistics& seen = statistics_.attention;
     const int size = heads_.head_dim;
     const int first = kv_head * size;
@@ -152,14 +93,16 @@ class Observer final : public ForwardingBackend {
     const std::vector<float> zeros(size);
     auto [room, query_energies, key_peaks, raw_maxima] = std::array{zeros, zeros, zeros, zeros};
     for (int row = 0; row < qkv.rows(); ++row) {
-      const auto head = [&](int index) { return qkv.row(row).subspan(index * size, size); };
-      for (int member = 0; member < group; ++member) {
-        const auto query = normalized(head(kv_head * group + member), heads_.query_norm, room);
+      const auto head = [&](int start) { return qkv.row(row).subspan(start, size); };
+      // Energies count only relative to one another, so a share of the queries is enough.
+      for (int index = kv_head * group; uses[row].gram && index < (kv_head + 1) * group; ++index) {
+        const auto query =
+            normalized(workers_, head(heads_.query_at(index)), heads_.query_norm, room);
         for (int i = 0; i < size; ++i) query_energies[i] += query[i] * query[i];
       }
-      raise_maxima(head(heads_.heads + heads_.kv_heads + kv_head), &seen.value_maxima[first]);
-      if (heads_.key_norm) raise_maxima(head(heads_.heads + kv_head), raw_maxima.data());
-      const auto key = normalized(head(heads_.heads + kv_head), heads_.key_norm, room);
+      raise_maxima(head(heads_.value_at(kv_head)), &seen.value_maxima[first]);
+      if (heads_.key_norm) raise_maxima(head(heads_.key_at(kv_head)), raw_maxima.data());
+      const auto key = normalized(workers_, head(heads_.key_at(kv_head)), heads_.key_norm, room);
       for (int i = 0; i < size; ++i) room[i] = key[i] * key[i];
       join_pairs(room);
       for (int i = 0; i < size; ++i) seen.key_energies[first + i] += room[i];
@@ -174,14 +117,9 @@ class Observer final : public ForwardingBackend {
   }
 
   Workers& workers_;
-  ObservedShares shares_;
   LayerStatistics& statistics_;
+  TokenChoice tokens_;
   AttentionSpec heads_;
-  size_t stored_sites_ = 0;
-
-  uint64_t earlier_tokens_ = 0;
-  int step_tokens_ = 0;
-  FloatMatrix chosen_;
 };
 
 }  // namespace

@@ -3,15 +3,9 @@
 #include <memory>
 
 #include "ops/backend.h"
-#include "quantize/statistics.h"
+#include "quantize/input_recorder.h"
 
 namespace octavo {
-
-// The shares of all tokens that go into the costlier statistics.
-struct ObservedShares {
-  double gram = 1;
-  double examples = 1;
-};
 
 // A back end for one decoder layer, which passes every call to `inner` and fills `statistics`.
 // `inner` is a CPU back end, whose rows it reads in place.

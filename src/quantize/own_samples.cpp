@@ -66,6 +66,7 @@ class SampleWriter {
       pages_.push_back(static_cast<PageId>(page));
     }
     backend_->allocate_cache(model_.kv_cache_shape(), static_cast<int>(pages_.size()));
+    backend_->allocate_state(model_.state_shape(), at_once_);
   }
 
   // Continues each prompt to the full length. Its index is its seed.
@@ -90,9 +91,10 @@ class SampleWriter {
   int most_at_once() const {
     constexpr uint64_t kLeastCacheBytes = uint64_t{256} << 20;
     const uint64_t cache_bytes = std::max(job_.plan.report.parameters / 2, kLeastCacheBytes);
-    const uint64_t sample_bytes = backend_->page_bytes(model_.kv_cache_shape()) * pages_per_sample_;
-    return static_cast<int>(
-        std::clamp<uint64_t>(cache_bytes / std::max<uint64_t>(sample_bytes, 1), 1, kMaxLogitRows));
+    const uint64_t sample_bytes =
+        backend_->page_bytes(model_.kv_cache_shape()) * pages_per_sample_ +
+        backend_->slot_bytes(model_.state_shape());
+    return static_cast<int>(std::clamp<uint64_t>(cache_bytes / sample_bytes, 1, kMaxLogitRows));
   }
 
   // Prompts are short, so they too go in a token at a time.

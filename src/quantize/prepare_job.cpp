@@ -1,6 +1,5 @@
 #include "base/printable.h"
 #include "checkpoint/safetensors.h"
-#include "quantize/choose_format.h"
 #include "quantize/quantize_job.h"
 #include "quantize/tensor_set.h"
 #include "quantize/workers.h"
@@ -76,17 +75,14 @@ QuantizeJob prepare_job(const EngineOptions& engine, const QuantizeOptions& opti
   // No whole context is ever cached, so the plan is not to warn that none fits.
   EngineOptions planned = engine;
   planned.kv_cache_memory_bytes = std::numeric_limits<uint64_t>::max() >> 16;
+  planned.max_num_seqs = 1;
   QuantizeJob job = {.options = options, .plan = plan_model(planned)};
   const ModelReport& model = job.plan.report;
   if (model.quantization.dialect != Dialect::kNone || model.quantization.fp8_kv_cache) {
     refuse_quantized(engine.model, model.quantization.description);
   }
-  if (model.config.experts.num_experts > 0 || model.state_bytes_per_sequence > 0) {
-    throw_input_error("quantize does not handle {} models. Serve them with --quantization int8.",
-                      model.config.model_type);
-  }
-  job.format = choose_format(model.config, options);
   check_memory(model, options);
+  job.output = plan_output(job.plan, engine.load_format, options);
   job.side_files = find_side_files(*job.plan.source);
   check_destination(options.output, options.force, input_paths(job, engine));
 

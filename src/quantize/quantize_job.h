@@ -4,9 +4,9 @@
 #include <memory>
 #include <vector>
 
-#include "checkpoint/checkpoint_writer.h"
 #include "engine/model_plan.h"
 #include "quantize/output_folder.h"
+#include "quantize/output_plan.h"
 #include "quantize/report.h"
 #include "quantize/samples.h"
 
@@ -16,7 +16,7 @@ namespace octavo {
 struct QuantizeJob {
   QuantizeOptions options;
   ModelPlan plan;
-  CheckpointFormat format;
+  OutputPlan output;
   std::unique_ptr<WeightReader> weights;
   std::vector<SideFile> side_files;
   Samples samples;

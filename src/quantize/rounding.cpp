@@ -277,17 +277,18 @@ float scale_for(float largest, DType codes, DType stored_as) {
 
 std::vector<QuantizedTensor> round_site(Workers& workers, std::span<const FoldedMatrix> parts,
                                         const CheckpointFormat& format,
-                                        const InputStatistics* inputs) {
+                                        const InputStatistics* inputs, size_t fused) {
   std::vector<MatrixRounder> rounders;
-  float largest_scale = 0;
-  for (const FoldedMatrix& part : parts) {
-    rounders.emplace_back(workers, part, format).fit_scales();
-    largest_scale = std::max(largest_scale, rounders.back().tensor.scales.front());
+  std::vector<float> largest_scales(parts.size() / fused);
+  for (size_t i = 0; i < parts.size(); ++i) {
+    rounders.emplace_back(workers, parts[i], format).fit_scales();
+    float& largest = largest_scales[i / fused];
+    largest = std::max(largest, rounders.back().tensor.scales.front());
   }
   const bool per_tensor = !format.scheme.per_channel && !format.scheme.block;
-  for (MatrixRounder& rounder : rounders) {
-    if (per_tensor) rounder.tensor.scales = {largest_scale};
-    if (inputs == nullptr) rounder.round_to_nearest();
+  for (size_t i = 0; i < parts.size(); ++i) {
+    if (per_tensor) rounders[i].tensor.scales = {largest_scales[i / fused]};
+    if (inputs == nullptr) rounders[i].round_to_nearest();
   }
   if (inputs != nullptr) round_with_care(workers, parts, *inputs, per_tensor, rounders);
 

@@ -14,10 +14,10 @@ namespace octavo {
 float scale_for(float largest, DType codes, DType stored_as);
 
 // With `inputs`, it searches for the scales and feeds errors back. With null, each scale follows
-// the largest weight and each weight goes to the nearest code. A scale per tensor is shared by all
-// parts, since an engine that fuses them would otherwise round them again.
+// the largest weight and each weight goes to the nearest code. A scale per tensor is shared by each
+// run of `fused` parts, since an engine that fuses them would otherwise round them again.
 std::vector<QuantizedTensor> round_site(Workers& workers, std::span<const FoldedMatrix> parts,
                                         const CheckpointFormat& format,
-                                        const InputStatistics* inputs);
+                                        const InputStatistics* inputs, size_t fused = 1);
 
 }  // namespace octavo

@@ -22,7 +22,7 @@ QuantizeReport start_report(const QuantizeJob& job) {
 // It reads the files back, so that the figures are those of what was written.
 Score score_as_served(const QuantizeJob& job, const StreamRunner& runner, const fs::path& folder,
                       const Residuals& exact_rows) {
-  const BlockSize block = job.format.scheme.block.value_or(BlockSize{});
+  const BlockSize block = job.output.format.scheme.block.value_or(BlockSize{});
   const auto weights = open_weights(*open_model_source(folder, {}),
                                     {.block_rows = block.rows, .block_columns = block.columns});
   const Windows& held_out = job.samples.held_out;
@@ -49,7 +49,8 @@ QuantizeReport run_job(const QuantizeJob& job, const std::atomic<bool>& stop) {
 
   write_file(folder.path() / "README.md", model_card(report));
   // Last, so that nothing takes what a killed process leaves for a model.
-  write_file(folder.path() / "config.json", quantized_config_text(model.config.path, job.format));
+  write_file(folder.path() / "config.json",
+             quantized_config_text(model.config.path, job.output.format));
   runner.check_stop();
   folder.publish(job.options.force);
   return report;

@@ -7,18 +7,13 @@
 #include "base/arithmetic.h"
 
 namespace octavo {
-namespace {
-
-constexpr int kStepTokens = 512;
-
-}  // namespace
 
 Stage::Stage(const ModelConfig& config, WeightReader& weights, ModelPart part,
              std::unique_ptr<Backend> backend, int max_context)
     : width_(config.hidden_size),
       backend_(std::move(backend)),
       model_(config, weights, *backend_, part),
-      scratch_(model_.make_scratch(*backend_, kStepTokens)),
+      scratch_(model_.make_scratch(*backend_, kStageTokens)),
       pages_(divide_up(max_context, kPageTokens)) {
   for (size_t i = 0; i < pages_.size(); ++i) pages_[i] = static_cast<PageId>(i);
   if (part.layers > 0) {
@@ -28,8 +23,8 @@ Stage::Stage(const ModelConfig& config, WeightReader& weights, ModelPart part,
 }
 
 void Stage::run(std::span<const TokenId> window, std::span<float> rows) {
-  for (size_t first = 0; first < window.size(); first += kStepTokens) {
-    const size_t count = std::min<size_t>(kStepTokens, window.size() - first);
+  for (size_t first = 0; first < window.size(); first += kStageTokens) {
+    const size_t count = std::min<size_t>(kStageTokens, window.size() - first);
     const std::span<float> step_rows = rows.subspan(first * width_, count * width_);
     Batch batch;
     batch.add_span(window.subspan(first, count), static_cast<int>(first), pages_, SlotId{});

@@ -9,6 +9,9 @@
 
 namespace octavo {
 
+// The most tokens in one step.
+inline constexpr int kStageTokens = 512;
+
 // The residual stream of some windows between two layers: one row for each token.
 using Residuals = std::vector<float>;
 

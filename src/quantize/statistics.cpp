@@ -1,5 +1,7 @@
 #include "quantize/statistics.h"
 
+#include <memory>
+
 #include "base/arithmetic.h"
 
 namespace octavo {
@@ -20,7 +22,8 @@ void GramBlock::add(Workers& workers, const FloatMatrix& rows, int first_row, in
   const int panels = divide_up(channels_, kPanelWidth);
   // An odd number of cache lines keeps the rows out of one another's cache sets.
   const int stride = round_up(row_count, 32) + 16;
-  std::vector<float> transposed(static_cast<size_t>(channels_) * stride);
+  const auto transposed =
+      std::make_unique_for_overwrite<float[]>(static_cast<size_t>(channels_) * stride);
   std::vector<float> paneled(static_cast<size_t>(panels) * row_count * kPanelWidth);
   workers.for_each_run(channels_, kPanelWidth, [&](int first, int end) {
     for (int row = 0; row < row_count; ++row) {
@@ -30,7 +33,7 @@ void GramBlock::add(Workers& workers, const FloatMatrix& rows, int first_row, in
     }
   });
   workers.for_each_run(channels_, kPanelWidth, [&](int first, int end) {
-    workers.add_product(transposed.data(), stride, end, &paneled[first * row_count], row_count,
+    workers.add_product(transposed.get(), stride, end, &paneled[first * row_count], row_count,
                         &sums_[first * channels_]);
   });
 }

@@ -1,9 +1,9 @@
 // What calibration learns about the inputs of one layer's sites.
 #pragma once
 
+#include <deque>
 #include <vector>
 
-#include "quantize/sites.h"
 #include "quantize/workers.h"
 
 namespace octavo {
@@ -57,7 +57,8 @@ struct AttentionStatistics {
 };
 
 struct LayerStatistics {
-  PerSite<InputStatistics> inputs;
+  // One for each site. The observer keeps pointers to them while it adds more.
+  std::deque<InputStatistics> inputs;
   AttentionStatistics attention;
 };
 

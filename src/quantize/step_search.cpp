@@ -32,7 +32,7 @@ void move_files(const std::vector<fs::path>& files, const fs::path& folder) {
 
 ObservedShares shares_for(const QuantizeJob& job) {
   const auto tokens = static_cast<double>(job.samples.calibration.tokens.size());
-  const bool needs_examples = job.format.scheme.dtype == DType::kInt8;
+  const bool needs_examples = job.output.format.scheme.dtype == DType::kInt8;
   return {.gram = kGramTokens / tokens, .examples = needs_examples ? kExampleTokens / tokens : 0};
 }
 
@@ -59,13 +59,13 @@ StepSearch::StepSearch(const QuantizeJob& job, const StreamRunner& runner)
       workers_(job.plan.report.threads),
       calibration_rows_(runner.embed(*job.weights, job.samples.calibration)),
       exact_rows_(runner.embed(*job.weights, job.samples.held_out)) {
-  for (const Steps steps : candidates_for(job.format.scheme)) candidates_.push_back({steps});
+  for (const Steps steps : candidates_for(job.output.format.scheme)) candidates_.push_back({steps});
   candidate_rows_.assign(candidates_.size(), exact_rows_);
 }
 
 void StepSearch::try_layer(int layer) {
   const Windows& held_out = job_.samples.held_out;
-  LayerQuantizer quantizer(workers_, config_, job_.format, *job_.weights, layer);
+  LayerQuantizer quantizer(workers_, config_, job_.output, *job_.weights, layer);
   const LayerStatistics statistics =
       runner_.advance_observed(quantizer.source(), layer, job_.samples.calibration,
                                calibration_rows_, workers_, shares_for(job_));
@@ -78,8 +78,9 @@ void StepSearch::try_layer(int layer) {
     runner_.advance(exact, held_out, exact_rows_);
   }
 
-  const Numerics stated = {.mode = Numerics::Mode::kCheckpoint,
-                           .kv_cache = job_.format.fp8_kv_cache ? DType::kFloat8 : DType::kFloat32};
+  const Numerics stated = {
+      .mode = Numerics::Mode::kCheckpoint,
+      .kv_cache = job_.output.format.fp8_kv_cache ? DType::kFloat8 : DType::kFloat32};
   LayerPlan plan = quantizer.plain_plan(statistics);
   for (size_t i = 0; i < candidates_.size(); ++i) {
     Candidate& candidate = candidates_[i];
@@ -106,7 +107,7 @@ void StepSearch::start_writing(Candidate& candidate, const fs::path& folder) con
   // If this fails, writing the first file says why.
   std::error_code ignored;
   fs::create_directories(own_folder, ignored);
-  candidate.writer = std::make_unique<CheckpointWriter>(own_folder, job_.format);
+  candidate.writer = std::make_unique<CheckpointWriter>(own_folder, job_.output.format);
   TensorSet(config_, *job_.weights, {.embedding = true, .head = true}).write(*candidate.writer);
 }
 
@@ -117,7 +118,7 @@ void StepSearch::write_from_plans(Candidate& candidate, const fs::path& folder) 
   start_writing(candidate, folder);
   for_each_layer("Writing", config_, [&](int layer) {
     runner_.check_stop();
-    LayerQuantizer(workers_, config_, job_.format, *job_.weights, layer)
+    LayerQuantizer(workers_, config_, job_.output, *job_.weights, layer)
         .quantize(candidate.plans[layer], nullptr)
         .write(*candidate.writer);
   });
@@ -136,6 +137,10 @@ void StepSearch::run(const StagedFolder& folder, QuantizeReport& report) {
   const size_t best = std::ranges::min_element(scores.models, {}, kl_of) - scores.models.begin();
   Candidate& kept = candidates_[best];
   if (!kept.writer) write_from_plans(kept, folder.scratch_path());
+  for (const auto& [name, tensor] : job_.output.copied) {
+    runner_.check_stop();
+    kept.writer->copy(name, tensor);
+  }
   move_files(kept.writer->finish(), folder.path());
 
   report.held_out_tokens = scores.tokens;

@@ -13,6 +13,7 @@ TensorSet::TensorSet(const ModelConfig& config, WeightReader& source, ModelPart 
 
 void TensorSet::write(CheckpointWriter& writer) const {
   for (const auto& [name, values] : vectors) writer.add_vector(name, values);
+  for (const auto& [name, each] : convolutions) writer.add_filters(name, each.values, each.taps);
   for (const auto& [attention, scales] : cache_scales) writer.add_kv_scales(attention, scales);
   for (const auto& [module, tensor] : matrices) {
     writer.add_matrix(module, tensor);
@@ -37,8 +38,10 @@ std::vector<float> TensorSet::vector(const std::string& tensor_name, int size) {
 }
 
 std::vector<float> TensorSet::filters(const std::string& tensor_name, int channels, int taps) {
-  if (source_ != nullptr) vectors[tensor_name] = source_->filters(tensor_name, channels, taps);
-  return vectors.at(tensor_name);
+  if (source_ != nullptr) {
+    convolutions[tensor_name] = {source_->filters(tensor_name, channels, taps), taps};
+  }
+  return convolutions.at(tensor_name).values;
 }
 
 std::optional<KvScales> TensorSet::kv_scales(const std::string& attention, int /*kv_heads*/) {

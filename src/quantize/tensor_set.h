@@ -14,6 +14,11 @@ namespace octavo {
 // values.
 class TensorSet final : public WeightReader {
  public:
+  struct Convolution {
+    std::vector<float> values;
+    int taps = 0;
+  };
+
   // Takes what the model asks `source` for.
   TensorSet(const ModelConfig& config, WeightReader& source, ModelPart part);
 
@@ -31,6 +36,7 @@ class TensorSet final : public WeightReader {
   // By the names that a WeightReader takes.
   std::map<std::string, QuantizedTensor> matrices;
   std::map<std::string, std::vector<float>> vectors;
+  std::map<std::string, Convolution> convolutions;
   std::map<std::string, KvScales> cache_scales;
 
  private:

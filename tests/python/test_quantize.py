@@ -11,7 +11,7 @@ from support.logits import float32_model, mean_kl, text_tokens, transformers_log
 from support.model_cache import cached_model
 from support.model_files import dequantized_model, edit_tensors, stored_tensors
 from support.paths import wikitext
-from support.quantizing import make_outlier_model, quantize, quantize_command
+from support.quantizing import library_model, make_outlier_model, quantize, quantize_command
 from support.quark_export import CALIBRATION_TEXT
 from support.tiny import make_tiny
 
@@ -31,23 +31,6 @@ def text(tmp_path):
 
 def small(text):
     return ("--calibration", text, "--samples", 4, "--sample-tokens", 40, "--threads", 1)
-
-
-def library_model(folder):
-    """As Transformers loads it, with the cache left unquantized."""
-    import torch
-    from transformers import AutoModelForCausalLM
-
-    model, report = AutoModelForCausalLM.from_pretrained(
-        folder, dtype=torch.float32, output_loading_info=True
-    )
-    assert not report["missing_keys"] and not report["unexpected_keys"], report
-    for module in model.modules():
-        if getattr(module, "output_quantizer", None) is not None:
-            module.output_quantizer = None
-        if hasattr(module, "k_scale"):
-            module.quantization_enabled = False
-    return model.eval()
 
 
 def check_library_agrees(base, folder, text_file, context):

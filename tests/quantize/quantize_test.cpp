@@ -6,6 +6,7 @@
 
 #include "base/random.h"
 #include "checkpoint/safetensors.h"
+#include "engine/tiny_model.h"
 #include "quantize/quantize_job.h"
 #include "quantize/rounding.h"
 #include "support/input_error.h"
@@ -160,19 +161,18 @@ TEST(OutputFile, SaysThatTheDiskIsFull) {
   EXPECT_THAT(input_error_of([] { write_file("/dev/full", "x"); }), HasSubstr("No space left"));
 }
 
-class Job : public testing::TestWithParam<Scheme> {
+class Job : public testing::TestWithParam<std::tuple<Scheme, bool>> {
  protected:
   QuantizeJob prepare(const char* output, int threads) const {
-    folder.write("model/config.json", R"({
-      "model_type": "qwen3", "vocab_size": 300, "hidden_size": 72, "intermediate_size": 136,
-      "num_hidden_layers": 2, "num_attention_heads": 6, "num_key_value_heads": 3, "head_dim": 40,
-      "max_position_embeddings": 64, "torch_dtype": "float16"})");
+    const auto [scheme, hybrid] = GetParam();
+    folder.write("model/config.json", fmt::format(R"({{
+      {}, "vocab_size": 300, "hidden_size": 72, "intermediate_size": 136,
+      "num_attention_heads": 6, "num_key_value_heads": 3, "head_dim": 40,
+      "max_position_embeddings": 64, "torch_dtype": "float16"}})",
+                                                  hybrid ? kTinyHybrid : kTinyDense));
     return prepare_job(
         {.model = folder.path() / "model", .load_format = LoadFormat::kDummy, .threads = threads},
-        {.output = folder.path() / output,
-         .scheme = GetParam(),
-         .samples = 3,
-         .sample_tokens = 40});
+        {.output = folder.path() / output, .scheme = scheme, .samples = 4, .sample_tokens = 40});
   }
 
   TempFolder folder;
@@ -183,7 +183,10 @@ TEST_P(Job, ThreadsLeaveEveryByteAlone) {
   const QuantizeReport report = run_job(prepare("one", 1), stop);
   run_job(prepare("three", 3), stop);
   EXPECT_GT(report.checkpoint_numerics.divergence->kl, 0);
-  EXPECT_LT(report.octavo_numerics.divergence->kl, 0.01);
+  // Random routers magnify any error, so a hybrid's loss is held to Transformers' elsewhere.
+  if (!std::get<bool>(GetParam())) {
+    EXPECT_LT(report.octavo_numerics.divergence->kl, 0.01);
+  }
   for (const char* file : {"model.safetensors", "config.json", "README.md"}) {
     EXPECT_TRUE(MappedFile(folder.path() / "one" / file).text() ==
                 MappedFile(folder.path() / "three" / file).text())
@@ -192,7 +195,9 @@ TEST_P(Job, ThreadsLeaveEveryByteAlone) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Schemes, Job,
-                         testing::Values(Scheme::kInt8, Scheme::kFp8Kv, Scheme::kFp8Block));
+                         testing::Combine(testing::Values(Scheme::kInt8, Scheme::kFp8Kv,
+                                                          Scheme::kFp8Block),
+                                          testing::Bool()));
 
 }  // namespace
 }  // namespace octavo

@@ -5,7 +5,7 @@ import subprocess
 
 from support.model_files import edit_tensors
 from support.paths import OCTAVO
-from support.tiny import make_tiny
+from support.tiny import auto_class, make_tiny
 
 
 def quantize_command(model, output, *flags):
@@ -32,6 +32,23 @@ def files_of(folder):
     }
 
 
+def library_model(folder):
+    """As Transformers loads it, with the cache left unquantized."""
+    import torch
+    from transformers import AutoConfig
+
+    model, report = auto_class(AutoConfig.from_pretrained(folder)).from_pretrained(
+        folder, dtype=torch.float32, output_loading_info=True
+    )
+    assert not report["missing_keys"] and not report["unexpected_keys"], report
+    for module in model.modules():
+        if getattr(module, "output_quantizer", None) is not None:
+            module.output_quantizer = None
+        if hasattr(module, "k_scale"):
+            module.quantization_enabled = False
+    return model.eval()
+
+
 def make_outlier_model(folder, family):
     """A tiny BF16 model in which one channel of every linear layer's input is 64 times larger.
 
@@ -55,3 +72,26 @@ def make_outlier_model(folder, family):
                     tensors[name][5] *= 64
                 for reader in readers:
                     tensors[f"{at}{reader}.weight"][:, columns] /= 64
+
+
+def make_outlier_hybrid(folder, family):
+    """The same for a family with experts or delta nets, whose heads all have 64 values."""
+    make_tiny(folder, family, "bfloat16")
+    offset = 1 if family.startswith("qwen3_5") else 0
+    with edit_tensors(folder / "model.safetensors") as tensors:
+        for name, tensor in tensors.items():
+            if ".layers." not in name:
+                continue
+            module = name.removesuffix(".weight")
+            if module.endswith("layernorm"):
+                tensor[5] = (tensor[5] + offset) * 64 - offset
+            elif module.endswith("linear_attn.norm"):
+                tensor[5] *= 64
+            elif module.endswith(("o_proj", "out_proj")):
+                tensor[:, 5::64] /= 64
+            elif tensor.ndim == 2:
+                tensor[:, 5] /= 64
+            if module.endswith("v_proj"):
+                tensor[5::64] *= 64
+            elif module.endswith("up_proj"):
+                tensor[5] *= 64

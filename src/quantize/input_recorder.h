@@ -1,0 +1,68 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+
+#include "backend/cpu/context.h"
+#include "quantize/statistics.h"
+
+namespace octavo {
+
+// Calibration runs on the CPU back end, and reads its rows in place.
+inline const cpu::HostActivations& host(const Activations& activations) {
+  return static_cast<const cpu::HostActivations&>(activations);
+}
+
+// Raises each of `maxima` to the magnitude of its value. A NaN wins.
+void raise_maxima(std::span<const float> values, float* maxima);
+
+// Returns `values`, or `room` with their norm in it.
+std::span<const float> normalized(const Workers& workers, std::span<const float> values,
+                                  const std::optional<RmsNorm>& norm, std::span<float> room);
+
+// Later layers normalise the residual stream, so an error that is added to it counts relative to
+// its size. Otherwise a few tokens with huge activations would decide everything.
+float importance(const Workers& workers, std::span<const float> residual);
+
+// What one row adds to the costlier statistics.
+struct RowUse {
+  bool gram = false;
+  bool example = false;
+  float weight = 1;
+};
+
+// The shares of all tokens that go into the costlier statistics.
+struct ObservedShares {
+  double gram = 1;
+  double examples = 1;
+};
+
+// Draws the uses of one step's tokens, from their places in the whole text.
+struct TokenChoice {
+  ObservedShares shares;
+  uint64_t first = 0;
+  int count = 0;
+
+  // `residual` is null unless the site adds to the residual stream.
+  std::vector<RowUse> uses(const Workers& workers, const Activations* residual) const;
+};
+
+// Adds one site's inputs to its statistics.
+class InputRecorder {
+ public:
+  InputRecorder(Workers& workers, const LinearSpec& spec, InputStatistics& statistics);
+
+  // `uses` has an entry for each row. Throws an InputError if a value is not finite.
+  void record(const Activations& in, std::span<const RowUse> uses) const;
+
+ private:
+  void add_maxima(const cpu::HostActivations& in) const;
+
+  Workers& workers_;
+  InputStatistics& statistics_;
+  std::optional<RmsNorm> norm_;
+  std::string origin_;
+};
+
+}  // namespace octavo

@@ -1,0 +1,173 @@
+#include "quantize/output_plan.h"
+
+#include <fnmatch.h>
+
+#include <algorithm>
+
+#include "base/log.h"
+#include "model/model.h"
+#include "quantize/sites.h"
+
+namespace octavo {
+namespace {
+
+constexpr int kBlockSide = 128;
+
+LayerScheme layer_scheme(Scheme scheme) {
+  using enum InputScheme::Scale;
+  switch (scheme) {
+    case Scheme::kInt8:
+      return {.dtype = DType::kInt8, .per_channel = true, .inputs = {kDynamic, DType::kInt8}};
+    case Scheme::kFp8Dynamic:
+      return {.per_channel = true, .inputs = {kDynamic}};
+    case Scheme::kFp8Block:
+      return {.block = BlockSize{kBlockSide, kBlockSide},
+              .inputs = {.scale = kDynamic, .group_columns = kBlockSide}};
+    case Scheme::kFp8:
+    case Scheme::kFp8Kv:
+      break;
+  }
+  return {.inputs = {kStatic}};
+}
+
+TensorMap find_copied(const Family& family, const TensorMap& tensors, const TensorNames& names) {
+  TensorMap copied;
+  for (const auto& entry : tensors) {
+    const auto holds = [&](const std::string& module) {
+      return entry.first.starts_with(names.stored(module) + ".");
+    };
+    if (std::ranges::any_of(family.unused_modules, holds)) copied.insert(entry);
+  }
+  return copied;
+}
+
+// Engines know stacked experts by the names that they would have one by one.
+std::vector<std::string> linear_modules(const TensorMap& tensors) {
+  std::vector<std::string> modules;
+  for (const auto& [name, tensor] : tensors) {
+    const std::string stem = name.substr(0, name.rfind('.'));
+    if (name.ends_with(".weight") && tensor.shape.size() == 2) modules.push_back(stem);
+    if (!name.ends_with(".experts.down_proj") || tensor.shape.size() != 3 || tensor.bytes.empty())
+      continue;
+    for (uint64_t expert = 0; expert < tensor.shape[0]; ++expert) {
+      for (const char* part : {"gate", "up", "down"}) {
+        modules.push_back(fmt::format("{}.{}.{}_proj", stem, expert, part));
+      }
+    }
+  }
+  return modules;
+}
+
+// A glob may spell a name as the checkpoint does, or as a text-only one would.
+class Globs {
+ public:
+  Globs(const std::vector<std::string>& globs, const TensorNames& names)
+      : globs_(globs), names_(names), unused_(globs.begin(), globs.end()) {}
+
+  bool match(const std::string& module) {
+    bool found = false;
+    for (const std::string& glob : globs_) {
+      if (!matches(glob, module) && !matches(glob, names_.stored(module))) continue;
+      unused_.erase(glob);
+      found = true;
+    }
+    return found;
+  }
+
+  void check_all_matched(const std::string& example) const {
+    if (unused_.empty()) return;
+    throw_input_error("--exclude '{}' matches no linear layer. Their names are like '{}'.",
+                      *unused_.begin(), names_.stored(example));
+  }
+
+ private:
+  static bool matches(const std::string& glob, const std::string& module) {
+    return ::fnmatch(glob.c_str(), module.c_str(), 0) == 0;
+  }
+
+  const std::vector<std::string>& globs_;
+  const TensorNames& names_;
+  std::set<std::string> unused_;
+};
+
+// Returns whether a group had to be taken whole.
+bool exclude_groups(const LayerSites& layer, Globs& globs, std::set<std::string>& excluded) {
+  bool widened = false;
+  for (const std::vector<std::string>& group : layer.groups) {
+    const auto named = std::ranges::count_if(
+        group, [&](const std::string& module) { return globs.match(module); });
+    if (named > 0) excluded.insert(group.begin(), group.end());
+    widened |= named > 0 && named < std::ssize(group);
+  }
+  return widened;
+}
+
+// Transformers drops "language_model." when it loads only the text part, so both names are listed.
+void list_unquantized(const std::string& module, CheckpointFormat& format) {
+  format.excluded.push_back(format.names.stored(module));
+  if (format.excluded.back() != module) format.excluded.push_back(module);
+}
+
+void choose_excluded(const ModelConfig& config, const QuantizeOptions& options, OutputPlan& plan) {
+  Globs globs(options.exclude, plan.format.names);
+  plan.format.excluded = linear_modules(plan.copied);
+  plan.format.excluded.insert(plan.format.excluded.begin(), "lm_head");
+  for (const std::string& module : plan.format.excluded) globs.match(module);
+
+  bool widened = false;
+  bool any_left = false;
+  for (int index = 0; index < config.num_hidden_layers; ++index) {
+    const LayerSites layer(config, index);
+    widened |= exclude_groups(layer, globs, plan.excluded);
+    for (const Site& site : layer.sites) {
+      for (const std::string& gate : site.gates) list_unquantized(gate, plan.format);
+      for (const std::string& module : site.modules) {
+        const bool excluded = plan.excluded.contains(module);
+        if (excluded) list_unquantized(module, plan.format);
+        any_left |= !excluded;
+      }
+    }
+  }
+  globs.check_all_matched(LayerSites(config, 0).sites.back().modules.front());
+  if (!any_left) {
+    throw_input_error("--exclude matches every linear layer, which leaves nothing to quantize.");
+  }
+  if (widened) {
+    log_warning(
+        "Engines fuse layers that share an input, such as q, k and v, and all of a layer's routed "
+        "experts, so --exclude takes each group whole.");
+  }
+}
+
+// Transformers stacks experts as it loads them, and on the way applies only these scales.
+bool transformers_loads_experts(const CheckpointFormat& format) {
+  return format.dialect == Dialect::kCompressedTensors && format.scheme.dtype == DType::kFloat8 &&
+         !format.scheme.block;
+}
+
+}  // namespace
+
+OutputPlan plan_output(const ModelPlan& model, LoadFormat load_format,
+                       const QuantizeOptions& options) {
+  const ModelConfig& config = model.report.config;
+  OutputPlan plan = {.format = {.dialect = options.format,
+                                .scheme = layer_scheme(options.scheme),
+                                .fp8_kv_cache = options.scheme == Scheme::kFp8Kv,
+                                .float_dtype = config.dtype}};
+  // With any other family, a mistyped glob is found before the download.
+  const Family& family = find_family(config);
+  if (!family.unused_modules.empty() && load_format != LoadFormat::kDummy) {
+    const TensorMap tensors = read_checkpoint(*model.source).tensors;
+    plan.format.names = TensorNames(tensors);
+    plan.copied = find_copied(family, tensors, plan.format.names);
+  }
+  choose_excluded(config, options, plan);
+  if (config.experts.num_experts > 0 && !transformers_loads_experts(plan.format)) {
+    log_info(
+        "Transformers' own loader misreads 8-bit experts in this form. For it, choose --scheme "
+        "fp8-dynamic --format compressed-tensors.");
+  }
+  return plan;
+}
+
+}  // namespace octavo

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <set>
+#include <string>
+
+#include "checkpoint/checkpoint_writer.h"
+#include "engine/model_plan.h"
+#include "quantize/quantize_options.h"
+
+namespace octavo {
+
+// What becomes of each of the source's tensors.
+struct OutputPlan {
+  CheckpointFormat format;
+  // The modules that --exclude names, and the rest of their groups. They keep their bytes.
+  std::set<std::string> excluded;
+  // Tensors outside the language model, such as a vision tower's.
+  TensorMap copied;
+};
+
+// Throws an InputError if an --exclude matches nothing, or if they leave nothing.
+OutputPlan plan_output(const ModelPlan& model, LoadFormat load_format,
+                       const QuantizeOptions& options);
+
+}  // namespace octavo
