@@ -3,13 +3,14 @@ project(octavo VERSION 0.1.0 LANGUAGES CXX)
 
 option(OCTAVO_BUILD_TESTS "Build the tests and kernel benchmarks" OFF)
 option(OCTAVO_WARNINGS_AS_ERRORS "Stop at a compiler warning" OFF)
+option(OCTAVO_MPI "Support several ranks, if MPICH is installed" ON)
 
 include(cmake/toolchain.cmake)
 include(cmake/dependencies.cmake)
 include(cmake/targets.cmake)
 
 # Lowest layer first. scripts/check_layering.py holds includes to the same order.
-foreach(folder base checkpoint text ops backend/ref backend/cpu model sched engine eval quantize server bench cli)
+foreach(folder base checkpoint text comm ops backend/ref backend/cpu model sched engine eval quantize server bench cli)
   add_subdirectory(src/${folder})
 endforeach()
 

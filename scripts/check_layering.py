@@ -9,6 +9,7 @@ LAYERS = [
     "base",
     "checkpoint",
     "text",
+    "comm",
     "ops",
     "backend/ref",
     "backend/cpu",
@@ -25,9 +26,10 @@ BACKENDS = {"backend/ref", "backend/cpu"}
 # Lower folders that a folder must still know nothing of.
 UNKNOWN = {
     "text": {"checkpoint"},
+    "comm": {"checkpoint", "text"},
     "backend/cpu": {"backend/ref", "text"},
     "backend/ref": {"text"},
-    "model": BACKENDS | {"text"},
+    "model": BACKENDS | {"text", "comm"},
     "sched": BACKENDS | {"checkpoint", "text", "model"},
     "server": BACKENDS | {"model", "sched", "eval", "quantize"},
     "bench": BACKENDS | {"text", "model", "sched", "engine", "eval", "quantize", "server"},

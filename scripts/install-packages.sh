@@ -4,12 +4,12 @@ set -euo pipefail
 
 declare -A groups=(
   [build]="ca-certificates ccache cmake curl g++ libboost1.81-dev libcli11-dev
-    libcurl4-openssl-dev libedit-dev libfmt-dev libhwy-dev libpcre2-dev libsimdjson-dev
-    libspdlog-dev libssl-dev libutf8proc-dev libyaml-cpp-dev mold ninja-build nlohmann-json3-dev
-    pkg-config prometheus-cpp-dev zlib1g-dev"
+    libcurl4-openssl-dev libedit-dev libfmt-dev libhwy-dev libmpich-dev libpcre2-dev
+    libsimdjson-dev libspdlog-dev libssl-dev libutf8proc-dev libyaml-cpp-dev mold mpich ninja-build
+    nlohmann-json3-dev pkg-config prometheus-cpp-dev zlib1g-dev"
   [test]="chromium chromium-driver clang-19 clang-format-19 clang-tidy-19 fonts-dejavu-core git
-    libbenchmark-dev libclang-rt-19-dev libgmock-dev libgtest-dev librapidcheck-dev libsimde-dev
-    python3-dev python3-venv"
+    iproute2 libbenchmark-dev libclang-rt-19-dev libgmock-dev libgtest-dev librapidcheck-dev
+    libsimde-dev python3-dev python3-venv"
 )
 if [[ $(uname -m) == x86_64 ]]; then
   groups[test]+=" g++-aarch64-linux-gnu qemu-user"

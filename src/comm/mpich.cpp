@@ -1,0 +1,165 @@
+// MpiLibrary over MPICH's ABI, opened at run time. No other file includes mpi.h.
+#include "comm/mpi_library.h"
+
+#ifndef OCTAVO_WITH_MPI
+
+namespace octavo {
+
+std::unique_ptr<MpiLibrary> open_mpi_library(Alarm& /*alarm*/) {
+  throw_input_error(
+      "--tensor-parallel-size above 1 needs MPI, and this octavo was built without it. Install "
+      "MPICH's headers (libmpich-dev on Debian) and build again.");
+}
+
+}  // namespace octavo
+
+#else
+
+#include <dlfcn.h>
+#include <mpi.h>
+
+#include <array>
+#include <climits>
+#include <cstdlib>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "comm/pmi.h"
+
+namespace octavo {
+namespace {
+
+constexpr const char* kLibraryVariable = "OCTAVO_MPI_LIBRARY";
+
+// Left alone, MPICH's network layer logs to stdout, takes over signals and patches mmap. It reads
+// these while it is opened. The user's own values win.
+void tame_ucx() {
+  ::setenv("UCX_LOG_FILE", "stderr", 0);
+  ::setenv("UCX_LOG_LEVEL", "error", 0);
+  ::setenv("UCX_DEBUG_SIGNO", "0", 0);
+  ::setenv("UCX_HANDLE_ERRORS", "none", 0);
+  ::setenv("UCX_MEM_EVENTS", "no", 0);
+}
+
+// It is never closed, since its threads may outlive a lost rank.
+void* open_library() {
+  std::vector<std::string> names = {"libmpich.so.12", "libmpi.so.12"};
+  if (const char* chosen = std::getenv(kLibraryVariable); chosen != nullptr && *chosen != '\0') {
+    names = {chosen};
+  }
+  tame_ucx();
+  std::string first_fault;
+  for (const std::string& name : names) {
+    if (void* library = ::dlopen(name.c_str(), RTLD_NOW | RTLD_GLOBAL)) return library;
+    if (first_fault.empty()) first_fault = ::dlerror();
+  }
+  throw_input_error(
+      "--tensor-parallel-size above 1 needs MPICH, which cannot be loaded: {}. Install it (mpich "
+      "on Debian), or give its library's path in {}.",
+      first_fault, kLibraryVariable);
+}
+
+class Mpich final : public MpiLibrary {
+ public:
+  explicit Mpich(Alarm& alarm) : MpiLibrary(alarm) {
+    // Open MPI has the same functions, with handles of another type.
+    if (::dlsym(library_, "ompi_mpi_comm_world") != nullptr) refuse_library();
+  }
+
+  World start() override {
+    int threading = 0;
+    check(init_thread_(nullptr, nullptr, MPI_THREAD_SERIALIZED, &threading));
+    if (threading < MPI_THREAD_SERIALIZED) refuse_library();
+    check(set_errhandler_(MPI_COMM_WORLD, MPI_ERRORS_RETURN));
+    World world;
+    check(comm_rank_(MPI_COMM_WORLD, &world.rank));
+    check(comm_size_(MPI_COMM_WORLD, &world.count));
+    return world;
+  }
+
+  void exchange(Channel channel, std::span<const Outgoing> sends,
+                std::span<const Incoming> receives, const std::function<void()>& pause) override {
+    std::array<MPI_Request, size_t{2} * kMaxRanks> requests{};
+    OCTAVO_CHECK(sends.size() + receives.size() <= requests.size());
+    const int tag = static_cast<int>(channel);
+    int count = 0;
+    for (const auto& [rank, bytes] : receives) {
+      call(irecv_, bytes.data(), size_of(bytes), MPI_BYTE, rank, tag, MPI_COMM_WORLD,
+           &requests[count++]);
+    }
+    for (const auto& [rank, bytes] : sends) {
+      call(isend_, bytes.data(), size_of(bytes), MPI_BYTE, rank, tag, MPI_COMM_WORLD,
+           &requests[count++]);
+    }
+    for (int done = 0;; pause()) {
+      call(testall_, count, requests.data(), &done, MPI_STATUSES_IGNORE);
+      if (done != 0) return;
+    }
+  }
+
+  // Over TCP, MPICH 4.0's MPI_Finalize can spin for ever: one rank flushes a connection that the
+  // other has stopped polling. The process is about to exit, so only its launcher needs to know.
+  void finish() override {
+    const char* socket = std::getenv("PMI_FD");
+    if (socket == nullptr) return call(finalize_);
+    alarm().throw_if_raised();
+    take_leave_of_launcher(std::atoi(socket));
+  }
+
+ private:
+  static int size_of(std::span<const std::byte> bytes) {
+    OCTAVO_CHECK(bytes.size() <= INT_MAX);
+    return static_cast<int>(bytes.size());
+  }
+
+  [[noreturn]] static void refuse_library() {
+    throw_input_error(
+        "The MPI library is not MPICH with threads, nor one with its ABI. Install MPICH (mpich on "
+        "Debian), and check {}.",
+        kLibraryVariable);
+  }
+
+  template <class Function>
+  Function* find(const char* name) const {
+    void* address = ::dlsym(library_, name);
+    if (address == nullptr) refuse_library();
+    return reinterpret_cast<Function*>(address);
+  }
+
+  // After the alarm MPI is never entered, since it still points into buffers that are gone.
+  template <class Function, class... Arguments>
+  void call(Function* function, Arguments... arguments) {
+    const std::lock_guard lock(mutex_);
+    alarm().throw_if_raised();
+    check(function(arguments...));
+  }
+
+  void check(int code) {
+    if (code == MPI_SUCCESS) return;
+    alarm().raise(fmt::format("The connection to another rank has failed (MPI error {}).", code));
+    alarm().throw_if_raised();
+  }
+
+  void* library_ = open_library();
+  decltype(MPI_Init_thread)* init_thread_ = find<decltype(MPI_Init_thread)>("MPI_Init_thread");
+  decltype(MPI_Comm_set_errhandler)* set_errhandler_ =
+      find<decltype(MPI_Comm_set_errhandler)>("MPI_Comm_set_errhandler");
+  decltype(MPI_Comm_rank)* comm_rank_ = find<decltype(MPI_Comm_rank)>("MPI_Comm_rank");
+  decltype(MPI_Comm_size)* comm_size_ = find<decltype(MPI_Comm_size)>("MPI_Comm_size");
+  decltype(MPI_Irecv)* irecv_ = find<decltype(MPI_Irecv)>("MPI_Irecv");
+  decltype(MPI_Isend)* isend_ = find<decltype(MPI_Isend)>("MPI_Isend");
+  decltype(MPI_Testall)* testall_ = find<decltype(MPI_Testall)>("MPI_Testall");
+  decltype(MPI_Finalize)* finalize_ = find<decltype(MPI_Finalize)>("MPI_Finalize");
+  std::mutex mutex_;
+};
+
+}  // namespace
+
+std::unique_ptr<MpiLibrary> open_mpi_library(Alarm& alarm) {
+  return std::make_unique<Mpich>(alarm);
+}
+
+}  // namespace octavo
+
+#endif

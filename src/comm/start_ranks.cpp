@@ -1,0 +1,33 @@
+#include "comm/start_ranks.h"
+
+#include <csignal>
+#include <cstdlib>
+#include <string_view>
+
+namespace octavo {
+namespace {
+
+// A launcher gives the number of its ranks in `variable`.
+bool is_one_of_several(const char* variable) {
+  const char* count = std::getenv(variable);
+  return count != nullptr && std::string_view(count) != "1";
+}
+
+}  // namespace
+
+std::unique_ptr<Transport> start_ranks(int count, Alarm& alarm) {
+  if (is_one_of_several("OMPI_COMM_WORLD_SIZE")) {
+    throw_input_error(
+        "This is Open MPI's mpirun, but Octavo uses MPICH. Start it with MPICH's, which is "
+        "mpirun.mpich on Debian.");
+  }
+  auto transport =
+      is_one_of_several("PMI_SIZE") ? join_launched_ranks(alarm) : fork_ranks(count, alarm);
+  if (transport->rank() > 0) {
+    std::signal(SIGINT, SIG_IGN);
+    std::signal(SIGTERM, SIG_IGN);
+  }
+  return transport;
+}
+
+}  // namespace octavo

@@ -1,0 +1,1 @@
+octavo_test(octavo_comm_test octavo_comm)
