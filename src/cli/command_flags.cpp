@@ -1,6 +1,7 @@
 #include "cli/command_flags.h"
 
 #include "cli/flag_values.h"
+#include "comm/transport.h"
 
 namespace octavo {
 namespace {
@@ -50,6 +51,10 @@ void add_engine_flags(FlagTable& table, EngineOptions& engine) {
   table.add("--gpu-memory-utilization,--mem-fraction-static", "X",
             "The share of free memory for the model and its KV cache",
             engine.gpu_memory_utilization, parse_share);
+  table.add("--tensor-parallel-size,-tp,--tp-size,--tp", "N",
+            "How many processes share the model; under mpirun, as many as it starts",
+            engine.tensor_parallel_size,
+            [](const std::string& text) { return parse_in_range(text, 1, kMaxRanks); });
   table.add("--resident-experts", "N",
             "How many of a layer's experts stay in memory; by default as many as fit",
             engine.resident_experts,

@@ -9,6 +9,7 @@
 #include "base/text_file.h"
 #include "cli/terminal.h"
 #include "engine/model_text.h"
+#include "engine/run_on_ranks.h"
 #include "eval/model_predictor.h"
 #include "eval/vocabulary.h"
 
@@ -29,9 +30,8 @@ Windows read_windows(const EvalCommand& command, const std::string& text,
 }
 
 // Everything that can be refused is looked at before any weight is loaded.
-Outcome measure(const EvalCommand& command) {
+Outcome measure(const EvalCommand& command, const EngineOptions& options) {
   const std::string text = read_user_text(command.text_file);
-  const EngineOptions options = options_for_scoring(command.engine, command.context);
   const ModelPlan plan = plan_model(options);
   const ModelText model_text(options, plan);
   const Windows windows = read_windows(command, text, model_text.tokenizer());
@@ -65,7 +65,10 @@ Outcome measure_in_own_terms(const EvalCommand& command) {
                       *command.engine.max_model_len);
   }
   try {
-    return measure(command);
+    Outcome outcome;
+    run_on_ranks(options_for_scoring(command.engine, command.context),
+                 [&](const EngineOptions& options) { outcome = measure(command, options); });
+    return outcome;
   } catch (const InputError& error) {
     std::string message = error.what();
     if (const size_t at = message.find(kEngineFlag); at != std::string::npos) {

@@ -7,6 +7,7 @@
 #include "cli/commands.h"
 #include "cli/terminal.h"
 #include "engine/model_report.h"
+#include "engine/run_on_ranks.h"
 
 namespace octavo {
 namespace {
@@ -16,11 +17,11 @@ int64_t linear_attention_layers(const ModelConfig& config) {
 }
 
 // Scripts depend on these keys: add to them, but never rename one.
-Json to_json(const std::string& model, const ModelReport& report) {
+Json to_json(const EngineOptions& options, const ModelReport& report) {
   const ModelConfig& config = report.config;
   const QuantizationConfig& quantization = report.quantization;
   Json json;
-  json["model"] = model;
+  json["model"] = options.model;
   json["parameters"] = report.parameters;
   json["active_parameters"] = report.active_parameters;
   json["has_chat_template"] = report.has_chat_template;
@@ -48,7 +49,8 @@ Json to_json(const std::string& model, const ModelReport& report) {
                      {"kv_cache_dtype", name_of(report.kv_cache_dtype)},
                      {"max_model_len", report.max_model_len},
                      {"instruction_set", report.instruction_set},
-                     {"threads", report.threads}};
+                     {"threads", report.threads},
+                     {"tensor_parallel_size", options.tensor_parallel_size}};
   json["memory"] = {
       {"weight_bytes", report.weight_bytes},
       {"kv_bytes_per_token", report.kv_bytes_per_token},
@@ -85,13 +87,13 @@ std::string describe_experts(const ModelReport& report) {
   return text;
 }
 
-std::string to_text(const std::string& model, const ModelReport& report) {
+std::string to_text(const EngineOptions& options, const ModelReport& report) {
   const ModelConfig& config = report.config;
   std::string text;
   const auto row = [&](std::string_view label, const std::string& value) {
     text += fmt::format("{:<15}{}\n", label, escape_controls(value));
   };
-  row("Model", model);
+  row("Model", options.model);
   row("Architecture",
       fmt::format("{}, {} parameters", config.model_type, format_parameters(report.parameters)));
   row("Shape", fmt::format("{} layers, hidden size {}, MLP size {}, vocabulary of {}",
@@ -112,6 +114,9 @@ std::string to_text(const std::string& model, const ModelReport& report) {
   row("Chat template", report.has_chat_template ? "yes" : "no");
   row("Context", fmt::format("{} tokens, of the model's {}", report.max_model_len,
                              config.max_position_embeddings));
+  if (options.tensor_parallel_size > 1) {
+    row("Ranks", "state, weights, cache, threads and memory are those" + on_each_rank(options));
+  }
   row("Weights",
       fmt::format("{}, {}", name_of(report.weight_dtype), format_bytes(report.weight_bytes)));
   row("KV cache", fmt::format("{}, {} per token", name_of(report.kv_cache_dtype),
@@ -132,9 +137,9 @@ std::string to_text(const std::string& model, const ModelReport& report) {
 
 void execute(const InspectCommand& command) {
   set_log_level(LogLevel::kWarning);
-  const std::string& model = command.engine.model;
-  const ModelReport report = inspect_model(command.engine);
-  print(command.json ? dump_json(to_json(model, report)) + '\n' : to_text(model, report));
+  const EngineOptions& options = command.engine;
+  const ModelReport report = inspect_model(options);
+  print(command.json ? dump_json(to_json(options, report)) + '\n' : to_text(options, report));
 }
 
 }  // namespace octavo

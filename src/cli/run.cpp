@@ -10,6 +10,7 @@
 #include "cli/line_editor.h"
 #include "cli/terminal.h"
 #include "engine/engine.h"
+#include "engine/run_on_ranks.h"
 #include "text/chat_template.h"
 #include "text/tokenizer.h"
 
@@ -20,8 +21,8 @@ std::atomic<bool> interrupted = false;
 
 class Chat {
  public:
-  explicit Chat(const RunCommand& command)
-      : command_(command), engine_(command.engine), template_(engine_.chat_template()) {
+  Chat(const RunCommand& command, const EngineOptions& options)
+      : command_(command), engine_(options), template_(engine_.chat_template()) {
     if (command.system) add(messages_, "system", *command.system);
   }
 
@@ -90,17 +91,21 @@ void converse(Chat& chat) {
   }
 }
 
-}  // namespace
-
-void execute(const RunCommand& command) {
-  set_log_level(LogLevel::kWarning);
+void run(const RunCommand& command, const EngineOptions& options) {
   std::optional<std::string> prompt = command.prompt;
   if (!prompt && ::isatty(STDIN_FILENO) == 0) prompt = read_piped_text();
   if (prompt && prompt->empty()) {
     throw_input_error("The prompt is empty. Give it as an argument, or pipe it in.");
   }
-  Chat chat(command);
+  Chat chat(command, options);
   prompt ? chat.ask(*prompt) : converse(chat);
+}
+
+}  // namespace
+
+void execute(const RunCommand& command) {
+  set_log_level(LogLevel::kWarning);
+  run_on_ranks(command.engine, [&](const EngineOptions& options) { run(command, options); });
 }
 
 }  // namespace octavo

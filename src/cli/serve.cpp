@@ -8,6 +8,7 @@
 #include "cli/curl_example.h"
 #include "cli/terminal.h"
 #include "engine/engine.h"
+#include "engine/run_on_ranks.h"
 #include "server/gateway.h"
 #include "server/http_server.h"
 #include "server/router.h"
@@ -42,16 +43,11 @@ bool can_chat(const Engine& engine) {
   }
 }
 
-}  // namespace
-
-void execute(const ServeCommand& command) {
-  // A log that nobody reads any more must not end the server.
-  std::signal(SIGPIPE, SIG_IGN);
+void serve(const ServeCommand& command, const EngineOptions& options) {
   allow_many_descriptors();
   // First, so that a port in use is reported before a long download.
   HttpServer server(command.host, command.port, command.limits);
   for (const std::string& note : command.notes) log_info("{}", note);
-  const EngineOptions options = engine_options(command);
   Engine engine(options);
 
   std::vector<std::string> names = command.served_model_names;
@@ -68,9 +64,20 @@ void execute(const ServeCommand& command) {
   // The key itself stays out of terminals and logs.
   if (!command.access.api_keys.empty()) example += R"( -H "Authorization: Bearer $VLLM_API_KEY")";
   server.stop_on_signals();
+  // The engine then fails the open requests, and their clients are told.
+  const OnRankLoss on_rank_loss(options, [&] { server.drain(); });
   log_info("Serving {} at {}. Open that in a browser, or try:", names.front(), server.url());
   print(example + '\n');
   server.run(gateway);
+}
+
+}  // namespace
+
+void execute(const ServeCommand& command) {
+  // A log that nobody reads any more must not end the server.
+  std::signal(SIGPIPE, SIG_IGN);
+  run_on_ranks(engine_options(command),
+               [&](const EngineOptions& options) { serve(command, options); });
   log_info("Stopped.");
 }
 

@@ -14,7 +14,7 @@ using enum Flag::Kind;
 
 constexpr const char* kNoGraphs = "nothing is compiled or captured at run time";
 constexpr const char* kTextOnly = "only text is served";
-constexpr const char* kOneRank = "the model runs in one process, on one device";
+constexpr const char* kOnlyTensorParallel = "ranks only share layers. Use --tensor-parallel-size";
 constexpr const char* kAlwaysLogged = "requests are logged without their text";
 constexpr const char* kOwnKernels = "Octavo has its own kernels";
 constexpr const char* kOwnGrammars = "Octavo has its own grammar engine";
@@ -36,9 +36,9 @@ constexpr NotedFlag kNoted[] = {
     {kSwitch, "--enforce-eager", kNoGraphs},
     {kJson, "--compilation-config,-cc", kNoGraphs},
     {kJson, "--optimization-level,-O", kNoGraphs},
-    {kValue, "--distributed-executor-backend", kOneRank},
-    {kSwitch, "--enable-expert-parallel,-ep", kOneRank},
-    {kSwitch, "--disable-custom-all-reduce", kOneRank},
+    {kValue, "--distributed-executor-backend", "ranks are always MPI processes"},
+    {kSwitch, "--enable-expert-parallel,-ep", "each rank always holds whole experts"},
+    {kSwitch, "--disable-custom-all-reduce", "sums across ranks have one fixed order"},
     {kSwitch, "--enable-chunked-prefill", "long prompts are always read in chunks"},
     {kSwitch, "--async-scheduling", "there is one way of scheduling"},
     {kValue, "--block-size", "the KV cache has one page size"},
@@ -65,9 +65,8 @@ struct RefusedFlag {
 };
 
 constexpr RefusedFlag kRefused[] = {
-    {kValue, "--tensor-parallel-size,-tp,--tp-size,--tp", kOneRank, "1"},
-    {kValue, "--pipeline-parallel-size,-pp,--pp-size", kOneRank, "1"},
-    {kValue, "--data-parallel-size,-dp,--dp-size", kOneRank, "1"},
+    {kValue, "--pipeline-parallel-size,-pp,--pp-size", kOnlyTensorParallel, "1"},
+    {kValue, "--data-parallel-size,-dp,--dp-size", kOnlyTensorParallel, "1"},
     {kJson, "--speculative-config,-sc", kNoDrafts},
     {kValue, "--tokenizer-mode", "tokenizer.json is the only tokenizer read", "auto,hf"},
     {kSwitch, "--enable-lora", kNoLora, "false"},

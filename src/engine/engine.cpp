@@ -11,6 +11,8 @@
 #include "base/log.h"
 #include "base/printable.h"
 #include "engine/model_text.h"
+#include "engine/rank_group.h"
+#include "engine/run_on_ranks.h"
 #include "engine/step_runner.h"
 
 namespace octavo {
@@ -39,12 +41,13 @@ CacheState make_cache_state(const EngineOptions& options, const ModelPlan& plan)
   return cache;
 }
 
-void log_loaded(const ModelPlan& plan) {
+void log_loaded(const EngineOptions& options, const ModelPlan& plan) {
   const ModelReport& report = plan.report;
-  log_info("Loaded {}: {} of {} weights, {} KV cache for {} tokens, {} on {} thread{}",
+  log_info("Loaded {}: {} of {} weights, {} KV cache for {} tokens, {} on {} thread{}{}",
            plan.source->name(), format_bytes(report.weight_bytes), name_of(report.weight_dtype),
            name_of(report.kv_cache_dtype), int64_t{plan.cache_pages} * kPageTokens,
-           report.instruction_set, report.threads, report.threads == 1 ? "" : "s");
+           report.instruction_set, report.threads, report.threads == 1 ? "" : "s",
+           on_each_rank(options));
   if (report.resident_experts) {
     log_info("{} of each layer's experts stay in memory. The others are read when they are chosen.",
              *report.resident_experts);
@@ -62,8 +65,9 @@ struct Engine::Parts {
         grammars(text.tokenizer(), limits.vocab_size),
         runner(load_model(options, plan), make_cache_state(options, plan)),
         max_open_requests(int64_t{options.max_num_seqs} + options.max_waiting_requests),
+        rank_group(options.rank_group),
         stats(runner.stats()) {
-    log_loaded(plan);
+    log_loaded(options, plan);
   }
 
   Inbox wait_for_work() {
@@ -85,6 +89,8 @@ struct Engine::Parts {
       } catch (const std::exception& error) {
         log_error("The engine has stopped: {}", error.what());
         healthy = false;
+        // The other ranks may be waiting in the middle of that step.
+        if (rank_group != nullptr) rank_group->alarm().raise(error.what());
       }
       if (!healthy) runner.abort_all(FinishReason::kError, "The engine has stopped. Restart it.");
     }
@@ -105,6 +111,7 @@ struct Engine::Parts {
   const GrammarCompiler grammars;
   StepRunner runner;
   const int64_t max_open_requests;
+  RankGroup* const rank_group;
   std::atomic<bool> healthy = true;
 
   // Guards the members after it.

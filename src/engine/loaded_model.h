@@ -19,4 +19,9 @@ struct LoadedModel {
 // Throws an InputError if the model does not fit in memory or its files are at fault.
 LoadedModel load_model(const EngineOptions& options, const ModelPlan& plan);
 
+// Its two halves, for this rank alone. The first may download.
+std::unique_ptr<WeightReader> open_model_weights(const EngineOptions& options,
+                                                 const ModelPlan& plan);
+LoadedModel load_shard(const EngineOptions& options, const ModelPlan& plan, WeightReader& weights);
+
 }  // namespace octavo

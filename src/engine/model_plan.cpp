@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "engine/dry_run.h"
 #include "engine/memory_plan.h"
+#include "engine/rank_backend.h"
 #include "model/model.h"
 
 namespace octavo {
@@ -63,22 +64,14 @@ Numerics choose_numerics(const EngineOptions& options, const ModelReport& model)
   return numerics;
 }
 
-}  // namespace
+// Before ranks have started, they are taken to be all on this machine.
+MachineShare share_of_machine(const EngineOptions& options) {
+  if (options.rank_group != nullptr) return options.rank_group->share();
+  return share_of(std::vector(options.tensor_parallel_size, own_place()), 0);
+}
 
-ModelPlan plan_model(const EngineOptions& options) {
-  OCTAVO_CHECK(options.max_num_seqs > 0 && options.max_num_batched_tokens > 0);
-  ModelPlan plan;
+void describe_whole_model(ModelPlan& plan) {
   ModelReport& report = plan.report;
-  report.instruction_set = name_of(selected_isa());
-  report.threads = options.threads.value_or(usable_cores());
-  report.available_bytes = available_memory_bytes();
-  plan.source = open_model_source(options.model, options.hub);
-  plan.source->override_config(options.hf_overrides);
-  report.config = read_model_config(*plan.source, known_model_types());
-  report.quantization = read_quantization_config(*plan.source);
-  plan.numerics = choose_numerics(options, report);
-  plan.max_step_tokens = options.max_num_batched_tokens;
-
   ShapeReader shapes(report.config, report.quantization);
   SizeCounter sizes(plan.numerics);
   const Model model(report.config, shapes, sizes);
@@ -87,17 +80,45 @@ ModelPlan plan_model(const EngineOptions& options) {
   report.active_parameters =
       report.parameters -
       sizes.parameters_per_expert() * (experts.num_experts - experts.num_experts_per_tok);
-  report.active_weight_bytes = sizes.size_bytes(experts.num_experts_per_tok);
   report.weight_dtype = sizes.layer_dtype();
   report.kv_cache_dtype = plan.numerics.kv_cache;
+}
 
+// Every rank plans for the last shard, whose parts are the largest, and so makes the same plan.
+void plan_largest_shard(const EngineOptions& options, ModelPlan& plan) {
+  const ModelConfig& config = plan.report.config;
+  const int ranks = options.tensor_parallel_size;
+  ShapeReader shapes(config, plan.report.quantization);
+  SizeCounter sizes(plan.numerics);
+  const Model model(config, shapes, sizes, Shard{ranks - 1, ranks});
+  const uint64_t exchange_bytes = ranks > 1 ? rank_backend_bytes(config, plan.max_step_tokens) : 0;
   const auto backend = make_backend(options.device, plan.numerics, 1);
   plan_memory(options,
               {.weights = sizes,
-               .scratch_bytes = model.scratch_bytes(plan.max_step_tokens),
+               .scratch_bytes = model.scratch_bytes(plan.max_step_tokens) + exchange_bytes,
                .page_bytes = backend->page_bytes(model.kv_cache_shape()),
                .slot_bytes = backend->slot_bytes(model.state_shape())},
               plan);
+}
+
+}  // namespace
+
+ModelPlan plan_model(const EngineOptions& options) {
+  OCTAVO_CHECK(options.max_num_seqs > 0 && options.max_num_batched_tokens > 0);
+  ModelPlan plan;
+  ModelReport& report = plan.report;
+  report.instruction_set = name_of(selected_isa());
+  const MachineShare share = share_of_machine(options);
+  report.threads = options.threads.value_or(share.threads);
+  report.available_bytes = share.available_bytes;
+  plan.source = open_model_source(options.model, options.hub);
+  plan.source->override_config(options.hf_overrides);
+  report.config = read_model_config(*plan.source, known_model_types());
+  report.quantization = read_quantization_config(*plan.source);
+  plan.numerics = choose_numerics(options, report);
+  plan.max_step_tokens = options.max_num_batched_tokens;
+  describe_whole_model(plan);
+  plan_largest_shard(options, plan);
   return plan;
 }
 

@@ -10,7 +10,8 @@
 
 namespace octavo {
 
-// What a model is, and how it would run here under the given options.
+// What a model is, and how it would run here under the given options. With several ranks, threads
+// and memory are those of the one that needs most.
 struct ModelReport {
   ModelConfig config;
   QuantizationConfig quantization;
@@ -23,8 +24,6 @@ struct ModelReport {
   DType kv_cache_dtype = DType::kFloat16;
   int max_model_len = 0;
   uint64_t weight_bytes = 0;
-  // Those that one token goes through: all but the experts that it does not choose.
-  uint64_t active_weight_bytes = 0;
   // Set if only this many of a layer's routed experts are in memory, and in `weight_bytes`.
   std::optional<int> resident_experts;
   uint64_t kv_bytes_per_token = 0;

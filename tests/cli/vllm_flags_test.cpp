@@ -47,12 +47,22 @@ TEST(VllmFlags, ServerFlagsReachTheirSettings) {
 TEST(VllmFlags, SglangSpellingsWork) {
   const EngineOptions engine =
       serve(
-          "--model-path m --tp-size 1 --context-length 4k --mem-fraction-static 0.5 "
+          "--model-path m --tp-size 2 --context-length 4k --mem-fraction-static 0.5 "
           "--max-running-requests 3 --chunked-prefill-size 64")
           .engine;
   EXPECT_EQ(std::tie(engine.model, engine.max_model_len, engine.gpu_memory_utilization,
                      engine.max_num_seqs, engine.max_num_batched_tokens),
             std::tuple("m", 4000, 0.5, 3, 64));
+  EXPECT_EQ(engine.tensor_parallel_size, 2);
+}
+
+TEST(VllmFlags, TensorParallelSizeHasEverySpellingAndALimit) {
+  for (const std::string flag : {"--tensor-parallel-size 4", "-tp 4", "-tp=4", "--tp 4"}) {
+    EXPECT_EQ(serve(flag + " m").engine.tensor_parallel_size, 4) << flag;
+  }
+  for (const std::string size : {"0", "65", "two"}) {
+    EXPECT_THAT(usage_error_of("serve m -tp " + size), StartsWith("--tensor-parallel-size "));
+  }
 }
 
 TEST(VllmFlags, DottedKeysBuildJsonAndKeepTheirUnderscores) {
@@ -86,7 +96,7 @@ TEST(VllmFlags, HarmlessOnesLeaveANoteWithTheirName) {
            "--enable-auto-tool-choice;--cpu-offload-gb 0;--runner generate")) {
     EXPECT_THAT(serve(flag + " m").notes, Contains(StartsWith(name_in(flag) + ' '))) << flag;
   }
-  for (const std::string flag : {"-O3", "-O 3", "-O.mode=3", "-cc.mode 3", "-cc={}", "-tp=1",
+  for (const std::string flag : {"-O3", "-O 3", "-O.mode=3", "-cc.mode 3", "-cc={}", "-pp=1",
                                  "--no-enable-lora", "--no-enable-chunked-prefill"}) {
     EXPECT_EQ(serve(flag + " m").notes.size(), serve("m").notes.size() + 1) << flag;
   }
@@ -98,12 +108,12 @@ TEST(VllmFlags, OnesThatWouldChangeAnswersOrExposeTheServerAreRefusedByName) {
            "--enable-lora;--lora-modules a=b c=d;--convert embed;--kv-transfer-config {};"
            "--logits-processors a;--middleware a;--tool-parser-plugin a;--enable-prompt-embeds;"
            "--runner pooling;--quantization gptq;--pipeline-parallel-size 2;--data-parallel-size 2;"
-           "--tensor-parallel-size 4;--tp-size 2;--cpu-offload-gb 4;--ssl-keyfile k;--uds u;"
+           "--pp-size 2;--cpu-offload-gb 4;--ssl-keyfile k;--uds u;"
            "--speculative-config.method ngram;--speculative-algorithm EAGLE;"
            "--tokenizer-mode mistral")) {
     EXPECT_THAT(usage_error_of("serve m " + flag), StartsWith(name_in(flag) + ' '));
   }
-  EXPECT_THAT(usage_error_of("serve m -tp 2"), StartsWith("--tensor-parallel-size takes only 1"));
+  EXPECT_THAT(usage_error_of("serve m -pp 2"), StartsWith("--pipeline-parallel-size takes only 1"));
 }
 
 TEST(VllmFlags, VariablesFillWhatFlagsLeaveAndOthersGetOneNote) {

@@ -3,20 +3,23 @@
 import json
 import os
 import shlex
+import socket
 import subprocess
 
 import pytest
 from support.dummy_server import SMALL, serve_dummy, write_dummy_model
 from support.paths import OCTAVO
+from support.ranks import ranks_of
 from support.server import serve
 
-# From a published benchmark of vLLM, with one rank in place of four, and without its port.
+# From a published benchmark of vLLM, after `vllm serve MODEL`.
 RECORDED_FLAGS = """
-    --host 127.0.0.1 --trust-remote-code --served-model-name qwen36-35b-a3b-fp8 --dtype auto
-    --quantization quark --tensor-parallel-size 1 --pipeline-parallel-size 1
-    --distributed-executor-backend mp --max-model-len 32768 --max-num-batched-tokens 8192
-    --max-num-seqs 48 --gpu-memory-utilization 0.95 --kv-cache-dtype auto
-    --no-enable-prefix-caching --language-model-only
+    --host 127.0.0.1 --port 18080 --trust-remote-code
+    --served-model-name qwen36-35b-a3b-fp8 --dtype auto --quantization quark
+    --tensor-parallel-size 4 --pipeline-parallel-size 1
+    --distributed-executor-backend mp --max-model-len 32768
+    --max-num-batched-tokens 8192 --max-num-seqs 48 --gpu-memory-utilization 0.95
+    --kv-cache-dtype auto --no-enable-prefix-caching --language-model-only
     --compilation-config '{"cudagraph_mode":"PIECEWISE"}' --generation-config vllm"""
 YARN = {"rope_type": "yarn", "factor": 4.0, "original_max_position_embeddings": 64}
 SAMPLED = {"prompt": "Hello", "max_tokens": 30, "seed": 1, "return_token_ids": True}
@@ -32,13 +35,21 @@ def inspect(folder, *flags):
     return subprocess.run(command, capture_output=True, text=True)
 
 
-def test_recorded_command_line_starts(copy_model):
-    model = copy_model("tiny_qwen3_quark_int8")
-    config = json.loads((model / "config.json").read_text())
-    (model / "config.json").write_text(json.dumps(config | {"max_position_embeddings": 32768}))
+def test_recorded_command_line_runs_with_only_the_model_changed(tiny_qwen3_5_moe_quark_int8):
+    try:
+        socket.create_server(("127.0.0.1", 18080)).close()
+    except OSError as error:
+        pytest.skip(f"needs the recorded port, 18080: {error}")
     variables = {"VLLM_USE_V1": "1", "VLLM_TARGET_DEVICE": "xpu"}
-    with serve(model, *shlex.split(RECORDED_FLAGS), env=os.environ | variables) as server:
-        assert server.post("/v1/completions", SMALL)["model"] == "qwen36-35b-a3b-fp8"
+    flags = shlex.split(RECORDED_FLAGS)
+    with serve(tiny_qwen3_5_moe_quark_int8, *flags, env=os.environ | variables) as server:
+        assert server.port == 18080 and len(ranks_of(server)) == 4
+        (card,) = server.client().models.list()
+        assert (card.id, card.max_model_len) == ("qwen36-35b-a3b-fp8", 32768)
+        # The record's workload: 512 tokens in and out, streamed and greedy.
+        body = {"prompt": list(range(100, 612)), "max_tokens": 512, "temperature": 0}
+        body |= {"ignore_eos": True, "stream_options": {"include_usage": True}}
+        assert server.stream("/v1/completions", body)[-1]["usage"]["total_tokens"] == 1024
         assert server.metric("vllm:cache_config_info", enable_prefix_caching="False") == 1
         log = server.log()
     assert "--trust-remote-code has no effect" in log and "--compilation-config has no" in log

@@ -1,8 +1,8 @@
 // Writes a model's logits for every position of one sequence, for comparing with Transformers.
 //
 // usage: dump_logits MODEL [NAME=VALUE]... < token ids as text > logits as FP32
-// The names are dtype, quantization, kv_cache_dtype, numerics, device and decode_tokens, which is
-// how many of the last tokens go through the model one at a time.
+// The names are dtype, quantization, kv_cache_dtype, numerics, device, ranks and decode_tokens,
+// which is how many of the last tokens go through the model one at a time.
 #include <algorithm>
 #include <cstdio>
 #include <iostream>
@@ -11,6 +11,7 @@
 #include <numeric>
 
 #include "engine/loaded_model.h"
+#include "engine/run_on_ranks.h"
 
 namespace octavo {
 namespace {
@@ -35,28 +36,29 @@ void write_logits(LoadedModel& loaded, int batch_rows, size_t vocab_size) {
   }
 }
 
-void dump(const std::string& model, std::map<std::string, std::string> settings) {
-  const std::vector<TokenId> tokens(std::istream_iterator<TokenId>(std::cin), {});
+EngineOptions options_of(const std::string& model, std::map<std::string, std::string>& settings) {
+  return {.model = model,
+          .device = settings["device"] == "ref" ? Device::kReference : Device::kCpu,
+          .dtype = dtype_named(settings["dtype"]),
+          .quantization = settings["quantization"],
+          .kv_cache_dtype = dtype_named(settings["kv_cache_dtype"]),
+          .checkpoint_numerics = settings["numerics"] == "checkpoint",
+          .max_num_seqs = 1,
+          .tensor_parallel_size = std::max(std::stoi("0" + settings["ranks"]), 1)};
+}
+
+void dump(const EngineOptions& options, std::span<const TokenId> tokens, int decode_tokens) {
   const auto total = static_cast<int>(tokens.size());
-  const EngineOptions options = {
-      .model = model,
-      .device = settings["device"] == "ref" ? Device::kReference : Device::kCpu,
-      .dtype = dtype_named(settings["dtype"]),
-      .quantization = settings["quantization"],
-      .kv_cache_dtype = dtype_named(settings["kv_cache_dtype"]),
-      .checkpoint_numerics = settings["numerics"] == "checkpoint",
-      .max_model_len = total,
-      .max_num_seqs = 1};
   const ModelPlan plan = plan_model(options);
   LoadedModel loaded = load_model(options, plan);
 
   std::vector<PageId> pages(loaded.cache_pages);
   for (size_t i = 0; i < pages.size(); ++i) pages[i] = static_cast<PageId>(i);
-  const int prompt_tokens = total - std::stoi("0" + settings["decode_tokens"]);
+  const int prompt_tokens = total - decode_tokens;
   for (int done = 0; done < total;) {
     const int count = std::clamp(prompt_tokens - done, 1, loaded.max_step_tokens);
     Batch batch;
-    batch.add_span(std::span(tokens).subspan(done, count), done, pages, SlotId{});
+    batch.add_span(tokens.subspan(done, count), done, pages, SlotId{});
     loaded.model.forward(*loaded.backend, batch, loaded.scratch);
     write_logits(loaded, count, plan.report.config.vocab_size);
     done += count;
@@ -73,7 +75,12 @@ int main(int argc, char** argv) try {
     const size_t equals = arguments[i].find('=');
     settings[arguments[i].substr(0, equals)] = arguments[i].substr(equals + 1);
   }
-  octavo::dump(arguments.at(0), settings);
+  const std::vector<octavo::TokenId> tokens(std::istream_iterator<octavo::TokenId>(std::cin), {});
+  octavo::EngineOptions options = octavo::options_of(arguments.at(0), settings);
+  options.max_model_len = static_cast<int>(tokens.size());
+  octavo::run_on_ranks(options, [&](const octavo::EngineOptions& on_ranks) {
+    octavo::dump(on_ranks, tokens, std::stoi("0" + settings["decode_tokens"]));
+  });
   return 0;
 } catch (const std::exception& error) {
   std::cerr << error.what() << '\n';

@@ -126,13 +126,12 @@ def reply_on(connection):
 
 
 @contextmanager
-def serve(model, *flags, **popen_options):
-    """Yields a ready Server. At the end, the program must stop cleanly on SIGTERM."""
-    command = [OCTAVO, "serve", str(model), "--port", "0", *map(str, flags)]
+def started(command, **popen_options):
+    """Yields the ready Server of a whole command line, and kills its process at the end."""
     with tempfile.NamedTemporaryFile(prefix="octavo-log-") as log:
         log_path = Path(log.name)
         with subprocess.Popen(
-            command, stdout=subprocess.PIPE, stderr=log, text=True, **popen_options
+            list(map(str, command)), stdout=subprocess.PIPE, stderr=log, text=True, **popen_options
         ) as process:
             try:
                 ready, _, _ = select.select([process.stdout], [], [], PATIENCE_S)
@@ -140,7 +139,15 @@ def serve(model, *flags, **popen_options):
                 url = re.search(r"http://[^/]+", curl_line)
                 assert url, f"the server did not start:\n{log_path.read_text()}"
                 yield Server(url[0], process, curl_line, log_path)
-                process.terminate()
-                assert process.wait(PATIENCE_S) == 0, log_path.read_text()
             finally:
                 process.kill()
+
+
+@contextmanager
+def serve(model, *flags, launcher=(), **popen_options):
+    """Yields a ready Server. At the end, the program must stop cleanly on SIGTERM."""
+    command = [*launcher, OCTAVO, "serve", model, "--port", 0, *flags]
+    with started(command, **popen_options) as server:
+        yield server
+        server.process.terminate()
+        assert server.process.wait(PATIENCE_S) == 0, server.log()

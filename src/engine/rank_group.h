@@ -1,0 +1,56 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "comm/alarm.h"
+#include "comm/machine_share.h"
+#include "comm/ranks.h"
+#include "engine/rank_order.h"
+#include "model/shard.h"
+
+namespace octavo {
+
+// One rank's view of the ranks that share a model. Rank 0 gives orders, and the others follow.
+class RankGroup {
+ public:
+  // Every rank makes its own at the same time.
+  RankGroup(std::unique_ptr<Transport> transport, Alarm& alarm);
+
+  Ranks& ranks() { return ranks_; }
+  Alarm& alarm() { return alarm_; }
+  Shard shard() const { return {ranks_.rank(), ranks_.count()}; }
+  const MachineShare& share() const { return share_; }
+
+  // Makes room for the orders of steps within these sizes.
+  void reserve(int max_tokens, int max_page_entries);
+
+  // For rank 0.
+  template <class... Parts>
+  void give_order(RankOrder::Kind kind, const Parts&... parts) {
+    order_.reset(kind);
+    (order_.put(parts), ...);
+    pass_order();
+  }
+  // For the others. It lasts until the next call.
+  RankOrder& await_order() {
+    pass_order();
+    return order_;
+  }
+  RankOrder::Kind last_order() const { return order_.kind; }
+
+  // Every rank does `work`. If any throws, all throw an InputError with the first one's message.
+  void together(const std::function<void()>& work);
+  // The same, but each machine's first rank goes ahead, so that only it downloads.
+  void in_turns(const std::function<void()>& work);
+
+ private:
+  void pass_order();
+
+  Ranks ranks_;
+  Alarm& alarm_;
+  MachineShare share_;
+  RankOrder order_;
+};
+
+}  // namespace octavo
