@@ -14,7 +14,8 @@ using enum Flag::Kind;
 
 constexpr const char* kNoGraphs = "nothing is compiled or captured at run time";
 constexpr const char* kTextOnly = "only text is served";
-constexpr const char* kOnlyTensorParallel = "ranks only share layers. Use --tensor-parallel-size";
+constexpr const char* kOnlyTensorParallel =
+    "only tensor parallelism is built. Use --tensor-parallel-size";
 constexpr const char* kAlwaysLogged = "requests are logged without their text";
 constexpr const char* kOwnKernels = "Octavo has its own kernels";
 constexpr const char* kOwnGrammars = "Octavo has its own grammar engine";

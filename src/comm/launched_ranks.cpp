@@ -53,6 +53,7 @@ class LaunchedRanks final : public Transport {
     if (world_.count > kMaxRanks) {
       throw_input_error("mpirun started {} ranks. The most is {}.", world_.count, kMaxRanks);
     }
+    // Also what mpirun sends in place of SIGKILL under -disable-auto-cleanup.
     std::signal(SIGUSR1, [](int /*signal*/) { told_of_death = true; });
     if (stand_in_) signal_at_death_of(*stand_in_, SIGUSR1);
     heart_ = std::thread(&LaunchedRanks::keep_beating, this);
@@ -96,8 +97,9 @@ class LaunchedRanks final : public Transport {
 
   // Rank 0's beat says whether another will follow, so that no message is left unreceived.
   bool beat() {
-    for (auto slept = 0ms; rank() == 0 && slept < kBeatInterval && !finishing_; slept += kNap)
+    for (auto slept = 0ms; rank() == 0 && slept < kBeatInterval && !finishing_; slept += kNap) {
       nap();
+    }
     bool more = !finishing_;
     const auto flag = std::as_writable_bytes(std::span(&more, 1));
     std::vector<Outgoing> sends;
@@ -116,7 +118,8 @@ class LaunchedRanks final : public Transport {
     auto silence = 0ms;
     mpi_->exchange(MpiLibrary::Channel::kHeartbeat, sends, receives, [&] {
       nap();
-      if ((silence += kNap) <= patience) return;
+      silence += kNap;
+      if (silence <= patience) return;
       throw_input_error("A rank has not answered for {} s. Check its machine and the network.",
                         longest_silence_.count());
     });
@@ -124,8 +127,9 @@ class LaunchedRanks final : public Transport {
   }
 
   void nap() const {
-    if (told_of_death || abandoned_)
+    if (told_of_death || abandoned_) {
       throw_input_error("A rank has died, and mpirun has ended the others.");
+    }
     std::this_thread::sleep_for(kNap);
   }
 
