@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <functional>
 #include <memory>
 #include <span>
@@ -39,6 +40,7 @@ class MpiLibrary {
 
  private:
   Alarm& alarm_;
+  std::chrono::steady_clock::time_point crowded_until_;
 };
 
 // Opens MPICH, or the library with its ABI that OCTAVO_MPI_LIBRARY names. Starts no thread. Throws
