@@ -148,8 +148,10 @@ Json flags_json(const std::optional<LocalServer>& local) {
                 {"chunkedPrefill", true},
                 {"contBatching", true},
                 {"prefixCaching", false},
-                {"specDecoding", false},
-                {"mtpEnabled", false}});
+                {"specDecoding", local->draft_method.has_value()},
+                {"mtpEnabled", local->draft_method == "mtp"},
+                {"specMethod", or_null(local->draft_method)},
+                {"specNumTokens", local->draft_method ? Json(local->max_drafts) : Json()}});
   return flags;
 }
 

@@ -36,6 +36,8 @@ struct LocalServer {
   int ranks = 1;
   // Of all ranks together.
   int threads = 0;
+  std::optional<std::string> draft_method;
+  int max_drafts = 0;
 
   std::optional<uint64_t> peak_resident_bytes;
   MachineLimits limits;

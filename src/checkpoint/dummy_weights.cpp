@@ -152,7 +152,8 @@ void refuse_larger_than_memory(const ModelConfig& config) {
 
 bool is_usually_unquantized(std::string_view module) {
   return module.ends_with("embed_tokens") || module.ends_with("lm_head") ||
-         module.ends_with("mlp.gate") || module.ends_with("shared_expert_gate");
+         module.ends_with("mlp.gate") || module.ends_with("shared_expert_gate") ||
+         module.starts_with("mtp.");
 }
 
 std::unique_ptr<WeightReader> make_dummy_weights(const ModelConfig& config,

@@ -58,7 +58,9 @@ bench::LocalServer describe_server(const BenchCommand& command, const ModelPlan&
       .memory_share = options.gpu_memory_utilization,
       .instruction_set = report.instruction_set,
       .ranks = options.tensor_parallel_size,
-      .threads = report.threads * options.tensor_parallel_size};
+      .threads = report.threads * options.tensor_parallel_size,
+      .draft_method = name_of(plan.speculation.method),
+      .max_drafts = plan.speculation.max_drafts};
 }
 
 Measurement measure_speed(const BenchCommand& command, const bench::Endpoint& endpoint) {

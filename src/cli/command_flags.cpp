@@ -55,6 +55,10 @@ void add_engine_flags(FlagTable& table, EngineOptions& engine) {
             "How many processes share the model; under mpirun, as many as it starts",
             engine.tensor_parallel_size,
             [](const std::string& text) { return parse_in_range(text, 1, kMaxRanks); });
+  table.add_reader(
+      Flag::Kind::kJson, "--speculative-config,-sc", "JSON",
+      R"(Check several guessed tokens a step, such as {"method": "ngram"})",
+      [&](const std::string& text) { engine.speculative_config = parse_json_object(text); });
   table.add("--resident-experts", "N",
             "How many of a layer's experts stay in memory; by default as many as fit",
             engine.resident_experts,

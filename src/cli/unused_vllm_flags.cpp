@@ -22,7 +22,7 @@ constexpr const char* kOwnGrammars = "Octavo has its own grammar engine";
 constexpr const char* kNoLora = "LoRA is not built. Merge the adapter into the model";
 constexpr const char* kNoPython = "no Python code can be loaded";
 constexpr const char* kOnlyGenerates = "models only generate text";
-constexpr const char* kNoDrafts = "speculative decoding is not built. Leave the flag out";
+constexpr const char* kNoDrafts = "drafts are set up with --speculative-config";
 
 struct NotedFlag {
   Flag::Kind kind;
@@ -68,7 +68,6 @@ struct RefusedFlag {
 constexpr RefusedFlag kRefused[] = {
     {kValue, "--pipeline-parallel-size,-pp,--pp-size", kOnlyTensorParallel, "1"},
     {kValue, "--data-parallel-size,-dp,--dp-size", kOnlyTensorParallel, "1"},
-    {kJson, "--speculative-config,-sc", kNoDrafts},
     {kValue, "--tokenizer-mode", "tokenizer.json is the only tokenizer read", "auto,hf"},
     {kSwitch, "--enable-lora", kNoLora, "false"},
     {kList, "--lora-modules", kNoLora},

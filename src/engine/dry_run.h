@@ -51,6 +51,7 @@ class SizeCounter : public WeightStore {
   std::unique_ptr<AttentionWeights> store_attention(const AttentionSpec& /*spec*/) override {
     return nullptr;
   }
+  std::unique_ptr<NormWeights> store_norm(const RmsNorm& /*norm*/) override { return nullptr; }
   std::unique_ptr<RopeWeights> store_rope(const RopeSpec& /*spec*/) override { return nullptr; }
   std::unique_ptr<DeltaNetWeights> store_delta_net(const DeltaNetSpec& /*spec*/) override {
     return nullptr;

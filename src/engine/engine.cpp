@@ -63,7 +63,7 @@ struct Engine::Parts {
                .vocab_size = plan.report.config.vocab_size,
                .eos_token_ids = text.eos_token_ids()},
         grammars(text.tokenizer(), limits.vocab_size),
-        runner(load_model(options, plan), make_cache_state(options, plan)),
+        runner(options, plan, make_cache_state(options, plan)),
         max_open_requests(int64_t{options.max_num_seqs} + options.max_waiting_requests),
         rank_group(options.rank_group),
         stats(runner.stats()) {

@@ -36,6 +36,10 @@ struct EngineStats {
   // Prompt tokens that were looked for in the prefix cache, and found there.
   uint64_t prefix_cache_queries = 0;
   uint64_t prefix_cache_hits = 0;
+  // How often a request had drafts checked, how many tokens those were, and how many were right.
+  uint64_t drafts = 0;
+  uint64_t draft_tokens = 0;
+  uint64_t accepted_tokens = 0;
   int running_requests = 0;
   int waiting_requests = 0;
   // Held by running requests.

@@ -56,6 +56,8 @@ struct EngineOptions {
   std::optional<int> threads;
   // How many of a layer's routed experts to keep in memory.
   std::optional<int> resident_experts;
+  // The text of vLLM's JSON object, or empty for no speculation.
+  std::string speculative_config;
 
   int tensor_parallel_size = 1;
   // With more than one rank, run_on_ranks sets it.

@@ -21,6 +21,7 @@ class Generation {
 
   const Request& request() const { return request_; }
   const std::vector<TokenId>& tokens() const { return tokens_; }
+  int tokens_left() const { return max_tokens_ - record_.output_tokens; }
   const RequestRecord& record() const { return record_; }
   std::optional<FinishReason> finish_reason() const { return finish_reason_; }
 

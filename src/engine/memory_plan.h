@@ -6,11 +6,11 @@
 namespace octavo {
 
 struct MemoryNeeds {
-  const SizeCounter& weights;
-  uint64_t scratch_bytes;
-  uint64_t page_bytes;
+  SizeCounter weights;
+  uint64_t scratch_bytes = 0;
+  uint64_t page_bytes = 0;
   // 0 in a model without recurrent state.
-  uint64_t slot_bytes;
+  uint64_t slot_bytes = 0;
 };
 
 // Shares the available memory among experts, recurrent state and the KV cache, and chooses the

@@ -84,26 +84,8 @@ void describe_whole_model(ModelPlan& plan) {
   report.kv_cache_dtype = plan.numerics.kv_cache;
 }
 
-// Every rank plans for the last shard, whose parts are the largest, and so makes the same plan.
-void plan_largest_shard(const EngineOptions& options, ModelPlan& plan) {
-  const ModelConfig& config = plan.report.config;
-  const int ranks = options.tensor_parallel_size;
-  ShapeReader shapes(config, plan.report.quantization);
-  SizeCounter sizes(plan.numerics);
-  const Model model(config, shapes, sizes, Shard{ranks - 1, ranks});
-  const uint64_t exchange_bytes = ranks > 1 ? rank_backend_bytes(config, plan.max_step_tokens) : 0;
-  const auto backend = make_backend(options.device, plan.numerics, 1);
-  plan_memory(options,
-              {.weights = sizes,
-               .scratch_bytes = model.scratch_bytes(plan.max_step_tokens) + exchange_bytes,
-               .page_bytes = backend->page_bytes(model.kv_cache_shape()),
-               .slot_bytes = backend->slot_bytes(model.state_shape())},
-              plan);
-}
-
-}  // namespace
-
-ModelPlan plan_model(const EngineOptions& options) {
+// All but the memory.
+ModelPlan describe_model(const EngineOptions& options) {
   OCTAVO_CHECK(options.max_num_seqs > 0 && options.max_num_batched_tokens > 0);
   ModelPlan plan;
   ModelReport& report = plan.report;
@@ -118,14 +100,70 @@ ModelPlan plan_model(const EngineOptions& options) {
   plan.numerics = choose_numerics(options, report);
   plan.max_step_tokens = options.max_num_batched_tokens;
   describe_whole_model(plan);
-  plan_largest_shard(options, plan);
   return plan;
+}
+
+// Of the last shard, whose parts are the largest, so that every rank makes the same plan.
+MemoryNeeds measure_needs(Device device, const ModelPlan& plan, int ranks) {
+  const ModelConfig& config = plan.report.config;
+  ShapeReader shapes(config, plan.report.quantization);
+  MemoryNeeds needs = {.weights = SizeCounter(plan.numerics)};
+  const Model model(config, shapes, needs.weights, Shard{ranks - 1, ranks},
+                    plan.speculation.uses_draft_head());
+  const auto backend = make_backend(device, plan.numerics, 1);
+  StateShape state = model.state_shape();
+  state.max_drafts = plan.speculation.max_drafts;
+  needs.scratch_bytes = model.scratch_bytes(plan.max_step_tokens) +
+                        (ranks > 1 ? rank_backend_bytes(config, plan.max_step_tokens) : 0);
+  needs.page_bytes = backend->page_bytes(model.kv_cache_shape());
+  needs.slot_bytes = backend->slot_bytes(state);
+  return needs;
+}
+
+}  // namespace
+
+ModelPlan plan_model(const EngineOptions& options) {
+  const SpeculationOptions speculation = parse_speculation(options.speculative_config);
+  ModelPlan plan = describe_model(options);
+  plan.speculation = speculation;
+  if (speculation.uses_draft_head()) check_draft_head(options, plan.report.config);
+  MemoryNeeds needs = measure_needs(options.device, plan, options.tensor_parallel_size);
+  if (speculation.method == DraftMethod::kDraftModel) {
+    plan.draft = std::make_unique<ModelPlan>(describe_model(options_for_draft(options, plan)));
+    check_draft_model(plan.draft->report.config, plan.report.config);
+    const MemoryNeeds draft = measure_needs(options.device, *plan.draft, 1);
+    needs.scratch_bytes += draft.weights.size_bytes() + draft.scratch_bytes;
+    needs.page_bytes += draft.page_bytes;
+  }
+  plan_memory(options, needs, plan);
+  if (plan.draft) plan.draft->cache_pages = plan.cache_pages;
+  return plan;
+}
+
+EngineOptions options_for_draft(const EngineOptions& options, const ModelPlan& plan) {
+  EngineOptions draft = {.model = plan.speculation.model,
+                         .hub = options.hub,
+                         .load_format = options.load_format,
+                         .device = options.device,
+                         // A draft only has to be quick, since every token of it is checked.
+                         .quantization = "int8",
+                         .max_num_batched_tokens = options.max_num_batched_tokens,
+                         .threads = plan.report.threads};
+  draft.hub.revision = plan.speculation.revision;
+  return draft;
 }
 
 std::unique_ptr<WeightReader> open_checked_weights(const ModelPlan& plan) {
   auto weights = open_weights(*plan.source, plan.report.quantization);
+  const bool draft_head = plan.speculation.uses_draft_head();
+  if (draft_head && !weights->contains("mtp.fc.weight")) {
+    throw_input_error(
+        "--speculative-config: {} has no mtp.* tensors. Use the ngram method, or a checkpoint that "
+        "kept them.",
+        plan.source->name());
+  }
   SizeCounter nowhere(plan.numerics);
-  const Model checked(plan.report.config, *weights, nowhere);
+  const Model checked(plan.report.config, *weights, nowhere, {}, draft_head);
   return weights;
 }
 

@@ -5,6 +5,7 @@
 #include "checkpoint/model_source.h"
 #include "checkpoint/weight_reader.h"
 #include "engine/model_report.h"
+#include "engine/speculation_options.h"
 #include "ops/backend.h"
 #include "ops/numerics.h"
 
@@ -21,10 +22,16 @@ struct ModelPlan {
   // Slots of recurrent state. The first kind also bounds how many sequences run at once.
   int running_slots = 0;
   int snapshot_slots = 0;
+  SpeculationOptions speculation;
+  // A draft model has as many pages, under the same numbers.
+  std::unique_ptr<ModelPlan> draft;
 };
 
 // Reads the configs, and no weights. Throws an InputError if the options do not suit the model.
 ModelPlan plan_model(const EngineOptions& options);
+
+// Those of the plan's draft model, which runs on the first rank alone.
+EngineOptions options_for_draft(const EngineOptions& options, const ModelPlan& plan);
 
 // The checkpoint's tensors, after checking that the model finds each one with its right shape.
 std::unique_ptr<WeightReader> open_checked_weights(const ModelPlan& plan);

@@ -4,8 +4,12 @@
 
 namespace octavo {
 
-StepRunner::StepRunner(LoadedModel model, CacheState cache)
-    : model_(std::move(model)), cache_(std::move(cache)), plan_storage_(cache_.slots.capacity()) {
+StepRunner::StepRunner(const EngineOptions& options, const ModelPlan& plan, CacheState cache)
+    : model_(load_model(options, plan)),
+      speculator_(make_speculator(options, plan, model_)),
+      cache_(std::move(cache)),
+      plan_storage_(cache_.slots.capacity()) {
+  turns_.reserve(plan_storage_.size());
   batch_.reserve(model_.max_step_tokens, model_.cache_pages);
 }
 
@@ -48,10 +52,13 @@ void StepRunner::step() {
       plan_step(queue_, cache_, {.max_tokens = model_.max_step_tokens}, plan_storage_);
   OCTAVO_CHECK(!plan.token_counts.empty());
   start_step(plan, queue_, cache_);
-  note_admissions(plan);
-  fill_batch(plan);
+  list_turns(plan);
+  if (speculator_) speculator_->add_drafts(turns_, cache_);
+  fill_batch();
   model_.model.forward(*model_.backend, batch_, model_.scratch);
   sample_wanted_rows();
+  if (speculator_) speculator_->follow(turns_);
+  count_drafts();
   finish_step(plan, queue_, cache_);
 
   for (size_t i = plan.token_counts.size(); i-- > 0;) {
@@ -66,9 +73,12 @@ Generation& StepRunner::generation_of(const Sequence& sequence) const {
   return *generations_.at(sequence.id);
 }
 
-void StepRunner::note_admissions(const StepPlan& plan) {
+void StepRunner::list_turns(const StepPlan& plan) {
+  turns_.clear();
   for (size_t i = 0; i < plan.token_counts.size(); ++i) {
     Generation& generation = generation_of(queue_[i]);
+    turns_.push_back(
+        {.sequence = &queue_[i], .generation = &generation, .token_count = plan.token_counts[i]});
     if (generation.record().first_scheduled) continue;
     generation.start(queue_[i].reused_tokens);
     counters_.prefix_cache_queries += queue_[i].known_tokens();
@@ -76,15 +86,16 @@ void StepRunner::note_admissions(const StepPlan& plan) {
   }
 }
 
-void StepRunner::fill_batch(const StepPlan& plan) {
+void StepRunner::fill_batch() {
   batch_.clear();
-  for (size_t i = 0; i < plan.token_counts.size(); ++i) {
-    const Sequence& sequence = queue_[i];
-    batch_.add_span(
-        std::span(*sequence.tokens).subspan(sequence.computed_tokens, plan.token_counts[i]),
-        sequence.computed_tokens, sequence.pages, *sequence.slot);
+  for (const Turn& turn : turns_) {
+    const Sequence& sequence = *turn.sequence;
+    batch_.add_span(std::span(*sequence.tokens).subspan(sequence.computed_tokens, turn.token_count),
+                    sequence.computed_tokens, sequence.pages, *sequence.slot,
+                    std::span(turn.drafts).first(turn.draft_count));
     Span& span = batch_.spans.back();
     span.source_slot = sequence.restored_from.value_or(span.state_slot);
+    span.accepted_drafts = sequence.accepted_drafts;
     for (const auto [tokens, slot] : sequence.snapshots) {
       batch_.snapshot_slots[span.first_row + tokens - 1 - span.first_position] = slot;
     }
@@ -92,28 +103,64 @@ void StepRunner::fill_batch(const StepPlan& plan) {
 }
 
 void StepRunner::sample_wanted_rows() {
-  for (size_t i = 0; i < batch_.spans.size(); ++i) {
-    const Span& span = batch_.spans[i];
-    Generation& generation = generation_of(queue_[i]);
-    for (int row = span.first_row; row < span.first_row + span.token_count; ++row) {
-      const std::optional<SampleRow> sample_row = generation.sample_row(batch_.positions[row]);
-      if (!sample_row) continue;
-      rows_[collected_] = row;
-      wanted_[collected_] = {&generation, batch_.positions[row]};
-      sample_rows_[collected_] = *sample_row;
-      if (++collected_ == kMaxLogitRows) sample_collected();
+  static_assert(kMaxDrafts < kMaxLogitRows);
+  for (size_t i = 0; i < turns_.size(); ++i) {
+    const Turn& turn = turns_[i];
+    const int first_row = batch_.spans[i].first_row;
+    for (int row = first_row; row < first_row + turn.token_count; ++row) {
+      if (row_count_ + 1 + turn.draft_count > kMaxLogitRows) sample_collected();
+      if (!want(*turn.generation, row, row_count_)) continue;
+      // Only a turn of one token has drafts.
+      for (int ahead = 0; ahead <= turn.draft_count; ++ahead) rows_[row_count_++] = row + ahead;
     }
   }
-  if (collected_ > 0) sample_collected();
+  if (row_count_ > 0) sample_collected();
 }
 
+bool StepRunner::want(Generation& generation, int row, int logits_row) {
+  const std::optional<SampleRow> sample_row = generation.sample_row(batch_.positions[row]);
+  if (!sample_row) return false;
+  wanted_[wanted_count_] = {&generation, row};
+  sample_rows_[wanted_count_] = *sample_row;
+  sample_rows_[wanted_count_++].logits_row = logits_row;
+  return true;
+}
+
+// A draft's row is sampled only once the draft has turned out right, and then just as if it had a
+// step of its own. So penalties and grammars have nothing to take back.
 void StepRunner::sample_collected() {
-  const size_t count = std::exchange(collected_, 0);
-  model_.model.compute_logits(*model_.backend, std::span(rows_).first(count), model_.scratch);
-  model_.backend->sample(*model_.scratch.logits, std::span(sample_rows_).first(count),
-                         std::span(results_).first(count));
-  for (size_t i = 0; i < count; ++i)
-    wanted_[i].generation->accept(wanted_[i].position, results_[i]);
+  model_.model.compute_logits(*model_.backend, std::span(rows_).first(std::exchange(row_count_, 0)),
+                              model_.scratch);
+  while (const size_t count = std::exchange(wanted_count_, 0)) {
+    model_.backend->sample(*model_.scratch.logits, std::span(sample_rows_).first(count),
+                           std::span(results_).first(count));
+    for (size_t i = 0; i < count; ++i) {
+      const Wanted wanted = wanted_[i];
+      wanted.generation->accept(batch_.positions[wanted.row], results_[i]);
+      if (!next_draft_is_right(wanted)) continue;
+      ++turns_[batch_.span_of_row[wanted.row]].accepted;
+      want(*wanted.generation, wanted.row + 1, *sample_rows_[i].logits_row + 1);
+    }
+  }
+}
+
+bool StepRunner::next_draft_is_right(const Wanted& wanted) const {
+  const Turn& turn = turns_[batch_.span_of_row[wanted.row]];
+  const std::vector<TokenId>& tokens = wanted.generation->tokens();
+  return turn.accepted < turn.draft_count &&
+         std::ssize(tokens) == batch_.positions[wanted.row] + 2 &&
+         tokens.back() == turn.drafts[turn.accepted];
+}
+
+void StepRunner::count_drafts() {
+  for (size_t i = 0; i < turns_.size(); ++i) {
+    const Turn& turn = turns_[i];
+    turn.sequence->accepted_drafts = turn.accepted;
+    plan_storage_[i] += turn.accepted;
+    counters_.drafts += turn.draft_count > 0 ? 1 : 0;
+    counters_.draft_tokens += turn.draft_count;
+    counters_.accepted_tokens += turn.accepted;
+  }
 }
 
 void StepRunner::remove(SequenceId id) {

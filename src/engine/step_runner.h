@@ -7,6 +7,7 @@
 
 #include "engine/generation.h"
 #include "engine/loaded_model.h"
+#include "engine/speculator.h"
 #include "sched/scheduler.h"
 
 namespace octavo {
@@ -14,7 +15,8 @@ namespace octavo {
 // Joins the scheduler to the model. It belongs to one thread.
 class StepRunner {
  public:
-  StepRunner(LoadedModel model, CacheState cache);
+  // Loads the model.
+  StepRunner(const EngineOptions& options, const ModelPlan& plan, CacheState cache);
 
   bool idle() const { return queue_.empty(); }
   EngineStats stats() const;
@@ -29,26 +31,35 @@ class StepRunner {
   // A row of the batch whose logits a request needs.
   struct Wanted {
     Generation* generation;
-    int position;
+    int row;
   };
 
   Generation& generation_of(const Sequence& sequence) const;
-  void note_admissions(const StepPlan& plan);
-  void fill_batch(const StepPlan& plan);
+  void list_turns(const StepPlan& plan);
+  void fill_batch();
   void sample_wanted_rows();
+  bool want(Generation& generation, int row, int logits_row);
   void sample_collected();
+  bool next_draft_is_right(const Wanted& wanted) const;
+  void count_drafts();
   void remove(SequenceId id);
 
   LoadedModel model_;
+  // Null without speculation.
+  std::unique_ptr<Speculator> speculator_;
   Queue queue_;
   CacheState cache_;
   std::map<SequenceId, std::unique_ptr<Generation>> generations_;
   EngineStats counters_;
 
   std::vector<int> plan_storage_;
+  // One for each span of the batch.
+  std::vector<Turn> turns_;
   Batch batch_;
-  int collected_ = 0;
+  // The rows whose logits are computed together, and those of them that can be sampled now.
+  int row_count_ = 0;
   std::array<int32_t, kMaxLogitRows> rows_{};
+  int wanted_count_ = 0;
   std::array<Wanted, kMaxLogitRows> wanted_{};
   std::array<SampleRow, kMaxLogitRows> sample_rows_{};
   std::array<SampleResult, kMaxLogitRows> results_{};

@@ -61,6 +61,9 @@ class TimedBackend final : public ForwardingBackend {
                    Activations& out) override {
     time("gather_rows", [&] { ForwardingBackend::gather_rows(in, rows, out); });
   }
+  void normalize(const Activations& in, const NormWeights& norm, Activations& out) override {
+    time("normalize", [&] { ForwardingBackend::normalize(in, norm, out); });
+  }
   void sample(Activations& logits, std::span<const SampleRow> rows,
               std::span<SampleResult> results) override {
     time("sample", [&] { ForwardingBackend::sample(logits, rows, results); });

@@ -5,11 +5,16 @@
 #include <numeric>
 #include <utility>
 
+#include "base/log.h"
+
 namespace octavo {
 
 EngineOptions options_for_scoring(EngineOptions options, int context) {
   options.max_model_len = context;
   options.max_num_seqs = 1;
+  if (!std::exchange(options.speculative_config, "").empty()) {
+    log_info("--speculative-config has no effect here, since no token is generated.");
+  }
   return options;
 }
 

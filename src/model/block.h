@@ -18,6 +18,9 @@ struct PerActivation {
   Each delta_out{};
   Each mlp{};
   Each expert_scores{};
+  // For the draft head: the embeddings of the next tokens, and the outputs that it goes on from.
+  Each embedded{};
+  Each outputs{};
 };
 
 // 0 for those that no block uses.

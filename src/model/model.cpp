@@ -26,7 +26,6 @@ LinearSpec read_head(const ModelBuilder& builder, const std::optional<QuantizedT
     table = read_table(builder, "lm_head");
   }
   return {.parts = {table.slice(builder.shard.part_of(config.vocab_size), {0, config.hidden_size})},
-          .input_norm = builder.read_norm("model.norm", config.hidden_size),
           .role = LinearSpec::Role::kHead};
 }
 
@@ -34,9 +33,14 @@ LinearSpec read_head(const ModelBuilder& builder, const std::optional<QuantizedT
 
 std::string layer_name(int layer) { return "model.layers." + std::to_string(layer); }
 
-Model::Model(const ModelConfig& config, WeightReader& reader, WeightStore& store, Shard shard)
+Model::Model(const ModelConfig& config, WeightReader& reader, WeightStore& store, Shard shard,
+             bool with_draft_head)
     : Model(config, reader, store,
-            {.embedding = true, .layers = config.num_hidden_layers, .head = true}, shard) {
+            {.embedding = true,
+             .layers = config.num_hidden_layers,
+             .head = true,
+             .draft_head = with_draft_head},
+            shard) {
   for (const std::string& module : find_family(config).unused_modules) reader.skip(module);
   if (shard.count == 1) reader.check_all_read();
 }
@@ -62,7 +66,11 @@ Model::Model(const ModelConfig& config, WeightReader& reader, WeightStore& store
   for (int layer = part.first_layer; layer < part.first_layer + part.layers; ++layer) {
     family.add_layer(builder, layer_name(layer), config.layers.at(layer), blocks_);
   }
-  if (part.head) head_ = store.store_linear(read_head(builder, table));
+  if (part.head) {
+    head_ = store.store_linear(read_head(builder, table));
+    final_norm_ = store.store_norm(builder.read_norm("model.norm", config.hidden_size));
+  }
+  if (part.draft_head) draft_head_ = std::make_unique<DraftHead>(builder);
 
   widths_ = builder.widths;
   kv_cache_shape_ = builder.kv_cache;
@@ -83,6 +91,8 @@ void Model::for_each_activation(int max_tokens, Visit visit) const {
   visit_if_used(&Scratch::delta_out, widths_.delta_out);
   visit_if_used(&Scratch::mlp, widths_.mlp);
   visit_if_used(&Scratch::expert_scores, widths_.expert_scores);
+  visit_if_used(&Scratch::embedded, widths_.embedded);
+  visit_if_used(&Scratch::outputs, widths_.outputs);
   visit(&Scratch::selected, kMaxLogitRows, widths_.hidden);
   visit(&Scratch::logits, kMaxLogitRows, logit_count_);
 }
@@ -111,6 +121,24 @@ void Model::forward(Backend& backend, const Batch& batch, Scratch& s) const {
 
 void Model::compute_logits(Backend& backend, std::span<const int32_t> rows, Scratch& s) const {
   backend.gather_rows(*s.hidden, rows, *s.selected);
+  backend.normalize(*s.selected, *final_norm_, *s.selected);
+  backend.linear(*s.selected, *head_, *s.logits, Epilogue::kStore);
+}
+
+void Model::keep_outputs(Backend& backend, std::span<const int32_t> rows, Scratch& s) const {
+  backend.gather_rows(*s.hidden, rows, *s.outputs);
+  backend.normalize(*s.outputs, *final_norm_, *s.outputs);
+}
+
+void Model::forward_draft(Backend& backend, const Batch& batch, Scratch& s) const {
+  backend.embed(batch, *embedding_, *s.embedded);
+  backend.rope_angles(batch, *rope_, *s.rope_angles);
+  draft_head_->forward(backend, batch, s);
+}
+
+void Model::compute_draft_logits(Backend& backend, std::span<const int32_t> rows,
+                                 Scratch& s) const {
+  backend.gather_rows(*s.outputs, rows, *s.selected);
   backend.linear(*s.selected, *head_, *s.logits, Epilogue::kStore);
 }
 

@@ -7,7 +7,7 @@
 
 #include "checkpoint/model_config.h"
 #include "checkpoint/weight_reader.h"
-#include "model/families.h"
+#include "model/draft_head.h"
 
 namespace octavo {
 
@@ -20,6 +20,7 @@ struct ModelPart {
   int first_layer = 0;
   int layers = 0;
   bool head = false;
+  bool draft_head = false;
 };
 
 // "model.layers.N".
@@ -30,7 +31,8 @@ class Model {
  public:
   // Reads the shard's tensors into `store`. Throws an InputError if one is missing or wrong, or,
   // with a single rank, left over.
-  Model(const ModelConfig& config, WeightReader& reader, WeightStore& store, Shard shard = {});
+  Model(const ModelConfig& config, WeightReader& reader, WeightStore& store, Shard shard = {},
+        bool with_draft_head = false);
   // Reads only that part. Without the embedding, `forward` starts from what s.hidden holds.
   Model(const ModelConfig& config, WeightReader& reader, WeightStore& store, ModelPart part,
         Shard shard = {});
@@ -47,6 +49,13 @@ class Model {
   // shard's part of the vocabulary.
   void compute_logits(Backend& backend, std::span<const int32_t> rows, Scratch& s) const;
 
+  // These three need the draft head. The first fills s.outputs from these rows of `forward`.
+  void keep_outputs(Backend& backend, std::span<const int32_t> rows, Scratch& s) const;
+  // Each row of the batch has the position of its row of s.outputs, and the token after that. The
+  // head's own outputs replace them, and predict the token after the next.
+  void forward_draft(Backend& backend, const Batch& batch, Scratch& s) const;
+  void compute_draft_logits(Backend& backend, std::span<const int32_t> rows, Scratch& s) const;
+
  private:
   // Calls visit(member of Scratch, rows, width) for each member.
   template <class Visit>
@@ -59,7 +68,9 @@ class Model {
   std::unique_ptr<EmbeddingWeights> embedding_;
   std::unique_ptr<RopeWeights> rope_;
   Blocks blocks_;
+  std::unique_ptr<NormWeights> final_norm_;
   std::unique_ptr<LinearWeights> head_;
+  std::unique_ptr<DraftHead> draft_head_;
 };
 
 }  // namespace octavo

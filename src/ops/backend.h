@@ -27,6 +27,7 @@ struct KvCacheShape {
 struct StateShape {
   int layers = 0;
   DeltaNetShape layer;
+  int max_drafts = 0;
 };
 
 // What to do with one row of logits.
@@ -45,6 +46,8 @@ struct SampleRow {
   std::span<const TokenId> banned;
   // If set, the token is scored, and so are this many of the most likely ones.
   std::optional<int> top_logprobs;
+  // Which row of the logits this is about, if not the one at its own place in the list.
+  std::optional<int> logits_row;
 };
 
 // Chosen when the masks leave nothing.
@@ -91,7 +94,9 @@ class Backend : public WeightStore {
                        const ExpertsWeights& layer, Activations& out, Epilogue epilogue) = 0;
   virtual void gather_rows(const Activations& in, std::span<const int32_t> rows,
                            Activations& out) = 0;
-  // Overwrites the logits.
+  // `out` may be `in`.
+  virtual void normalize(const Activations& in, const NormWeights& norm, Activations& out) = 0;
+  // Overwrites those rows of the logits.
   virtual void sample(Activations& logits, std::span<const SampleRow> rows,
                       std::span<SampleResult> results) = 0;
 

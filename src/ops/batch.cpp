@@ -24,8 +24,9 @@ void Batch::clear() {
 }
 
 void Batch::add_span(std::span<const TokenId> span_tokens, int first_position,
-                     std::span<const PageId> pages, SlotId state_slot) {
-  const auto token_count = static_cast<int>(span_tokens.size());
+                     std::span<const PageId> pages, SlotId state_slot,
+                     std::span<const TokenId> drafts) {
+  const auto token_count = static_cast<int>(span_tokens.size() + drafts.size());
   const size_t page_count = divide_up(first_position + token_count, kPageTokens);
   OCTAVO_CHECK(token_count > 0 && page_count <= pages.size());
 
@@ -35,9 +36,11 @@ void Batch::add_span(std::span<const TokenId> span_tokens, int first_position,
                    .first_position = first_position,
                    .first_page_entry = static_cast<int32_t>(page_table.size()),
                    .state_slot = state_slot,
-                   .source_slot = state_slot});
+                   .source_slot = state_slot,
+                   .draft_count = static_cast<int32_t>(drafts.size())});
   snapshot_slots.insert(snapshot_slots.end(), token_count, SlotId::kNone);
   tokens.insert(tokens.end(), span_tokens.begin(), span_tokens.end());
+  tokens.insert(tokens.end(), drafts.begin(), drafts.end());
   for (int i = 0; i < token_count; ++i) positions.push_back(first_position + i);
   page_table.insert(page_table.end(), pages.begin(), pages.begin() + page_count);
 }

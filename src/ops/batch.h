@@ -11,6 +11,9 @@ namespace octavo {
 // A page holds the keys and values of this many consecutive tokens, for every attention layer.
 inline constexpr int kPageTokens = 32;
 
+// The most tokens that one span may guess.
+inline constexpr int kMaxDrafts = 16;
+
 enum class PageId : int32_t {};
 // A place in the pool of fixed-size recurrent state, for a running sequence or a snapshot.
 enum class SlotId : int32_t { kNone = -1 };
@@ -25,6 +28,11 @@ struct Span {
   SlotId state_slot;
   // Where the state before the first token is: `state_slot`, or a snapshot.
   SlotId source_slot;
+  // The last tokens are guesses. Recurrent state cannot be cut back, so it does not take them in,
+  // and only keeps their inputs.
+  int32_t draft_count = 0;
+  // How many drafts of this sequence's last span were right. The state takes those in first.
+  int32_t accepted_drafts = 0;
 };
 
 // The input of one step: flat, ragged and free of pointers, so that it can be sent as it is to a
@@ -44,7 +52,8 @@ struct Batch {
   void reserve(int max_tokens, int max_page_entries);
   void clear();
   void add_span(std::span<const TokenId> span_tokens, int first_position,
-                std::span<const PageId> pages, SlotId state_slot);
+                std::span<const PageId> pages, SlotId state_slot,
+                std::span<const TokenId> drafts = {});
 
   int rows() const { return static_cast<int>(tokens.size()); }
   PageId page_at(const Span& span, int position) const {

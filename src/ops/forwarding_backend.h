@@ -20,6 +20,9 @@ class ForwardingBackend : public Backend {
   std::unique_ptr<AttentionWeights> store_attention(const AttentionSpec& spec) override {
     return inner_->store_attention(spec);
   }
+  std::unique_ptr<NormWeights> store_norm(const RmsNorm& norm) override {
+    return inner_->store_norm(norm);
+  }
   std::unique_ptr<RopeWeights> store_rope(const RopeSpec& spec) override {
     return inner_->store_rope(spec);
   }
@@ -69,6 +72,9 @@ class ForwardingBackend : public Backend {
   void gather_rows(const Activations& in, std::span<const int32_t> rows,
                    Activations& out) override {
     inner_->gather_rows(in, rows, out);
+  }
+  void normalize(const Activations& in, const NormWeights& norm, Activations& out) override {
+    inner_->normalize(in, norm, out);
   }
   void sample(Activations& logits, std::span<const SampleRow> rows,
               std::span<SampleResult> results) override {

@@ -142,6 +142,7 @@ class DeviceObject {
 class EmbeddingWeights : public DeviceObject {};
 class LinearWeights : public DeviceObject {};
 class AttentionWeights : public DeviceObject {};
+class NormWeights : public DeviceObject {};
 class RopeWeights : public DeviceObject {};
 class DeltaNetWeights : public DeviceObject {};
 class ExpertsWeights : public DeviceObject {};
@@ -159,6 +160,7 @@ class Kept : public Handle {
 
 using KeptEmbedding = Kept<EmbeddingWeights, QuantizedTensor>;
 using KeptAttention = Kept<AttentionWeights, AttentionSpec>;
+using KeptNorm = Kept<NormWeights, RmsNorm>;
 using KeptRope = Kept<RopeWeights, RopeSpec>;
 
 // The part of a back end that building a model needs. store_linear refuses a matrix whose values
@@ -170,6 +172,7 @@ class WeightStore {
   virtual std::unique_ptr<EmbeddingWeights> store_embedding(const QuantizedTensor& table) = 0;
   virtual std::unique_ptr<LinearWeights> store_linear(const LinearSpec& spec) = 0;
   virtual std::unique_ptr<AttentionWeights> store_attention(const AttentionSpec& spec) = 0;
+  virtual std::unique_ptr<NormWeights> store_norm(const RmsNorm& norm) = 0;
   virtual std::unique_ptr<RopeWeights> store_rope(const RopeSpec& spec) = 0;
   virtual std::unique_ptr<DeltaNetWeights> store_delta_net(const DeltaNetSpec& spec) = 0;
   virtual std::unique_ptr<ExpertsWeights> store_experts(const ExpertsSpec& spec) = 0;

@@ -90,6 +90,7 @@ void release(Sequence& sequence, CacheState& cache) {
   if (sequence.slot) cache.slots.give_back(*sequence.slot);
   sequence.slot.reset();
   sequence.computed_tokens = 0;
+  sequence.accepted_drafts = 0;
 }
 
 void admit(Sequence& sequence, CacheState& cache) {
@@ -176,6 +177,17 @@ void start_step(const StepPlan& plan, Queue& queue, CacheState& cache) {
   }
 }
 
+int make_room_for_drafts(Sequence& sequence, int wanted, CacheState& cache) {
+  static_assert(kMaxDrafts < kPageTokens);
+  const int first = sequence.known_tokens();
+  // State takes a draft in only a step later, too late for the snapshot at the end of a page.
+  if (cache.snapshots) wanted = std::min(wanted, kPageTokens - 1 - first % kPageTokens);
+  const int room = static_cast<int>(sequence.pages.size()) * kPageTokens - first;
+  if (wanted <= room || cache.pages.available_count() == 0) return std::min(wanted, room);
+  sequence.pages.push_back(cache.pages.take());
+  return wanted;
+}
+
 void finish_step(const StepPlan& plan, Queue& queue, CacheState& cache) {
   for (size_t i = 0; i < plan.token_counts.size(); ++i) {
     Sequence& sequence = queue[i];
@@ -188,6 +200,9 @@ void finish_step(const StepPlan& plan, Queue& queue, CacheState& cache) {
       page = cache.pages.publish(page, before, page_tokens(sequence, index));
     }
     publish_snapshots(sequence, cache);
+    for (; missing_pages(sequence) < 0; sequence.pages.pop_back()) {
+      cache.pages.release(sequence.pages.back());
+    }
   }
 }
 

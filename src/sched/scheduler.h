@@ -57,6 +57,8 @@ struct Sequence {
   std::vector<Snapshot> snapshots;
   // Where its last snapshot is.
   std::optional<PrefixId> progress;
+  // Drafts of its last step that were right. Its owner sets this.
+  int accepted_drafts = 0;
 
   int known_tokens() const { return static_cast<int>(tokens->size()); }
 };
@@ -83,6 +85,11 @@ struct StepPlan {
                                  std::span<int> storage);
 
 void start_step(const StepPlan& plan, Queue& queue, CacheState& cache);
+
+// After start_step, for a sequence that computes only its last token: takes pages for up to
+// `wanted` more, as far as that harms no other sequence, and returns for how many. The plan's count
+// must grow by those that turn out right.
+int make_room_for_drafts(Sequence& sequence, int wanted, CacheState& cache);
 
 // Publishes the pages and snapshots that the step filled.
 void finish_step(const StepPlan& plan, Queue& queue, CacheState& cache);

@@ -98,6 +98,9 @@ class Metrics::Series final : public EngineObserver {
     raise(cache_queries_, stats.prefix_cache_queries);
     raise(cache_hits_, stats.prefix_cache_hits);
     raise(preemptions_, stats.preemptions);
+    raise(drafts_, stats.drafts);
+    raise(draft_tokens_, stats.draft_tokens);
+    raise(accepted_tokens_, stats.accepted_tokens);
     running_.Set(stats.running_requests);
     waiting_.Set(stats.waiting_requests);
     cache_usage_.Set(static_cast<double>(stats.used_pages) / stats.total_pages);
@@ -143,6 +146,10 @@ class Metrics::Series final : public EngineObserver {
   Counter& cache_hits_ = counter("vllm:prefix_cache_hits_total", "Tokens found there.");
   Counter& preemptions_ =
       counter("vllm:num_preemptions_total", "Times that a request gave up its pages.");
+  Counter& drafts_ = counter("vllm:spec_decode_num_drafts_total", "Drafts that were checked.");
+  Counter& draft_tokens_ = counter("vllm:spec_decode_num_draft_tokens_total", "Tokens in those.");
+  Counter& accepted_tokens_ =
+      counter("vllm:spec_decode_num_accepted_tokens_total", "Drafted tokens that were right.");
   std::map<FinishReason, Counter*> finished_;
   prometheus::Family<Counter>& replies_ =
       family(BuildCounter(), "http_requests_total", "HTTP replies.");

@@ -18,7 +18,7 @@ class Layer {
         gates(normal_values(kTokens * 2 * shape.value_heads, 2)),
         backend_(std::move(backend)),
         shape_(shape) {
-    backend_->allocate_state({.layers = 2, .layer = shape}, 3);
+    backend_->allocate_state({.layers = 2, .layer = shape, .max_drafts = 5}, 3);
     weights_ =
         backend_->store_delta_net({.state_layer = 1,
                                    .shape = shape,
@@ -105,6 +105,24 @@ TEST_P(DeltaNet, GoesOnFromASnapshotAndLeavesItAsItWas) {
     const size_t size = both.size() / 2;
     EXPECT_TRUE(same_bits(std::span(both).first(size), std::span(whole).last(size)));
     EXPECT_TRUE(same_bits(std::span(both).last(size), std::span(whole).last(size)));
+  }
+}
+
+TEST_P(DeltaNet, TakesInOnlyTheDraftsThatWereRight) {
+  for (const bool reference : {false, true}) {
+    Layer layer(reference ? make_ref_backend({}) : make_backend({}), kShapes[0]);
+    const Values plain = layer.run_in_chunks(kTokens);
+    const size_t width = plain.size() / kTokens;
+    for (int position = 0, step = 0, accepted = 0; position + 6 <= kTokens; ++step) {
+      const int drafts = step % 6;
+      Batch batch = Layer::batch_of(position, 1 + drafts);
+      batch.spans[0].draft_count = drafts;
+      batch.spans[0].accepted_drafts = accepted;
+      ASSERT_TRUE(same_bits(layer.run(batch),
+                            std::span(plain).subspan(position * width, (1 + drafts) * width)));
+      accepted = std::min(drafts, step % 7);
+      position += 1 + accepted;
+    }
   }
 }
 

@@ -109,7 +109,7 @@ TEST(VllmFlags, OnesThatWouldChangeAnswersOrExposeTheServerAreRefusedByName) {
            "--logits-processors a;--middleware a;--tool-parser-plugin a;--enable-prompt-embeds;"
            "--runner pooling;--quantization gptq;--pipeline-parallel-size 2;--data-parallel-size 2;"
            "--pp-size 2;--cpu-offload-gb 4;--ssl-keyfile k;--uds u;"
-           "--speculative-config.method ngram;--speculative-algorithm EAGLE;"
+           "--speculative-model m;--speculative-algorithm EAGLE;"
            "--tokenizer-mode mistral")) {
     EXPECT_THAT(usage_error_of("serve m " + flag), StartsWith(name_in(flag) + ' '));
   }

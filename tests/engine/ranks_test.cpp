@@ -74,6 +74,20 @@ TEST_F(OnRanks, AnswerAsOneDoesAndToTheBitWhenPreempted) {
   });
 }
 
+TEST_F(OnRanks, GiveTheSameBitsWithDrafts) {
+  request_.allowed_token_ids = {'a', 'b'};
+  std::vector<Answer> answers;
+  for (const char* config : {"", R"({"method": "ngram"})"}) {
+    options_.speculative_config = config;
+    lead_threads({options_, options_}, [&](const EngineOptions& options) {
+      Engine engine(options);
+      answers.push_back(answer(engine, request_));
+      EXPECT_EQ(engine.stats().accepted_tokens > 0, *config != 0);
+    });
+  }
+  EXPECT_TRUE(answers[0].logprobs == answers[1].logprobs);
+}
+
 TEST_F(OnRanks, AnotherRanksFailureReachesTheFirst) {
   const auto error_with = [&](const EngineOptions& second) {
     std::string error;

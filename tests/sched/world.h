@@ -39,10 +39,28 @@ struct World {
   std::vector<int> step() {
     const StepPlan plan = plan_step(queue, cache, limits, storage);
     start_step(plan, queue, cache);
-    for (size_t i = 0; i < plan.token_counts.size(); ++i) compute(queue[i], plan.token_counts[i]);
+    const std::vector<int> counts(plan.token_counts.begin(), plan.token_counts.end());
+    for (size_t i = 0; i < counts.size(); ++i) {
+      const int known = queue[i].known_tokens();
+      compute(queue[i], 0, counts[i]);
+      if (counts[i] == 1 && known < queue[i].known_tokens()) storage[i] += speculate(queue[i]);
+    }
     finish_step(plan, queue, cache);
     preemptions += plan.preempted_count;
-    return {plan.token_counts.begin(), plan.token_counts.end()};
+    return counts;
+  }
+
+  // The token that the step made and the drafts after it are computed, and half of those stand.
+  int speculate(Sequence& sequence) {
+    std::vector<TokenId>& known = tokens[sequence.id];
+    const TokenId made = known.back();
+    known.pop_back();
+    const int room = cache.pages.capacity() * kPageTokens - sequence.known_tokens();
+    const int drafts = make_room_for_drafts(sequence, std::min(max_drafts, room), cache);
+    for (int i = 0; i < drafts; ++i) place(sequence, sequence.known_tokens() + i) = 0;
+    known.push_back(made);
+    for (int i = 1; i <= drafts / 2; ++i) compute(sequence, i, 1);
+    return drafts / 2;
   }
 
   uint64_t& place(const Sequence& sequence, int position) {
@@ -50,16 +68,18 @@ struct World {
     return memory[page * kPageTokens + position % kPageTokens];
   }
 
-  uint64_t hash_before(const Sequence& sequence) {
-    if (sequence.computed_tokens == 0) return sequence.cache_salt;
-    if (!cache.snapshots) return place(sequence, sequence.computed_tokens - 1);
-    return states.at(static_cast<int>(sequence.restored_from.value_or(*sequence.slot)));
+  uint64_t hash_before(const Sequence& sequence, int position) {
+    if (position == 0) return sequence.cache_salt;
+    if (!cache.snapshots) return place(sequence, position - 1);
+    const bool restores = sequence.restored_from && position == sequence.computed_tokens;
+    return states.at(static_cast<int>(restores ? *sequence.restored_from : *sequence.slot));
   }
 
-  void compute(const Sequence& sequence, int count) {
-    const int end = sequence.computed_tokens + count;
-    uint64_t hash = hash_before(sequence);
-    for (int at = sequence.computed_tokens; at < end; ++at) {
+  void compute(const Sequence& sequence, int skipped, int count) {
+    const int first = sequence.computed_tokens + skipped;
+    const int end = first + count;
+    uint64_t hash = hash_before(sequence, first);
+    for (int at = first; at < end; ++at) {
       place(sequence, at) = hash = random_bits(hash, sequence.tokens->at(at));
       for (const Snapshot& snapshot : sequence.snapshots) {
         if (snapshot.tokens == at + 1) states.at(static_cast<int>(snapshot.slot)) = hash;
@@ -85,6 +105,7 @@ struct World {
   std::map<SequenceId, std::vector<TokenId>> tokens;
   std::vector<uint64_t> memory;
   std::vector<uint64_t> states;
+  int max_drafts = 0;
   int next_id = 0;
   int preemptions = 0;
 };

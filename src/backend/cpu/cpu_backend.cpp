@@ -47,6 +47,10 @@ class CpuBackend : public Backend {
     return std::make_unique<KeptAttention>(numerics_.fitted_to_cache(spec));
   }
 
+  std::unique_ptr<NormWeights> store_norm(const RmsNorm& norm) override {
+    return std::make_unique<KeptNorm>(norm);
+  }
+
   std::unique_ptr<RopeWeights> store_rope(const RopeSpec& spec) override {
     return std::make_unique<KeptRope>(spec);
   }
@@ -130,10 +134,18 @@ class CpuBackend : public Backend {
     });
   }
 
+  void normalize(const Activations& in, const NormWeights& norm, Activations& out) override {
+    const RmsNorm& kept = KeptNorm::of(norm);
+    fill_rows(host(in).rows(), out, [&](int row, std::span<float> values) {
+      context_.vectors.rms_norm(host(in).row(row), kept.gains.data(), kept.epsilon, values.data());
+    });
+  }
+
   void sample(Activations& logits, std::span<const SampleRow> rows,
               std::span<SampleResult> results) override {
     pool_.for_each(static_cast<int>(rows.size()), [&](int row, int thread) {
-      results[row] = sampler_.sample(host(logits).row(row), rows[row], thread);
+      const std::span<float> own = host(logits).row(rows[row].logits_row.value_or(row));
+      results[row] = sampler_.sample(own, rows[row], thread);
     });
   }
 

@@ -9,12 +9,16 @@ namespace octavo::cpu {
 // A value head works on its own copy of its query and key channels, so heads share nothing.
 //
 // Its channels are query, key and value, each padded to whole tiles. Its state is the memory as
-// [tile of values][key dimension][column], then the channels of the last taps - 1 tokens.
+// [tile of values][key dimension][column], then the channels of the last taps - 1 tokens. In a
+// slot, the channels and gates of the last span's drafts follow.
 struct DeltaHeadLayout {
   explicit DeltaHeadLayout(const DeltaNetShape& shape);
 
   // Copies a head's channels out of a row of `qkvz`, or of anything `step` times as wide.
   void gather(int head, const float* row, int step, float* out) const;
+
+  size_t state_floats() const { return memory_floats + history_floats; }
+  size_t slot_floats(int max_drafts) const;
 
   DeltaNetShape shape;
   int key_at;
@@ -51,11 +55,14 @@ class DeltaNetOp {
   class HeadWork;
 
   const Context& context_;
+  int max_drafts_ = 0;
   size_t slot_floats_ = 0;
   MemoryBlock slots_;
   // One row for each thread, which holds a block of tokens before and after the convolution.
   Rows<float> inputs_;
   Rows<float> mixed_;
+  // And the copy of a head's state that drafts run on.
+  Rows<float> draft_states_;
 };
 
 }  // namespace octavo::cpu

@@ -38,23 +38,30 @@ void remember(Row& memory, double decay, double rate, const Row& key, float valu
 
 }  // namespace
 
-DeltaNet::State& DeltaNet::state_before(const Batch& batch, int row, const DeltaNetSpec& layer) {
+DeltaNet::State& DeltaNet::state_for(const Batch& batch, int row, const DeltaNetSpec& layer) {
   const DeltaNetShape& shape = layer.shape;
   const Span& span = batch.spans[batch.span_of_row[row]];
-  State& state = states_[{span.state_slot, layer.state_layer}];
-  if (batch.positions[row] == 0) {
-    state.recent.assign(shape.taps, Row(shape.channels()));
-    state.memories.assign(shape.value_heads, std::vector<Row>(shape.value_dim, Row(shape.key_dim)));
-  } else if (row == span.first_row) {
-    state = states_.at({span.source_slot, layer.state_layer});
+  auto& [state, after_drafts] = slots_[{span.state_slot, layer.state_layer}];
+  if (row == span.first_row) {
+    if (span.first_position == 0) {
+      state.recent.assign(shape.taps, Row(shape.channels()));
+      state.memories.assign(shape.value_heads,
+                            std::vector<Row>(shape.value_dim, Row(shape.key_dim)));
+    } else if (span.accepted_drafts > 0) {
+      state = after_drafts.at(span.accepted_drafts - 1);
+    } else {
+      state = slots_.at({span.source_slot, layer.state_layer}).state;
+    }
+    after_drafts.clear();
   }
-  return state;
+  if (row < span.first_row + span.token_count - span.draft_count) return state;
+  return after_drafts.emplace_back(after_drafts.empty() ? state : after_drafts.back());
 }
 
 Row DeltaNet::apply(const Batch& batch, int row, const DeltaNetSpec& layer, const Row& qkvz,
                     const Row& gates) {
   const DeltaNetShape& shape = layer.shape;
-  State& state = state_before(batch, row, layer);
+  State& state = state_for(batch, row, layer);
   state.recent.pop_front();
   state.recent.push_back(qkvz);
   const Row mixed = convolved(layer, state.recent);
@@ -79,7 +86,7 @@ Row DeltaNet::apply(const Batch& batch, int row, const DeltaNetSpec& layer, cons
     }
   }
   if (const SlotId slot = batch.snapshot_slots[row]; slot != SlotId::kNone) {
-    states_[{slot, layer.state_layer}] = state;
+    slots_[{slot, layer.state_layer}].state = state;
   }
   return out;
 }

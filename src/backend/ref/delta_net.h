@@ -24,10 +24,16 @@ class DeltaNet {
     std::vector<std::vector<Row>> memories;
   };
 
-  State& state_before(const Batch& batch, int row, const DeltaNetSpec& layer);
+  struct Slot {
+    State state;
+    // The state after each draft of the last span.
+    std::vector<State> after_drafts;
+  };
+
+  State& state_for(const Batch& batch, int row, const DeltaNetSpec& layer);
 
   // By slot and layer.
-  std::map<std::pair<SlotId, int>, State> states_;
+  std::map<std::pair<SlotId, int>, Slot> slots_;
 };
 
 }  // namespace octavo::ref

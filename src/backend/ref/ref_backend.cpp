@@ -54,6 +54,10 @@ class RefBackend : public Backend {
     return std::make_unique<KeptAttention>(numerics_.fitted_to_cache(spec));
   }
 
+  std::unique_ptr<NormWeights> store_norm(const RmsNorm& norm) override {
+    return std::make_unique<KeptNorm>(norm);
+  }
+
   std::unique_ptr<RopeWeights> store_rope(const RopeSpec& spec) override {
     return std::make_unique<KeptRope>(spec);
   }
@@ -136,9 +140,16 @@ class RefBackend : public Backend {
     update_rows(rows.size(), out, [&](int i, Row& row) { row = rows_of(in)[rows[i]]; });
   }
 
+  void normalize(const Activations& in, const NormWeights& norm, Activations& out) override {
+    update_rows(rows_of(in).size(), out,
+                [&](int i, Row& row) { row = normalized(rows_of(in)[i], KeptNorm::of(norm)); });
+  }
+
   void sample(Activations& logits, std::span<const SampleRow> rows,
               std::span<SampleResult> results) override {
-    for (size_t i = 0; i < rows.size(); ++i) results[i] = ref::sample(rows_of(logits)[i], rows[i]);
+    for (int i = 0; i < std::ssize(rows); ++i) {
+      results[i] = ref::sample(rows_of(logits)[rows[i].logits_row.value_or(i)], rows[i]);
+    }
   }
 
   void write(std::span<const float> values, Activations& out) override {

@@ -2,7 +2,8 @@
 //
 // usage: dump_logits MODEL [NAME=VALUE]... < token ids as text > logits as FP32
 // The names are dtype, quantization, kv_cache_dtype, numerics, device, ranks and decode_tokens,
-// which is how many of the last tokens go through the model one at a time.
+// which is how many of the last tokens go through the model one at a time. With draft=1, the logits
+// are the draft head's, and token 0 follows the last.
 #include <algorithm>
 #include <cstdio>
 #include <iostream>
@@ -25,15 +26,25 @@ std::optional<DType> dtype_named(const std::string& name) {
   return std::nullopt;
 }
 
-void write_logits(LoadedModel& loaded, int batch_rows, size_t vocab_size) {
+void write_logits(LoadedModel& loaded, int batch_rows, size_t vocab_size,
+                  decltype(&Model::compute_logits) compute = &Model::compute_logits) {
   for (int first = 0; first < batch_rows; first += kMaxLogitRows) {
     std::vector<int32_t> rows(std::min(kMaxLogitRows, batch_rows - first));
     std::iota(rows.begin(), rows.end(), first);
-    loaded.model.compute_logits(*loaded.backend, rows, loaded.scratch);
+    (loaded.model.*compute)(*loaded.backend, rows, loaded.scratch);
     std::vector<float> logits(rows.size() * vocab_size);
     loaded.backend->read(*loaded.scratch.logits, logits);
     std::fwrite(logits.data(), sizeof(float), logits.size(), stdout);
   }
+}
+
+void run_draft_head(LoadedModel& loaded, Batch batch, TokenId next) {
+  std::vector<int32_t> rows(batch.rows());
+  std::iota(rows.begin(), rows.end(), 0);
+  loaded.model.keep_outputs(*loaded.backend, rows, loaded.scratch);
+  batch.tokens.erase(batch.tokens.begin());
+  batch.tokens.push_back(next);
+  loaded.model.forward_draft(*loaded.backend, batch, loaded.scratch);
 }
 
 EngineOptions options_of(const std::string& model, std::map<std::string, std::string>& settings) {
@@ -44,6 +55,7 @@ EngineOptions options_of(const std::string& model, std::map<std::string, std::st
           .kv_cache_dtype = dtype_named(settings["kv_cache_dtype"]),
           .checkpoint_numerics = settings["numerics"] == "checkpoint",
           .max_num_seqs = 1,
+          .speculative_config = settings["draft"].empty() ? "" : R"({"method": "mtp"})",
           .tensor_parallel_size = std::max(std::stoi("0" + settings["ranks"]), 1)};
 }
 
@@ -60,8 +72,13 @@ void dump(const EngineOptions& options, std::span<const TokenId> tokens, int dec
     Batch batch;
     batch.add_span(tokens.subspan(done, count), done, pages, SlotId{});
     loaded.model.forward(*loaded.backend, batch, loaded.scratch);
-    write_logits(loaded, count, plan.report.config.vocab_size);
     done += count;
+    if (plan.speculation.uses_draft_head()) {
+      run_draft_head(loaded, batch, done < total ? tokens[done] : 0);
+      write_logits(loaded, count, plan.report.config.vocab_size, &Model::compute_draft_logits);
+    } else {
+      write_logits(loaded, count, plan.report.config.vocab_size);
+    }
   }
 }
 

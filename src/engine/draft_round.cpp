@@ -1,0 +1,60 @@
+#include "engine/draft_round.h"
+
+#include <numeric>
+
+namespace octavo {
+
+void DraftRound::start(std::span<Turn> turns) {
+  depth_ = 0;
+  turns_.clear();
+  for (Turn& turn : turns) {
+    if (turns_.size() == kMaxLogitRows) turn.draft_count = 0;
+    if (turn.draft_count > 0) turns_.push_back(&turn);
+  }
+}
+
+void DraftRound::fill_batch(int position_offset, Batch& batch) const {
+  batch.clear();
+  for (const Turn* turn : turns_) {
+    const Sequence& sequence = *turn->sequence;
+    batch.add_span(std::span(turn->drafts).subspan(depth_ - 1, 1),
+                   sequence.computed_tokens + depth_ + position_offset, sequence.pages,
+                   *sequence.slot);
+  }
+}
+
+std::span<const int32_t> DraftRound::draw(Backend& backend, Activations& logits) {
+  const size_t count = turns_.size();
+  for (size_t i = 0; i < count; ++i) {
+    const Turn& turn = *turns_[i];
+    std::vector<TokenId>& history = histories_[i] = *turn.sequence->tokens;
+    history.insert(history.end(), turn.drafts.begin(), turn.drafts.begin() + depth_);
+    rows_[i] = {.params = &turn.generation->request().sampling,
+                .history = history,
+                .prompt_tokens = turn.generation->record().prompt_tokens};
+  }
+  backend.sample(logits, std::span(rows_).first(count), std::span(results_).first(count));
+
+  going_on_.clear();
+  const int place = depth_++;
+  keep_if([&](Turn& turn, size_t i) {
+    const SampleResult& result = results_[i];
+    turn.drafts[place] = result.chosen.token;
+    if (!result.finite || result.chosen.token == kNoTokenLeft) turn.draft_count = place;
+    if (turn.draft_count <= depth_) return false;
+    going_on_.push_back(static_cast<int32_t>(i));
+    return true;
+  });
+  return going_on_;
+}
+
+std::span<const int32_t> first_rows(size_t count) {
+  static constexpr auto kRows = [] {
+    std::array<int32_t, kMaxLogitRows> rows{};
+    std::iota(rows.begin(), rows.end(), 0);
+    return rows;
+  }();
+  return std::span(kRows).first(count);
+}
+
+}  // namespace octavo

@@ -1,0 +1,92 @@
+#include "engine/speculator.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/machine.h"
+
+namespace octavo {
+namespace {
+
+// A core's rate of multiply-adds, over the rate at which it reads weights.
+double balanced_rows_of(const ModelReport& report) {
+  const bool wide = report.instruction_set == name_of(Isa::kAvx512);
+  if (report.weight_dtype != DType::kInt8) return wide ? 12 : 4;
+  return wide ? 24 : 6;
+}
+
+StepCosts costs_of(const ModelReport& report, const Drafter& drafter) {
+  StepCosts costs = {.balanced_rows = balanced_rows_of(report), .draft_round = drafter.cost()};
+  const ExpertsConfig& experts = report.config.experts;
+  if (experts.num_experts > experts.num_experts_per_tok) {
+    costs.chosen_share = static_cast<double>(experts.num_experts_per_tok) / experts.num_experts;
+    const auto unchosen = static_cast<double>(report.parameters - report.active_parameters);
+    const double chosen = unchosen * costs.chosen_share / (1 - costs.chosen_share);
+    // Experts that come from the disk take longer than all else.
+    costs.expert_share =
+        report.resident_experts ? 1 : chosen / static_cast<double>(report.active_parameters);
+  }
+  return costs;
+}
+
+bool is_decoding(const Turn& turn) {
+  return turn.generation->record().output_tokens > 0 &&
+         turn.sequence->computed_tokens + 1 == turn.sequence->known_tokens();
+}
+
+}  // namespace
+
+Speculator::Speculator(std::unique_ptr<Drafter> drafter, const ModelPlan& plan)
+    : drafter_(std::move(drafter)),
+      max_drafts_(plan.speculation.max_drafts),
+      max_rows_(plan.max_step_tokens),
+      costs_(costs_of(plan.report, *drafter_)),
+      histories_(plan.running_slots) {
+  offers_.reserve(plan.running_slots);
+}
+
+void Speculator::add_drafts(std::span<Turn> turns, CacheState& cache) {
+  // A prompt has a better use for every row.
+  if (!std::ranges::all_of(turns, is_decoding)) return;
+  offers_.clear();
+  for (const Turn& turn : turns) {
+    // The last token of an answer needs no row of its own.
+    const int most = std::min(max_drafts_, turn.generation->tokens_left() - 1);
+    offers_.push_back({.most = drafter_->can_draft(turn) ? most : 0,
+                       .rate = acceptance_of(*turn.sequence).rate()});
+  }
+  choose_draft_counts(offers_, costs_, max_rows_);
+  for (size_t i = 0; i < turns.size(); ++i) {
+    turns[i].draft_count = make_room_for_drafts(*turns[i].sequence, offers_[i].count, cache);
+  }
+  drafter_->propose(turns);
+}
+
+void Speculator::follow(std::span<const Turn> turns) {
+  for (const Turn& turn : turns)
+    acceptance_of(*turn.sequence).note(turn.draft_count, turn.accepted);
+  drafter_->follow(turns);
+}
+
+Acceptance& Speculator::acceptance_of(const Sequence& sequence) {
+  History& history = histories_[static_cast<size_t>(*sequence.slot)];
+  if (history.sequence != sequence.id) history = {.sequence = sequence.id};
+  return history.acceptance;
+}
+
+std::unique_ptr<Speculator> make_speculator(const EngineOptions& options, const ModelPlan& plan,
+                                            LoadedModel& model) {
+  switch (plan.speculation.method) {
+    case DraftMethod::kNgram:
+      return std::make_unique<Speculator>(make_ngram_drafter(plan.speculation), plan);
+    case DraftMethod::kDraftModel:
+      return std::make_unique<Speculator>(make_model_drafter(options, plan), plan);
+    case DraftMethod::kDraftHead:
+      return std::make_unique<Speculator>(make_head_drafter(plan, model), plan);
+    case DraftMethod::kNone:
+      break;
+  }
+  return nullptr;
+}
+
+}  // namespace octavo

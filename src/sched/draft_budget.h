@@ -1,0 +1,45 @@
+// How many drafts are worth checking in a step. It looks at no clock, so it repeats from run to
+// run.
+#pragma once
+
+#include <span>
+
+namespace octavo {
+
+// Times are relative to reading the weights that one token needs.
+struct StepCosts {
+  // With this many rows, the arithmetic takes as long as that reading.
+  double balanced_rows = 1;
+  // The routed experts' part of those weights, and the part of the experts that one token chooses.
+  double expert_share = 0;
+  double chosen_share = 1;
+  // Guessing one more token.
+  double draft_round = 0;
+
+  double step_time(int rows) const;
+};
+
+// How often a sequence's recent drafts were right.
+class Acceptance {
+ public:
+  // The chance of a draft, given that those before it are right.
+  double rate() const;
+  // Without drafts, the past fades, so that a sequence tries again in time.
+  void note(int drafted, int accepted);
+
+ private:
+  double right_ = 0;
+  double checked_ = 0;
+};
+
+struct DraftOffer {
+  int most = 0;
+  double rate = 0;
+  int count = 0;
+};
+
+// There is an offer for each sequence of the step. Sets the counts that give the most tokens in a
+// given time, with at most `max_rows` rows in all.
+void choose_draft_counts(std::span<DraftOffer> offers, const StepCosts& costs, int max_rows);
+
+}  // namespace octavo

@@ -1,0 +1,49 @@
+#include "sched/draft_budget.h"
+
+#include <gtest/gtest.h>
+
+#include <vector>
+
+namespace octavo {
+namespace {
+
+constexpr StepCosts kFreeDrafts = {.balanced_rows = 6};
+
+int total_drafts(int sequences, double rate, const StepCosts& costs, int max_rows = 512) {
+  std::vector<DraftOffer> offers(sequences, {.most = 8, .rate = rate});
+  choose_draft_counts(offers, costs, max_rows);
+  int total = 0;
+  for (const DraftOffer& offer : offers) total += offer.count;
+  return total;
+}
+
+TEST(DraftBudget, FollowsTheChanceOfBeingRight) {
+  EXPECT_EQ(total_drafts(1, 0.97, kFreeDrafts), 8);
+  EXPECT_EQ(total_drafts(1, 0.5, kFreeDrafts), 2);
+  EXPECT_EQ(total_drafts(1, 0.02, kFreeDrafts), 0);
+}
+
+TEST(DraftBudget, BacksOffWhenRowsOrDraftsAreDear) {
+  EXPECT_EQ(total_drafts(32, 0.8, kFreeDrafts), 0);
+  EXPECT_EQ(total_drafts(2, 0.97, kFreeDrafts, /*max_rows=*/5), 3);
+  EXPECT_EQ(total_drafts(1, 0.6, {.balanced_rows = 6, .draft_round = 0.7}), 0);
+  EXPECT_EQ(total_drafts(1, 0.6, {.balanced_rows = 6, .expert_share = 1, .chosen_share = 0.03}), 0);
+}
+
+TEST(DraftBudget, ASequenceThatFailedTriesAgainInTime) {
+  Acceptance acceptance;
+  int drafted_steps = 0;
+  int last_drafted_step = 0;
+  for (int step = 0; step < 1000; ++step) {
+    const int drafts = total_drafts(1, acceptance.rate(), {.balanced_rows = 6, .draft_round = 0.1});
+    acceptance.note(drafts, 0);
+    if (drafts == 0) continue;
+    ++drafted_steps;
+    last_drafted_step = step;
+  }
+  EXPECT_LT(drafted_steps, 250);
+  EXPECT_GT(last_drafted_step, 950);
+}
+
+}  // namespace
+}  // namespace octavo
