@@ -8,11 +8,12 @@
 namespace octavo {
 namespace {
 
-// A core's rate of multiply-adds, over the rate at which it reads weights.
+// With AVX2, int8 layers take 1.5, 2.4 and 4.2 times as long for 4, 8 and 16 rows as for one. The
+// other figures follow from the instructions' rates.
 double balanced_rows_of(const ModelReport& report) {
   const bool wide = report.instruction_set == name_of(Isa::kAvx512);
-  if (report.weight_dtype != DType::kInt8) return wide ? 12 : 4;
-  return wide ? 24 : 6;
+  if (report.weight_dtype != DType::kInt8) return wide ? 8 : 3;
+  return wide ? 16 : 4;
 }
 
 StepCosts costs_of(const ModelReport& report, const Drafter& drafter) {
