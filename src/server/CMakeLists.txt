@@ -9,3 +9,7 @@ foreach(name index.html chat.css chat.js render.js)
   file(CONFIGURE OUTPUT page/${name}.inc CONTENT "R\"page(@contents@)page\"\n" @ONLY)
 endforeach()
 set_source_files_properties(chat_page.cpp PROPERTIES INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR})
+if(CMAKE_CXX_FLAGS MATCHES "sanitize=thread" AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  # Asio has fences, which ThreadSanitizer does not model. That can add reports, but hides none.
+  target_compile_options(octavo_server PUBLIC -Wno-tsan)
+endif()
