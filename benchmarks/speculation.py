@@ -2,7 +2,8 @@
 
 All servers stay loaded and requests alternate. Each figure is the median ratio to plain decoding.
 
-example: speculation.py --config '{"method": "ngram"}' -- HuggingFaceTB/SmolLM2-1.7B-Instruct -q int8
+example: speculation.py --config '{"method": "ngram"}' \\
+             -- HuggingFaceTB/SmolLM2-1.7B-Instruct -q int8
 """
 
 import argparse
@@ -18,10 +19,11 @@ TEXT = (
     "summers people crossed by ferry. Today about 4,500 cars use it each day, and the town is "
     "saving for a second bridge further down the river, where the banks are lower."
 )
+MISSPELT = TEXT.replace("er ", "re ", 2)
 TASKS = {
     "rewrite": [
         f"Repeat this text word for word, but replace bridge with viaduct:\n\n{TEXT}",
-        f"Correct the spelling in this text, and change nothing else:\n\n{TEXT.replace('er ', 're ', 2)}",
+        f"Correct the spelling in this text, and change nothing else:\n\n{MISSPELT}",
     ],
     "chat": [
         "Why does a river flood in spring, and what can a town do about it?",

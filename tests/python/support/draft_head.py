@@ -8,7 +8,7 @@ VOCAB_SIZE = 300
 
 
 class WithDraftHead:
-    """Writes a tiny model with `mtp.*` tensors. The head's layer and norm are a model of their own."""
+    """Writes a tiny model with `mtp.*` tensors. Their layer and norm run as a second model."""
 
     def __init__(self, root, family, layers):
         import torch
