@@ -35,10 +35,12 @@ Json to_json(const EngineOptions& options, const ModelReport& report) {
                     {"head_dim", config.head_dim},
                     {"vocab_size", config.vocab_size},
                     {"max_position_embeddings", config.max_position_embeddings},
-                    {"tie_word_embeddings", config.tie_word_embeddings},
-                    {"num_experts", config.experts.num_experts},
-                    {"num_experts_per_tok", config.experts.num_experts_per_tok},
-                    {"linear_attention_layers", linear_attention_layers(config)}};
+                    {"tie_word_embeddings", config.tie_word_embeddings}};
+  if (config.experts.num_experts > 0) {
+    json["config"]["num_experts"] = config.experts.num_experts;
+    json["config"]["num_experts_per_tok"] = config.experts.num_experts_per_tok;
+  }
+  json["linear_attention_layers"] = linear_attention_layers(config);
   json["quantization"] = nullptr;
   if (quantization.weight_dtype) {
     json["quantization"] = {{"quant_method", name_of(quantization.dialect)},

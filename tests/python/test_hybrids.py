@@ -98,7 +98,7 @@ def test_inspect_says_what_a_model_larger_than_memory_keeps(tmp_path):
     whole = json.loads(inspect(tmp_path, *flags).stdout)
     assert round(whole["parameters"] / 1e7) == 3466
     assert 3.0e9 < whole["active_parameters"] < 3.6e9
-    assert whole["config"]["linear_attention_layers"] == 30
+    assert whole["linear_attention_layers"] == 30
     assert 60 < whole["memory"]["state_bytes_per_sequence"] / 2**20 < 66
 
     some = json.loads(inspect(tmp_path, *flags, "--resident-experts", 56).stdout)
