@@ -13,6 +13,7 @@ LAYERS = [
     "ops",
     "backend/ref",
     "backend/cpu",
+    "backend/gpu",
     "model",
     "sched",
     "engine",
@@ -22,12 +23,13 @@ LAYERS = [
     "bench",
     "cli",
 ]
-BACKENDS = {"backend/ref", "backend/cpu"}
+BACKENDS = {"backend/ref", "backend/cpu", "backend/gpu"}
 # Lower folders that a folder must still know nothing of.
 UNKNOWN = {
     "text": {"checkpoint"},
     "comm": {"checkpoint", "text"},
     "backend/cpu": {"backend/ref", "text"},
+    "backend/gpu": {"backend/ref", "text"},
     "backend/ref": {"text"},
     "model": BACKENDS | {"text", "comm"},
     "sched": BACKENDS | {"checkpoint", "text", "model"},

@@ -1,0 +1,64 @@
+// What the GPU back end needs of OpenCL or CUDA.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <stdexcept>
+#include <string>
+
+#include "backend/gpu/launch.h"
+
+namespace octavo::gpu {
+
+struct DeviceInfo {
+  std::string name;
+  std::string vendor;
+  std::string driver;
+  // False for a processor or a simulator behind a GPU's interface, such as PoCL.
+  bool is_gpu = false;
+  uint64_t total_bytes = 0;
+  // When the device was listed or opened. The total, if the driver does not tell.
+  uint64_t free_bytes = 0;
+  uint64_t max_buffer_bytes = 0;
+};
+
+// The device or its driver failed. Nothing on it can be trusted afterwards.
+class DeviceLost : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+// Memory on a device, aligned to at least 16 bytes. It is destroyed before its device, and perhaps
+// while submitted launches still use it. A later buffer may get the same address.
+class Buffer {
+ public:
+  Buffer() = default;
+  virtual ~Buffer() = default;
+  Buffer(const Buffer&) = delete;
+  Buffer& operator=(const Buffer&) = delete;
+};
+
+// One in-order queue. One thread at a time calls it, but not always the same one. Every call may
+// throw DeviceLost.
+class Device {
+ public:
+  virtual ~Device() = default;
+
+  virtual const DeviceInfo& info() const = 0;
+  // The contents are undefined. Throws an InputError if there is no room.
+  virtual std::unique_ptr<Buffer> allocate(size_t size_bytes) = 0;
+  // `bytes` may be reused as soon as this returns.
+  virtual void upload(std::span<const std::byte> bytes, const Buffer& to, size_t offset_bytes) = 0;
+  // Starts the launches, each after the one before, and need not wait. Decode steps with as many
+  // rows and a like length of context submit equal lists.
+  //
+  // A device may run a twin of its own for a kernel, with any grid. To keep a row's bits, the twins
+  // of the two float products must sum alike, and so must attend's with and without `split`.
+  virtual void submit(std::span<const Launch> launches) = 0;
+  // Waits for all earlier work, and reads from the buffer's start.
+  virtual void download(const Buffer& from, std::span<std::byte> bytes) = 0;
+};
+
+}  // namespace octavo::gpu

@@ -1,0 +1,104 @@
+// The words in which one source is both OpenCL C 1.2 and CUDA.
+//
+// Kernels use only work-groups, local memory and barriers, so no width of a warp or sub-group
+// matters. Nothing may be contracted: nvcc needs --fmad=false.
+#ifndef OCTAVO_BACKEND_GPU_KERNELS_PORTABLE_H
+#define OCTAVO_BACKEND_GPU_KERNELS_PORTABLE_H
+
+#define UNROLL _Pragma("unroll")
+#define UNROLL_BY_4 _Pragma("unroll 4")
+
+#ifdef __CUDACC__
+
+#include <cuda_fp16.h>
+
+#include <cmath>
+
+#define KERNEL(group_size) extern "C" __global__ __launch_bounds__(group_size) void
+#define FUNCTION static __device__ __forceinline__
+#define GLOBAL
+// LOCAL_ARRAY declares local memory, in a kernel only. LOCAL marks a pointer to it.
+#define LOCAL_ARRAY __shared__
+#define LOCAL
+#define RESTRICT __restrict__
+#define THREAD ((int)threadIdx.x)
+#define GROUP_X ((int)blockIdx.x)
+#define GROUP_Y ((int)blockIdx.y)
+#define GROUP_Z ((int)blockIdx.z)
+#define BARRIER() __syncthreads()
+
+typedef unsigned char u8;
+typedef unsigned short u16;
+typedef unsigned int u32;
+typedef unsigned long long u64;
+
+FUNCTION float float_of(u32 bits) { return __uint_as_float(bits); }
+FUNCTION u32 bits_of(float value) { return __float_as_uint(value); }
+FUNCTION u64 high_product(u64 a, u64 b) { return __umul64hi(a, b); }
+FUNCTION float4 four_floats(float x, float y, float z, float w) { return make_float4(x, y, z, w); }
+FUNCTION uint4 four_words(u32 x, u32 y, u32 z, u32 w) { return make_uint4(x, y, z, w); }
+
+FUNCTION float4 add4(float4 a, float4 b) {
+  return make_float4(a.x + b.x, a.y + b.y, a.z + b.z, a.w + b.w);
+}
+
+FUNCTION float4 fma4(float a, float4 b, float4 c) {
+  return make_float4(fmaf(a, b.x, c.x), fmaf(a, b.y, c.y), fmaf(a, b.z, c.z), fmaf(a, b.w, c.w));
+}
+
+FUNCTION float4 widen_halves(u32 low, u32 high) {
+  return make_float4(
+      __half2float(__ushort_as_half((u16)low)), __half2float(__ushort_as_half((u16)(low >> 16))),
+      __half2float(__ushort_as_half((u16)high)), __half2float(__ushort_as_half((u16)(high >> 16))));
+}
+
+FUNCTION void store_half(float value, u16* out) { *out = __half_as_ushort(__float2half_rn(value)); }
+
+FUNCTION int dot_word(u32 a, u32 b, int sum) { return __dp4a((int)a, (int)b, sum); }
+
+#else
+
+#pragma OPENCL FP_CONTRACT OFF
+
+#define KERNEL(group_size) __kernel __attribute__((reqd_work_group_size(group_size, 1, 1))) void
+#define FUNCTION static inline __attribute__((always_inline))
+#define GLOBAL __global
+#define LOCAL_ARRAY __local
+#define LOCAL __local
+#define RESTRICT restrict
+#define THREAD ((int)get_local_id(0))
+#define GROUP_X ((int)get_group_id(0))
+#define GROUP_Y ((int)get_group_id(1))
+#define GROUP_Z ((int)get_group_id(2))
+#define BARRIER() barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)
+
+typedef uchar u8;
+typedef ushort u16;
+typedef uint u32;
+typedef ulong u64;
+
+FUNCTION float float_of(u32 bits) { return as_float(bits); }
+FUNCTION u32 bits_of(float value) { return as_uint(value); }
+FUNCTION u64 high_product(u64 a, u64 b) { return mul_hi(a, b); }
+FUNCTION float4 four_floats(float x, float y, float z, float w) { return (float4)(x, y, z, w); }
+FUNCTION uint4 four_words(u32 x, u32 y, u32 z, u32 w) { return (uint4)(x, y, z, w); }
+FUNCTION float4 add4(float4 a, float4 b) { return a + b; }
+FUNCTION float4 fma4(float a, float4 b, float4 c) { return fma((float4)(a), b, c); }
+
+FUNCTION float4 widen_halves(u32 low, u32 high) {
+  const uint2 words = (uint2)(low, high);
+  return vload_half4(0, (const half*)&words);
+}
+
+FUNCTION void store_half(float value, GLOBAL u16* out) {
+  vstore_half_rte(value, 0, (GLOBAL half*)out);
+}
+
+FUNCTION int dot_word(u32 a, u32 b, int sum) {
+  const int4 products = convert_int4(as_char4(a)) * convert_int4(as_char4(b));
+  return sum + products.x + products.y + products.z + products.w;
+}
+
+#endif
+
+#endif

@@ -1,0 +1,91 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <cstring>
+
+#include "backend/gpu/kernels/layout.h"
+
+namespace octavo::gpu {
+
+class Buffer;
+
+// Each kernel's enumerator, its name in kernels/, and the size of its work-groups.
+#define OCTAVO_GPU_KERNELS(X)                               \
+  X(kEmbed, embed, kSmallGroup)                             \
+  X(kGatherRows, gather_rows, kLargeGroup)                  \
+  X(kRopeAngles, rope_angles, kSmallGroup)                  \
+  X(kNormalizeRows, normalize_rows, kMediumGroup)           \
+  X(kRoundRows, round_rows, kSmallGroup)                    \
+  X(kQuantizeRows, quantize_rows, kMediumGroup)             \
+  X(kMultiplyFewInt8, multiply_few_int8, kMediumGroup)      \
+  X(kMultiplyFewFloat, multiply_few_float, kMediumGroup)    \
+  X(kMultiplyTiledInt8, multiply_tiled_int8, kLargeGroup)   \
+  X(kMultiplyTiledFloat, multiply_tiled_float, kLargeGroup) \
+  X(kFoldLogits, fold_logits, kLargeGroup)                  \
+  X(kFindLargest, find_largest, kLargeGroup)                \
+  X(kRescore, rescore, kSmallGroup)                         \
+  X(kStoreHeads, store_heads, kSmallGroup)                  \
+  X(kAttend, attend, kMediumGroup)                          \
+  X(kFinishAttention, finish_attention, kSmallGroup)        \
+  X(kDeltaMix, delta_mix, kSmallGroup)                      \
+  X(kDeltaRecur, delta_recur, kMediumGroup)                 \
+  X(kDeltaKeep, delta_keep, kSmallGroup)                    \
+  X(kDeltaFinish, delta_finish, kSmallGroup)                \
+  X(kRoute, route, kLargeGroup)                             \
+  X(kGroupPairs, group_pairs, kLargeGroup)                  \
+  X(kCombine, combine, kLargeGroup)                         \
+  X(kSampleMask, sample_mask, kLargeGroup)                  \
+  X(kSampleAdjust, sample_adjust, kLargeGroup)              \
+  X(kSampleFloor, sample_floor, kLargeGroup)                \
+  X(kSampleDraw, sample_draw, kLargeGroup)                  \
+  X(kSampleScore, sample_score, kLargeGroup)
+
+enum class Kernel {
+#define OCTAVO_ENUMERATOR(enumerator, name, group_size) enumerator,
+  OCTAVO_GPU_KERNELS(OCTAVO_ENUMERATOR)
+#undef OCTAVO_ENUMERATOR
+};
+
+struct KernelInfo {
+  const char* name;
+  int group_size;
+};
+
+// In the order of Kernel.
+inline constexpr std::array kKernels = {
+#define OCTAVO_INFO(enumerator, name, group_size) KernelInfo{#name, group_size},
+    OCTAVO_GPU_KERNELS(OCTAVO_INFO)
+#undef OCTAVO_INFO
+};
+
+// Counts of work-groups. Only `x` may exceed 65535.
+struct Grid {
+  int x = 1;
+  int y = 1;
+  int z = 1;
+
+  bool operator==(const Grid&) const = default;
+};
+
+// A kernel's parameters are some buffers, and then one struct of kernels/layout.h by value.
+struct Launch {
+  Kernel kernel{};
+  Grid grid;
+  int buffer_count = 0;
+  int argument_bytes = 0;
+  // One that the kernel will not touch may be null.
+  std::array<const Buffer*, 16> buffers{};
+  std::array<uint32_t, 16> arguments{};
+
+  template <class Arguments>
+  Arguments arguments_as() const {
+    Arguments value;
+    std::memcpy(&value, arguments.data(), sizeof value);
+    return value;
+  }
+
+  bool operator==(const Launch&) const = default;
+};
+
+}  // namespace octavo::gpu
