@@ -7,7 +7,6 @@
 #include "bench/record.h"
 #include "bench/stored_file.h"
 #include "bench/tables.h"
-#include "checkpoint/hub/digest.h"
 #include "cli/bench_flags.h"
 #include "cli/bench_server.h"
 #include "cli/terminal.h"
@@ -20,12 +19,6 @@ namespace {
 
 using bench::Baseline;
 using bench::Measurement;
-
-// A file of the hub's cache lies in snapshots/COMMIT.
-std::string commit_of(const std::filesystem::path& config_file) {
-  const std::string folder = config_file.parent_path().filename();
-  return is_sha1(folder) ? folder : "";
-}
 
 std::string describe_quantization(const ModelReport& report) {
   const QuantizationConfig& stored = report.quantization;
@@ -42,7 +35,7 @@ bench::LocalServer describe_server(const BenchCommand& command, const ModelPlan&
   const ModelReport& report = plan.report;
   const Dialect dialect = report.quantization.dialect;
   return {
-      .revision = commit_of(report.config.path),
+      .revision = report.commit,
       .architecture = report.config.model_type,
       .parameters = report.parameters,
       .active_parameters = report.active_parameters,

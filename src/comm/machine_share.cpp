@@ -46,10 +46,10 @@ MachineShare share_of(std::span<const Place> places, int rank) {
   const int64_t rivals = std::ranges::count_if(places, [&](const Place& place) {
     return place.machine_id == own.machine_id && place.core_set_id == own.core_set_id;
   });
-  const auto first = std::ranges::find(places, own.machine_id, &Place::machine_id);
+  const int64_t lower = std::ranges::count(places.first(rank), own.machine_id, &Place::machine_id);
   return {.available_bytes = least_bytes,
           .threads = static_cast<int>(std::max<int64_t>(own.cores / rivals, 1)),
-          .first_on_machine = first - places.begin() == rank};
+          .rank_on_machine = static_cast<int>(lower)};
 }
 
 }  // namespace octavo

@@ -18,7 +18,8 @@ struct MachineShare {
   // The least that any rank has, so that all plan caches of one size.
   uint64_t available_bytes = 0;
   int threads = 0;
-  bool first_on_machine = false;
+  // How many lower ranks are on the same machine.
+  int rank_on_machine = 0;
 };
 
 Place own_place();

@@ -15,7 +15,6 @@ std::unique_ptr<MpiLibrary> open_mpi_library(Alarm& /*alarm*/) {
 
 #else
 
-#include <dlfcn.h>
 #include <mpi.h>
 
 #include <array>
@@ -25,6 +24,7 @@ std::unique_ptr<MpiLibrary> open_mpi_library(Alarm& /*alarm*/) {
 #include <string>
 #include <vector>
 
+#include "base/shared_library.h"
 #include "comm/pmi.h"
 
 namespace octavo {
@@ -42,8 +42,14 @@ void tame_ucx() {
   ::setenv("UCX_MEM_EVENTS", "no", 0);
 }
 
-// It is never closed, since its threads may outlive a lost rank.
-void* open_library() {
+[[noreturn]] void refuse_library() {
+  throw_input_error(
+      "The MPI library is not MPICH with threads, nor one with its ABI. Install MPICH (mpich on "
+      "Debian), and check {}.",
+      kLibraryVariable);
+}
+
+SharedLibrary open_library() {
   std::vector<std::string> names = {"libmpich.so.12", "libmpi.so.12"};
   if (const char* chosen = std::getenv(kLibraryVariable); chosen != nullptr && *chosen != '\0') {
     names = {chosen};
@@ -51,8 +57,12 @@ void* open_library() {
   tame_ucx();
   std::string first_fault;
   for (const std::string& name : names) {
-    if (void* library = ::dlopen(name.c_str(), RTLD_NOW | RTLD_GLOBAL)) return library;
-    if (first_fault.empty()) first_fault = ::dlerror();
+    SharedLibrary library(name, RTLD_GLOBAL);
+    if (first_fault.empty()) first_fault = library.fault();
+    if (!library.is_open()) continue;
+    // Open MPI has the same functions, with handles of another type.
+    if (!library.has("MPI_Init_thread") || library.has("ompi_mpi_comm_world")) refuse_library();
+    return library;
   }
   throw_input_error(
       "--tensor-parallel-size above 1 needs MPICH, which cannot be loaded: {}. Install it (mpich "
@@ -62,10 +72,7 @@ void* open_library() {
 
 class Mpich final : public MpiLibrary {
  public:
-  explicit Mpich(Alarm& alarm) : MpiLibrary(alarm) {
-    // Open MPI has the same functions, with handles of another type.
-    if (::dlsym(library_, "ompi_mpi_comm_world") != nullptr) refuse_library();
-  }
+  explicit Mpich(Alarm& alarm) : MpiLibrary(alarm) {}
 
   World start() override {
     int threading = 0;
@@ -113,20 +120,6 @@ class Mpich final : public MpiLibrary {
     return static_cast<int>(bytes.size());
   }
 
-  [[noreturn]] static void refuse_library() {
-    throw_input_error(
-        "The MPI library is not MPICH with threads, nor one with its ABI. Install MPICH (mpich on "
-        "Debian), and check {}.",
-        kLibraryVariable);
-  }
-
-  template <class Function>
-  Function* find(const char* name) const {
-    void* address = ::dlsym(library_, name);
-    if (address == nullptr) refuse_library();
-    return reinterpret_cast<Function*>(address);
-  }
-
   // After the alarm MPI is never entered, since it still points into buffers that are gone.
   template <class Function, class... Arguments>
   void call(Function* function, Arguments... arguments) {
@@ -141,16 +134,16 @@ class Mpich final : public MpiLibrary {
     alarm().throw_if_raised();
   }
 
-  void* library_ = open_library();
-  decltype(MPI_Init_thread)* init_thread_ = find<decltype(MPI_Init_thread)>("MPI_Init_thread");
+  SharedLibrary library_ = open_library();
+  decltype(MPI_Init_thread)* init_thread_ = OCTAVO_FIND(library_, MPI_Init_thread);
   decltype(MPI_Comm_set_errhandler)* set_errhandler_ =
-      find<decltype(MPI_Comm_set_errhandler)>("MPI_Comm_set_errhandler");
-  decltype(MPI_Comm_rank)* comm_rank_ = find<decltype(MPI_Comm_rank)>("MPI_Comm_rank");
-  decltype(MPI_Comm_size)* comm_size_ = find<decltype(MPI_Comm_size)>("MPI_Comm_size");
-  decltype(MPI_Irecv)* irecv_ = find<decltype(MPI_Irecv)>("MPI_Irecv");
-  decltype(MPI_Isend)* isend_ = find<decltype(MPI_Isend)>("MPI_Isend");
-  decltype(MPI_Testall)* testall_ = find<decltype(MPI_Testall)>("MPI_Testall");
-  decltype(MPI_Finalize)* finalize_ = find<decltype(MPI_Finalize)>("MPI_Finalize");
+      OCTAVO_FIND(library_, MPI_Comm_set_errhandler);
+  decltype(MPI_Comm_rank)* comm_rank_ = OCTAVO_FIND(library_, MPI_Comm_rank);
+  decltype(MPI_Comm_size)* comm_size_ = OCTAVO_FIND(library_, MPI_Comm_size);
+  decltype(MPI_Irecv)* irecv_ = OCTAVO_FIND(library_, MPI_Irecv);
+  decltype(MPI_Isend)* isend_ = OCTAVO_FIND(library_, MPI_Isend);
+  decltype(MPI_Testall)* testall_ = OCTAVO_FIND(library_, MPI_Testall);
+  decltype(MPI_Finalize)* finalize_ = OCTAVO_FIND(library_, MPI_Finalize);
   std::mutex mutex_;
 };
 

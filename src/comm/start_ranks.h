@@ -7,6 +7,9 @@
 
 namespace octavo {
 
+// Whether mpirun has started this process and others.
+bool launched_among_several();
+
 // Joins the ranks that mpirun has started, however many they are. Otherwise forks so that there
 // are `count`, and returns in each, with the caller as rank 0; no other thread may be running.
 //

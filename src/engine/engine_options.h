@@ -13,8 +13,8 @@ class RankGroup;
 
 enum class LoadFormat { kSafetensors, kDummy };
 
-// kReference is the scalar specification, for tests.
-enum class Device { kCpu, kReference };
+// kAuto takes a GPU if there is one. kReference is the scalar specification, for tests.
+enum class Device { kAuto, kCpu, kCuda, kOpenCl, kReference };
 
 // The model flags that every command shares, under vLLM's names. An empty field is `auto`.
 struct EngineOptions {
@@ -32,7 +32,11 @@ struct EngineOptions {
   std::string override_generation_config;
   HubOptions hub;
   LoadFormat load_format = LoadFormat::kSafetensors;
-  Device device = Device::kCpu;
+  Device device = Device::kAuto;
+  // Among the devices of that kind. Further ranks on a machine take the ones after it.
+  std::optional<int> device_index;
+  // CUDA launches each kernel by itself, and captures no graphs.
+  bool enforce_eager = false;
 
   // kFloat32 computes and caches in FP32, also for an 8-bit checkpoint.
   std::optional<DType> dtype;

@@ -50,9 +50,7 @@ LoadedModel load_shard(const EngineOptions& options, const ModelPlan& plan, Weig
   Model model(config, weights, *backend, group != nullptr ? group->shard() : Shard{},
               plan.speculation.uses_draft_head());
   backend->allocate_cache(model.kv_cache_shape(), plan.cache_pages);
-  StateShape state = model.state_shape();
-  state.max_drafts = plan.speculation.max_drafts;
-  backend->allocate_state(state, plan.running_slots + plan.snapshot_slots);
+  backend->allocate_state(plan.state_shape(model), plan.running_slots + plan.snapshot_slots);
   Scratch scratch = model.make_scratch(*backend, plan.max_step_tokens);
   if (group != nullptr)
     scratch.logits = backend->make_activations(kMaxLogitRows, config.vocab_size);

@@ -3,6 +3,7 @@
 #include "backend/cpu/cpu_backend.h"
 #include "backend/ref/ref_backend.h"
 #include "base/log.h"
+#include "checkpoint/hub/digest.h"
 #include "engine/dry_run.h"
 #include "engine/memory_plan.h"
 #include "engine/rank_backend.h"
@@ -70,6 +71,12 @@ MachineShare share_of_machine(const EngineOptions& options) {
   return share_of(std::vector(options.tensor_parallel_size, own_place()), 0);
 }
 
+// A file of the hub's cache lies in snapshots/COMMIT.
+std::string commit_of(const std::filesystem::path& config_file) {
+  const std::string folder = config_file.parent_path().filename();
+  return is_sha1(folder) ? folder : "";
+}
+
 void describe_whole_model(ModelPlan& plan) {
   ModelReport& report = plan.report;
   ShapeReader shapes(report.config, report.quantization);
@@ -97,6 +104,7 @@ ModelPlan describe_model(const EngineOptions& options) {
   plan.source->override_config(options.hf_overrides);
   report.config = read_model_config(*plan.source, known_model_types());
   report.quantization = read_quantization_config(*plan.source);
+  report.commit = commit_of(report.config.path);
   plan.numerics = choose_numerics(options, report);
   plan.max_step_tokens = options.max_num_batched_tokens;
   describe_whole_model(plan);
@@ -111,16 +119,20 @@ MemoryNeeds measure_needs(Device device, const ModelPlan& plan, int ranks) {
   const Model model(config, shapes, needs.weights, Shard{ranks - 1, ranks},
                     plan.speculation.uses_draft_head());
   const auto backend = make_backend(device, plan.numerics, 1);
-  StateShape state = model.state_shape();
-  state.max_drafts = plan.speculation.max_drafts;
   needs.scratch_bytes = model.scratch_bytes(plan.max_step_tokens) +
                         (ranks > 1 ? rank_backend_bytes(config, plan.max_step_tokens) : 0);
   needs.page_bytes = backend->page_bytes(model.kv_cache_shape());
-  needs.slot_bytes = backend->slot_bytes(state);
+  needs.slot_bytes = backend->slot_bytes(plan.state_shape(model));
   return needs;
 }
 
 }  // namespace
+
+StateShape ModelPlan::state_shape(const Model& model) const {
+  StateShape shape = model.state_shape();
+  shape.max_drafts = speculation.max_drafts;
+  return shape;
+}
 
 ModelPlan plan_model(const EngineOptions& options) {
   const SpeculationOptions speculation = parse_speculation(options.speculative_config);
@@ -134,6 +146,7 @@ ModelPlan plan_model(const EngineOptions& options) {
     const MemoryNeeds draft = measure_needs(options.device, *plan.draft, 1);
     needs.scratch_bytes += draft.weights.size_bytes() + draft.scratch_bytes;
     needs.page_bytes += draft.page_bytes;
+    plan.draft->report.kv_bytes_per_token = draft.page_bytes / kPageTokens;
   }
   plan_memory(options, needs, plan);
   if (plan.draft) plan.draft->cache_pages = plan.cache_pages;

@@ -11,6 +11,8 @@
 
 namespace octavo {
 
+class Model;
+
 // Every decision about how a model will run. It is made before any weight is loaded, so that
 // `inspect` can show it and a model that cannot run is refused early.
 struct ModelPlan {
@@ -25,6 +27,9 @@ struct ModelPlan {
   SpeculationOptions speculation;
   // A draft model has as many pages, under the same numbers.
   std::unique_ptr<ModelPlan> draft;
+
+  // The model's, with room for the inputs of drafts.
+  StateShape state_shape(const Model& model) const;
 };
 
 // Reads the configs, and no weights. Throws an InputError if the options do not suit the model.

@@ -15,6 +15,8 @@ namespace octavo {
 struct ModelReport {
   ModelConfig config;
   QuantizationConfig quantization;
+  // Empty unless the files are those of a snapshot in the hub's cache.
+  std::string commit;
   uint64_t parameters = 0;
   uint64_t active_parameters = 0;
   bool has_chat_template = false;
@@ -26,6 +28,7 @@ struct ModelReport {
   uint64_t weight_bytes = 0;
   // Set if only this many of a layer's routed experts are in memory, and in `weight_bytes`.
   std::optional<int> resident_experts;
+  // With a draft model's.
   uint64_t kv_bytes_per_token = 0;
   uint64_t state_bytes_per_sequence = 0;
   // The weights, working memory and the cache of one full context.

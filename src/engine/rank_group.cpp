@@ -58,7 +58,7 @@ void RankGroup::together(const std::function<void()>& work) {
 void RankGroup::in_turns(const std::function<void()>& work) {
   for (const bool first : {true, false}) {
     together([&] {
-      if (share_.first_on_machine == first) work();
+      if ((share_.rank_on_machine == 0) == first) work();
     });
   }
 }

@@ -1,6 +1,5 @@
 #include "engine/rank_loading.h"
 
-#include <filesystem>
 #include <optional>
 #include <string>
 #include <utility>
@@ -52,13 +51,6 @@ std::vector<Trait> traits_of(const EngineOptions& options, const ModelPlan& plan
   };
 }
 
-// Empty for a folder. In the hub's cache, a snapshot's folder is named after its commit.
-std::string commit_of(const EngineOptions& options, const ModelPlan& plan) {
-  std::error_code ignored;
-  if (std::filesystem::is_directory(options.model, ignored)) return "";
-  return plan.report.config.path.parent_path().filename();
-}
-
 void check_traits(const std::vector<Trait>& own, const std::vector<uint64_t>& first_hashes) {
   for (size_t i = 0; i < own.size(); ++i) {
     if (i < first_hashes.size() && own[i].hash == first_hashes[i]) continue;
@@ -85,7 +77,7 @@ LoadedModel load_planned(const EngineOptions& options, const ModelPlan& plan) {
 LoadedModel lead_loading(const EngineOptions& options, const ModelPlan& plan) {
   std::vector<uint64_t> hashes;
   for (const Trait& own : traits_of(options, plan)) hashes.push_back(own.hash);
-  options.rank_group->give_order(RankOrder::Kind::kLoad, commit_of(options, plan), hashes);
+  options.rank_group->give_order(RankOrder::Kind::kLoad, plan.report.commit, hashes);
   // Meanwhile the others plan.
   options.rank_group->in_turns([] {});
   return load_planned(options, plan);

@@ -105,7 +105,7 @@ bool follow_orders(const EngineOptions& options) {
 }
 
 void run_on_ranks(EngineOptions options, const LeadRanks& lead) {
-  if (options.tensor_parallel_size == 1) return lead(options);
+  if (options.tensor_parallel_size == 1 && !launched_among_several()) return lead(options);
   Alarm alarm(make_sudden_exit());
   std::unique_ptr<Transport> transport = start_ranks(options.tensor_parallel_size, alarm);
   const bool follows = transport->rank() > 0;

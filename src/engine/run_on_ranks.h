@@ -12,7 +12,7 @@ using LeadRanks = std::function<void(const EngineOptions& options)>;
 
 // Starts or joins options.tensor_parallel_size ranks, and calls `lead` on rank 0 with options that
 // load one model on all of them. The other ranks follow it and exit; they never return. With one
-// rank this only calls `lead`. No other thread may be running.
+// rank this only calls `lead`, unless mpirun started more. No other thread may be running.
 //
 // When a rank is lost, rank 0 logs why and exits with 1 at once, unless an OnRankLoss exists.
 void run_on_ranks(EngineOptions options, const LeadRanks& lead);

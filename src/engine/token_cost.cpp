@@ -62,7 +62,9 @@ TokenCost count_token_cost(const ModelPlan& plan, int ranks) {
   CostCounter counter(plan.numerics);
   const Model model(plan.report.config, shapes, counter);
   TokenCost cost = counter.cost();
-  cost.kv_bytes_per_position = static_cast<double>(plan.report.kv_bytes_per_token * ranks);
+  const uint64_t draft_bytes = plan.draft ? plan.draft->report.kv_bytes_per_token : 0;
+  cost.kv_bytes_per_position =
+      static_cast<double>((plan.report.kv_bytes_per_token - draft_bytes) * ranks);
   return cost;
 }
 

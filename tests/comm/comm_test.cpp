@@ -77,11 +77,12 @@ TEST(MachineShare, NeighboursDivideTheirMachineAndAllTakeTheLeastMemory) {
   const Place small = {.machine_id = 2, .available_bytes = 500, .cores = 1};
   const std::vector places = {big, big, small, big, small};
   const std::vector threads = {5, 5, 1, 5, 1};
+  const std::vector on_machine = {0, 1, 0, 2, 1};
   for (int rank = 0; rank < 5; ++rank) {
     const MachineShare share = share_of(places, rank);
     EXPECT_EQ(share.available_bytes, 250);
     EXPECT_EQ(share.threads, threads[rank]);
-    EXPECT_EQ(share.first_on_machine, rank == 0 || rank == 2);
+    EXPECT_EQ(share.rank_on_machine, on_machine[rank]);
   }
 }
 

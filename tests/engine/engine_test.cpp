@@ -6,6 +6,7 @@
 
 #include "engine/model_report.h"
 #include "engine/tiny_model.h"
+#include "engine/token_cost.h"
 #include "support/input_error.h"
 
 namespace octavo {
@@ -202,6 +203,16 @@ TEST(ModelPlan, RefusesFlagsThatDoNotSuitTheModel) {
               HasSubstr("--max-model-len 401"));
   EXPECT_THAT(error_with([](EngineOptions& o) { o.max_num_batched_tokens = 2'000'000'000; }),
               HasSubstr("of memory"));
+}
+
+TEST(TokenCost, LeavesOutTheCacheOfADraftModel) {
+  const TinyModel model;
+  EngineOptions options = model.options();
+  const ModelPlan alone = plan_model(options);
+  options.speculative_config = fmt::format(R"({{"model": "{}"}})", options.model);
+  const ModelPlan drafted = plan_model(options);
+  ASSERT_GT(drafted.report.kv_bytes_per_token, alone.report.kv_bytes_per_token);
+  EXPECT_EQ(count_token_cost(drafted, 1).kv_bytes_per_position, alone.report.kv_bytes_per_token);
 }
 
 }  // namespace

@@ -195,6 +195,7 @@ def test_a_fault_in_another_ranks_shard_is_one_message(copy_model):
 def test_ranks_that_were_started_differently_are_refused(model):
     rank = [OCTAVO, "run", model, "Hi", *DUMMY, "-tp", 2]
     assert "mpirun started 3 ranks" in refusal(MPIRUN, "-n", 3, *rank)
+    assert "--tensor-parallel-size is 1" in refusal(MPIRUN, "-n", 2, *rank[:-2])
     message = refusal(MPIRUN, "-n", 1, *rank, ":", "-n", 1, *rank, "--kv-cache-dtype", "fp8")
     assert "Rank 1: Its --kv-cache-dtype differs" in message
     assert "mpirun.mpich" in refusal(*rank, OMPI_COMM_WORLD_SIZE="2")
