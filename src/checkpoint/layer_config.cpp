@@ -11,6 +11,7 @@ namespace {
 constexpr int kMaxExperts = 4096;
 constexpr int kMaxChosenExperts = 64;
 constexpr int kMaxTaps = 16;
+constexpr int kDefaultWindow = 4096;
 
 void choose_expert_layers(const Settings& settings, std::vector<LayerKind>& layers) {
   const int step = settings.size("decoder_sparse_step", INT_MAX, 1);
@@ -40,6 +41,33 @@ void choose_linear_layers(const Settings& settings, std::vector<LayerKind>& laye
   if (std::ranges::all_of(layers, &LayerKind::linear_attention)) {
     settings.refuse(key, "At least one layer must have full attention.");
   }
+}
+
+bool lists_sliding_layer(const Settings& settings, int layers) {
+  const std::vector<std::string> types = settings.texts("layer_types");
+  if (std::ssize(types) != layers) settings.refuse("layer_types", "It needs one entry a layer.");
+  const auto sliding = std::ranges::count(types, "sliding_attention");
+  if (sliding + std::ranges::count(types, "full_attention") != layers) {
+    settings.refuse("layer_types", "Only full_attention is supported.");
+  }
+  return sliding > 0;
+}
+
+// The key that gives some layer a window, if any does.
+std::optional<std::string_view> find_window_key(const Settings& settings, ModelType::Window rule,
+                                                const ModelConfig& config) {
+  const int layers = config.num_hidden_layers;
+  // With experts, the window applies to every layer.
+  const bool by_layer = config.experts.num_experts == 0;
+  if (by_layer && settings.has("layer_types")) {
+    return lists_sliding_layer(settings, layers) ? std::optional("layer_types") : std::nullopt;
+  }
+  if (settings.is_explicit_null("sliding_window")) return std::nullopt;
+  if (rule == ModelType::Window::kUnlessNull) return "sliding_window";
+  const bool is_on =
+      settings.flag("use_sliding_window") == true &&
+      (!by_layer || settings.integer("max_window_layers", 0, INT_MAX).value_or(28) < layers);
+  return is_on ? std::optional("use_sliding_window") : std::nullopt;
 }
 
 }  // namespace
@@ -82,6 +110,20 @@ void read_linear_attention(const Settings& settings, ModelConfig& config) {
         fmt::format("It must divide linear_num_value_heads, which is {}.", linear.num_value_heads));
   }
   choose_linear_layers(settings, config.layers);
+}
+
+void refuse_sliding_window(const Settings& settings, ModelType::Window rule,
+                           const ModelConfig& config) {
+  if (rule == ModelType::Window::kNever) return;
+  const std::optional<std::string_view> key = find_window_key(settings, rule, config);
+  if (!key) return;
+  const int window = settings.integer("sliding_window", 1, INT_MAX).value_or(kDefaultWindow);
+  if (window >= config.max_position_embeddings) return;
+  settings.refuse(
+      *key, fmt::format("Sliding-window attention is not supported, so the context of {0} tokens "
+                        "must not pass the window of {1}. Try --hf-overrides "
+                        R"('{{"max_position_embeddings": {1}}}'.)",
+                        config.max_position_embeddings, window));
 }
 
 }  // namespace octavo

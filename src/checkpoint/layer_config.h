@@ -1,7 +1,7 @@
-// The settings of layers with experts or linear attention, and which layers those are.
+// The settings of layers with experts, linear attention or a window, and which layers those are.
 #pragma once
 
-#include "checkpoint/model_config.h"
+#include "checkpoint/model_type.h"
 #include "checkpoint/settings.h"
 
 namespace octavo {
@@ -14,5 +14,10 @@ inline constexpr int kMaxHeadSize = 1024;
 // experts in every layer, and always renormalises.
 void read_experts(const Settings& settings, const ExpertsConfig& defaults, ModelConfig& config);
 void read_linear_attention(const Settings& settings, ModelConfig& config);
+
+// No back end has a window, so one that is shorter than the context is refused. This needs all of
+// `config`'s layers, experts and context.
+void refuse_sliding_window(const Settings& settings, ModelType::Window rule,
+                           const ModelConfig& config);
 
 }  // namespace octavo

@@ -1,13 +1,13 @@
 #include "checkpoint/model_config.h"
 
 #include <algorithm>
-#include <array>
 #include <climits>
 #include <cmath>
 
 #include "base/error.h"
 #include "checkpoint/layer_config.h"
 #include "checkpoint/model_source.h"
+#include "checkpoint/model_type.h"
 #include "checkpoint/rope_config.h"
 #include "checkpoint/settings.h"
 
@@ -18,91 +18,13 @@ constexpr int kMaxVocabulary = 1 << 21;
 constexpr int kMaxHidden = 1 << 16;
 constexpr int kMaxLayers = 1024;
 
-// What differs between the families' config classes in Transformers: defaults, and which keys
-// have any effect.
-struct Family {
-  std::string_view model_type;
-  int vocab_size = 0;
-  int hidden_size = 4096;
-  int intermediate_size = 0;
-  int num_hidden_layers = 32;
-  int num_attention_heads = 32;
-  int max_position_embeddings = 32768;
-  std::optional<int> num_key_value_heads;
-  std::optional<int> head_dim;
-  double partial_rotary_factor = 1;
-  std::optional<TokenId> eos_token_id;
-  ExpertsConfig experts;
-  bool reads_attention_bias = false;
-  bool reads_mlp_bias = false;
-  bool reads_sliding_window = false;
-  // It has linear attention, and its settings are in `text_config` unless its type ends in "_text".
-  bool hybrid = false;
-};
-
-constexpr std::array kFamilies = {
-    Family{.model_type = "llama",
-           .vocab_size = 32000,
-           .intermediate_size = 11008,
-           .max_position_embeddings = 2048,
-           .eos_token_id = 2,
-           .reads_attention_bias = true,
-           .reads_mlp_bias = true},
-    Family{.model_type = "qwen2",
-           .vocab_size = 151936,
-           .intermediate_size = 22016,
-           .num_key_value_heads = 32,
-           .reads_sliding_window = true},
-    Family{.model_type = "qwen3",
-           .vocab_size = 151936,
-           .intermediate_size = 22016,
-           .num_key_value_heads = 32,
-           .head_dim = 128,
-           .reads_attention_bias = true,
-           .reads_sliding_window = true},
-    Family{.model_type = "qwen3_moe",
-           .vocab_size = 151936,
-           .hidden_size = 2048,
-           .intermediate_size = 6144,
-           .num_hidden_layers = 24,
-           .num_key_value_heads = 4,
-           .experts = {.num_experts = 128, .num_experts_per_tok = 8, .moe_intermediate_size = 768},
-           .reads_attention_bias = true,
-           .reads_sliding_window = true},
-    Family{.model_type = "qwen3_5",
-           .vocab_size = 248320,
-           .intermediate_size = 12288,
-           .num_attention_heads = 16,
-           .num_key_value_heads = 4,
-           .head_dim = 256,
-           .partial_rotary_factor = 0.25,
-           .reads_attention_bias = true,
-           .hybrid = true},
-    Family{.model_type = "qwen3_5_moe",
-           .vocab_size = 248320,
-           .hidden_size = 2048,
-           .num_hidden_layers = 40,
-           .num_attention_heads = 16,
-           .num_key_value_heads = 2,
-           .head_dim = 256,
-           .partial_rotary_factor = 0.25,
-           .experts = {.num_experts = 256,
-                       .num_experts_per_tok = 8,
-                       .moe_intermediate_size = 512,
-                       .shared_expert_intermediate_size = 512,
-                       .norm_topk_prob = true},
-           .reads_attention_bias = true,
-           .hybrid = true},
-};
-
-const Family& find_family(const Settings& settings, std::span<const std::string_view> known) {
-  const std::optional<std::string> model_type = settings.text("model_type");
+const ModelType& find_type(const Settings& settings, std::span<const ModelType> known) {
+  const std::optional<std::string> name = settings.text("model_type");
   std::string names;
-  for (const Family& family : kFamilies) {
-    if (std::ranges::find(known, family.model_type) == known.end()) continue;
-    if (model_type == family.model_type) return family;
-    if (family.hybrid && model_type == fmt::format("{}_text", family.model_type)) return family;
-    names += fmt::format("{}{}", names.empty() ? "" : ", ", family.model_type);
+  for (const ModelType& type : known) {
+    if (name == type.name || (type.hybrid && name == fmt::format("{}_text", type.name)))
+      return type;
+    names += fmt::format("{}{}", names.empty() ? "" : ", ", type.name);
   }
   settings.refuse("model_type", fmt::format("The supported architectures are {}.", names));
 }
@@ -124,27 +46,6 @@ void refuse_other_activations(const Settings& settings) {
   }
 }
 
-void refuse_sliding_window(const Settings& settings, const ModelConfig& config) {
-  const int layers = config.num_hidden_layers;
-  // With experts, the window applies to every layer.
-  const bool by_layer = config.experts.num_experts == 0;
-  constexpr std::string_view kAdvice = "Sliding-window attention is not supported.";
-  if (by_layer && settings.has("layer_types")) {
-    const std::vector<std::string> types = settings.texts("layer_types");
-    if (std::ssize(types) != layers) settings.refuse("layer_types", "It needs one entry a layer.");
-    for (const std::string& type : types) {
-      if (type == "full_attention") continue;
-      settings.refuse("layer_types",
-                      type == "sliding_attention" ? kAdvice : "Only full_attention is supported.");
-    }
-  } else if (settings.flag("use_sliding_window") == true &&
-             !settings.is_explicit_null("sliding_window") &&
-             (!by_layer ||
-              settings.integer("max_window_layers", 0, INT_MAX).value_or(28) < layers)) {
-    settings.refuse("use_sliding_window", kAdvice);
-  }
-}
-
 DType read_dtype(const Settings& settings) {
   const std::string_view key = settings.has("dtype") ? "dtype" : "torch_dtype";
   const std::string name = settings.text(key).value_or("bfloat16");
@@ -154,14 +55,14 @@ DType read_dtype(const Settings& settings) {
   settings.refuse(key, "It must be bfloat16, float16 or float32.");
 }
 
-void read_heads(const Settings& settings, const Family& family, ModelConfig& config) {
+void read_heads(const Settings& settings, const ModelType& type, ModelConfig& config) {
   const int heads =
-      settings.integer("num_attention_heads", 1, kMaxHeads).value_or(family.num_attention_heads);
+      settings.integer("num_attention_heads", 1, kMaxHeads).value_or(type.num_attention_heads);
   config.num_attention_heads = heads;
 
   constexpr std::string_view kKvHeads = "num_key_value_heads";
   const int default_kv_heads =
-      settings.is_explicit_null(kKvHeads) ? heads : family.num_key_value_heads.value_or(heads);
+      settings.is_explicit_null(kKvHeads) ? heads : type.num_key_value_heads.value_or(heads);
   config.num_key_value_heads = settings.integer(kKvHeads, 1, kMaxHeads).value_or(default_kv_heads);
   if (heads % config.num_key_value_heads != 0) {
     settings.refuse(kKvHeads,
@@ -169,7 +70,7 @@ void read_heads(const Settings& settings, const Family& family, ModelConfig& con
   }
 
   std::optional<int> head_dim = settings.integer("head_dim", 2, kMaxHeadSize);
-  if (!head_dim) head_dim = family.head_dim;
+  if (!head_dim) head_dim = type.head_dim;
   if (head_dim && *head_dim % 2 != 0) settings.refuse("head_dim", "It must be even.");
   config.head_dim = head_dim.value_or(config.hidden_size / heads);
   if (!head_dim && (config.hidden_size % (2 * heads) != 0 || config.head_dim > kMaxHeadSize)) {
@@ -203,11 +104,11 @@ void check_products(const ModelConfig& config) {
         8 * kv_heads * head_dim * config.num_hidden_layers);
 }
 
-std::vector<TokenId> read_eos(const Settings& settings, const Family& family, int vocab_size) {
+std::vector<TokenId> read_eos(const Settings& settings, const ModelType& type, int vocab_size) {
   std::vector<TokenId> ids = settings.integers("eos_token_id", -1, INT_MAX);
-  if (family.eos_token_id && !settings.has("eos_token_id") &&
+  if (type.eos_token_id && !settings.has("eos_token_id") &&
       !settings.is_explicit_null("eos_token_id")) {
-    ids.push_back(*family.eos_token_id);
+    ids.push_back(*type.eos_token_id);
   }
   // Transformers accepts ids that the model can never produce.
   std::erase_if(ids, [&](TokenId id) { return id < 0 || id >= vocab_size; });
@@ -216,47 +117,44 @@ std::vector<TokenId> read_eos(const Settings& settings, const Family& family, in
 
 }  // namespace
 
-ModelConfig read_model_config(ModelSource& source,
-                              std::span<const std::string_view> known_model_types) {
+ModelConfig read_model_config(ModelSource& source, std::span<const ModelType> known_types) {
   ModelConfig config{.path = source.require("config.json")};
   const Settings whole = source.read_config();
-  const Family& family = find_family(whole, known_model_types);
-  const Settings settings = family.hybrid ? whole.object("text_config").value_or(whole) : whole;
+  const ModelType& type = find_type(whole, known_types);
+  const Settings settings = type.hybrid ? whole.object("text_config").value_or(whole) : whole;
   refuse_other_heads(whole);
   refuse_other_activations(settings);
 
-  config.model_type = family.model_type;
+  config.model_type = type.name;
   config.dtype =
       read_dtype(settings.has("dtype") || settings.has("torch_dtype") ? settings : whole);
-  config.vocab_size = settings.size("vocab_size", kMaxVocabulary, family.vocab_size);
-  config.hidden_size = settings.size("hidden_size", kMaxHidden, family.hidden_size);
-  if (family.intermediate_size > 0) {
+  config.vocab_size = settings.size("vocab_size", kMaxVocabulary, type.vocab_size);
+  config.hidden_size = settings.size("hidden_size", kMaxHidden, type.hidden_size);
+  if (type.intermediate_size > 0) {
     config.intermediate_size =
-        settings.size("intermediate_size", kMaxMlpWidth, family.intermediate_size);
+        settings.size("intermediate_size", kMaxMlpWidth, type.intermediate_size);
   }
-  config.num_hidden_layers =
-      settings.size("num_hidden_layers", kMaxLayers, family.num_hidden_layers);
-  read_heads(settings, family, config);
+  config.num_hidden_layers = settings.size("num_hidden_layers", kMaxLayers, type.num_hidden_layers);
+  read_heads(settings, type, config);
   config.layers.resize(config.num_hidden_layers);
-  if (family.experts.num_experts > 0) read_experts(settings, family.experts, config);
-  if (family.hybrid) read_linear_attention(settings, config);
-  if (family.reads_sliding_window) refuse_sliding_window(settings, config);
+  if (type.experts.num_experts > 0) read_experts(settings, type.experts, config);
+  if (type.hybrid) read_linear_attention(settings, config);
 
   const int positions =
-      settings.size("max_position_embeddings", kMaxPositions, family.max_position_embeddings);
-  config.rope =
-      read_rope_config(settings, config.head_dim, positions, family.partial_rotary_factor);
+      settings.size("max_position_embeddings", kMaxPositions, type.max_position_embeddings);
+  config.rope = read_rope_config(settings, config.head_dim, positions, type.partial_rotary_factor);
   config.max_position_embeddings = static_cast<int>(
       std::clamp<double>(scaled_positions(config.rope, positions), positions, kMaxPositions));
+  refuse_sliding_window(settings, type.window, config);
 
   config.rms_norm_eps =
       static_cast<float>(settings.number("rms_norm_eps", 1e-30, 1).value_or(1e-6));
   config.tie_word_embeddings =
       settings.flag("tie_word_embeddings") == true || whole.flag("tie_word_embeddings") == true;
-  config.attention_bias = family.reads_attention_bias && settings.flag("attention_bias") == true;
-  config.mlp_bias = family.reads_mlp_bias && settings.flag("mlp_bias") == true;
+  config.attention_bias = type.reads_attention_bias && settings.flag("attention_bias") == true;
+  config.mlp_bias = type.reads_mlp_bias && settings.flag("mlp_bias") == true;
   config.eos_token_ids =
-      read_eos(settings.has("eos_token_id") ? settings : whole, family, config.vocab_size);
+      read_eos(settings.has("eos_token_id") ? settings : whole, type, config.vocab_size);
   check_products(config);
   return config;
 }

@@ -1,17 +1,13 @@
 #pragma once
 
 #include <filesystem>
-#include <span>
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "base/number_formats.h"
 #include "base/token_id.h"
 
 namespace octavo {
-
-class ModelSource;
 
 struct RopeConfig {
   enum class Scaling { kNone, kLinear, kLlama3, kYarn };
@@ -81,9 +77,5 @@ struct ModelConfig {
   std::vector<LayerKind> layers;
   std::vector<TokenId> eos_token_ids;
 };
-
-// Throws an InputError, first of all for a model type that is not in `known_model_types`.
-ModelConfig read_model_config(ModelSource& source,
-                              std::span<const std::string_view> known_model_types);
 
 }  // namespace octavo

@@ -1,15 +1,14 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
-#include <array>
 #include <climits>
 #include <random>
 
 #include "checkpoint/generation_config.h"
 #include "checkpoint/hub/http_client.h"
 #include "checkpoint/hub/hub_source.h"
-#include "checkpoint/model_config.h"
 #include "checkpoint/quantization_config.h"
+#include "model/families.h"
 #include "support/input_error.h"
 #include "support/temp_folder.h"
 
@@ -30,9 +29,8 @@ class Configs : public testing::Test {
  protected:
   // `fields` goes into a Qwen3 config, whose other values are defaults.
   ModelConfig model(const std::string& fields) {
-    constexpr std::array<std::string_view, 2> kKnown = {"llama", "qwen3"};
     folder.write("config.json", R"({"model_type":"qwen3",)" + fields + "}");
-    return read_model_config(*source, kKnown);
+    return read_model_config(*source, known_model_types());
   }
 
   QuantizationConfig quantization(const std::string& fields) {
@@ -46,7 +44,7 @@ class Configs : public testing::Test {
 
 TEST_F(Configs, ImpossibleValuesAreRefusedByField) {
   const std::vector<Case> cases = {
-      {R"("model_type":"qwen2")", R"("qwen2". The supported architectures are llama, qwen3.)"},
+      {R"("model_type":"gpt2")", R"("gpt2". The supported architectures are llama, )"},
       {R"("model_type":null)", "'model_type' is null"},
       {R"("architectures":["Qwen3ForSequenceClassification"])", "generate text"},
       {R"("hidden_size":0)", "'hidden_size' is 0"},

@@ -14,16 +14,14 @@
 #include "base/error.h"
 #include "base/json.h"
 #include "checkpoint/generation_config.h"
-#include "checkpoint/model_config.h"
 #include "checkpoint/model_source.h"
 #include "checkpoint/quantization_config.h"
 #include "checkpoint/safetensors.h"
 #include "checkpoint/weight_reader.h"
+#include "model/families.h"
 
 namespace octavo {
 namespace {
-
-constexpr std::array<std::string_view, 3> kModelTypes = {"llama", "qwen2", "qwen3"};
 
 template <class Value>
 Json or_null(const std::optional<Value>& value) {
@@ -189,7 +187,7 @@ Json run(const std::string& command, std::span<const std::string> arguments) {
     for (const std::string& name : arguments.subspan(1)) report[name] = or_null(source->find(name));
     return report;
   }
-  const ModelConfig config = read_model_config(*source, kModelTypes);
+  const ModelConfig config = read_model_config(*source, known_model_types());
   const QuantizationConfig quantization = read_quantization_config(*source);
   report = {{"config", describe(config)},
             {"quantization", describe(quantization)},
