@@ -1,6 +1,8 @@
 """config.json and generation_config.json as Octavo reads them, against Transformers."""
 
+import itertools
 import json
+import math
 
 import pytest
 from support.checkpoint_tool import report_of, run_tool
@@ -49,6 +51,7 @@ CASES = {
     "window on no layer": dict(use_sliding_window=True, max_window_layers=32),
     "window of no size": dict(use_sliding_window=True, sliding_window=None),
     "window in use": dict(use_sliding_window=True, max_window_layers=31),
+    "window as long as the context": dict(use_sliding_window=True, max_position_embeddings=4096),
 }
 PLAIN_FIELDS = [
     "model_type",
@@ -62,15 +65,28 @@ PLAIN_FIELDS = [
 ]
 
 
-@pytest.mark.parametrize("family", ["llama", "qwen2", "qwen3"])
-@pytest.mark.parametrize("case", CASES)
+def window_of(config):
+    layer_types = getattr(config, "layer_types", None) or []
+    slides = config.model_type == "mistral" or "sliding_attention" in layer_types
+    return (slides and config.sliding_window) or math.inf
+
+
+PAIRS = list(itertools.product(["llama", "mistral", "qwen2", "qwen3"], CASES))
+# Transformers refuses this one.
+PAIRS.remove(("mistral", "null KV heads"))
+
+
+@pytest.mark.parametrize(("family", "case"), PAIRS)
 def test_config_equals_transformers(tmp_path, family, case):
     import torch
     from transformers import AutoConfig, AutoModelForCausalLM
 
-    (tmp_path / "config.json").write_text(json.dumps(CASES[case] | dict(model_type=family)))
+    # Mistral's default window would have every case refused.
+    no_window = {} if "window" in case else dict(sliding_window=None)
+    settings = no_window | CASES[case] | dict(model_type=family)
+    (tmp_path / "config.json").write_text(json.dumps(settings))
     expected = AutoConfig.from_pretrained(tmp_path)
-    if "sliding_attention" in (getattr(expected, "layer_types", None) or []):
+    if window_of(expected) < expected.max_position_embeddings:
         assert "Sliding-window" in run_tool("config", tmp_path).stderr
         return
 

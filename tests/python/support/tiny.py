@@ -50,6 +50,7 @@ _VISION = dict(
 FAMILIES = {
     "llama": _COMMON
     | dict(hidden_size=96, head_dim=64, intermediate_size=224, attention_bias=True, mlp_bias=True),
+    "mistral": _COMMON | dict(hidden_size=96, head_dim=64, intermediate_size=224),
     "qwen2": _COMMON | dict(hidden_size=192, intermediate_size=320),
     "qwen3": _COMMON | dict(hidden_size=128, head_dim=64, intermediate_size=256),
     "qwen3_moe": _COMMON | _EXPERTS | dict(hidden_size=128, head_dim=64, norm_topk_prob=True),
