@@ -8,6 +8,7 @@
 
 #include "cli/bench_flags.h"
 #include "cli/command_flags.h"
+#include "cli/command_help.h"
 #include "cli/flag_values.h"
 #include "server/version.h"
 
@@ -30,14 +31,22 @@ void refuse_leftovers(const CLI::App& app, const std::string& usage) {
       fmt::format("`{0}` did not expect '{1}'. See `{0} --help`.", usage, leftovers.front()));
 }
 
+std::string short_name_of(const Flag& flag) {
+  const auto name =
+      std::ranges::find(flag.names, size_t{2}, [](auto& text) { return text.size(); });
+  return name == flag.names.end() ? "" : *name;
+}
+
 // One command as CLI11 sees it. Its flags are read only once no unknown flag is left, since the
 // value of an unknown flag would otherwise be blamed in its place.
 class Subcommand {
  public:
   Subcommand(CLI::App& program, const std::string& name, const std::string& summary,
              const std::string& example_flags, Command command)
-      : app_(program.add_subcommand(name, summary)), command_(std::move(command)) {
-    app_->footer(fmt::format("Example:\n  octavo {} {} {}", name, kExampleModel, example_flags));
+      : app_(program.add_subcommand(name, summary)),
+        example_(fmt::format("octavo {} {} {}", name, kExampleModel, example_flags)),
+        command_(std::move(command)) {
+    app_->footer("Example:\n  " + example_);
   }
 
   const CLI::App& app() const { return *app_; }
@@ -73,6 +82,21 @@ class Subcommand {
     return command_;
   }
 
+  CommandHelp describe() {
+    prepare({});
+    CommandHelp help = {app_->get_name(), app_->get_description(), example_};
+    for (const CLI::Option* option : app_->get_options()) {
+      if (!option->get_positional()) continue;
+      help.positionals.push_back({.name = option->get_name(), .help = option->get_description()});
+    }
+    for (const Flag& flag : table_.flags()) {
+      if (flag.help.empty()) continue;
+      help.flags.push_back({flag.names.front(), short_name_of(flag), flag.value_name,
+                            flag.kind == Flag::Kind::kList, flag.help, flag.group});
+    }
+    return help;
+  }
+
  private:
   template <class CommandType>
   void add_flags_of(CommandType& command) {
@@ -83,9 +107,7 @@ class Subcommand {
 
   void declare(Flag& flag) {
     std::string names = flag.names.front();
-    for (const std::string& name : flag.names) {
-      if (name.size() == 2) names += ',' + name;
-    }
+    if (const std::string name = short_name_of(flag); !name.empty()) names += ',' + name;
     const std::string group = flag.help.empty() ? "" : flag.group;
     if (flag.kind == Flag::Kind::kSwitch) {
       app_->add_flag(names)->description(flag.help)->group(group);
@@ -112,6 +134,7 @@ class Subcommand {
   }
 
   CLI::App* app_;
+  std::string example_;
   Command command_;
   FlagTable table_;
   std::optional<std::string> positional_;
@@ -136,6 +159,13 @@ std::deque<Subcommand> add_subcommands(CLI::App& program) {
 }
 
 }  // namespace
+
+std::vector<CommandHelp> describe_commands() {
+  CLI::App program;
+  std::vector<CommandHelp> commands;
+  for (Subcommand& each : add_subcommands(program)) commands.push_back(each.describe());
+  return commands;
+}
 
 Command parse_command_line(std::vector<std::string> arguments) {
   CLI::App program("Runs Hugging Face models in 8 bits, and serves the OpenAI API.", "octavo");
