@@ -10,9 +10,12 @@ include(cmake/dependencies.cmake)
 include(cmake/targets.cmake)
 
 # Lowest layer first. scripts/check_layering.py holds includes to the same order.
-foreach(folder base checkpoint text comm ops backend/ref backend/cpu model sched engine eval quantize server bench cli)
+foreach(folder base checkpoint text comm ops backend/ref backend/cpu model sched engine eval quantize server bench api cli)
   add_subdirectory(src/${folder})
 endforeach()
+
+include(cmake/install.cmake)
+include(cmake/debian.cmake)
 
 if(OCTAVO_BUILD_TESTS)
   enable_testing()

@@ -1,7 +1,8 @@
-# Short names for the CMake presets and scripts. README.md says what each is for.
+# Short names for the CMake presets and scripts. docs/development.md says what each is for.
 
 MODEL ?= HuggingFaceTB/SmolLM2-360M-Instruct
 FLAGS ?= --quantization int8
+PREFIX ?= /usr/local
 JOBS ?= $(shell nproc)
 # A compiler newer than CI's may have new warnings, which should not stop a user's build.
 WERROR ?= $(if $(CI),ON,OFF)
@@ -10,7 +11,7 @@ VENV ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/octavo/venv
 configure = cmake --preset $(1) --log-level=WARNING -DOCTAVO_WARNINGS_AS_ERRORS=$(WERROR)
 cpp_files = git ls-files -z --cached --others --exclude-standard '*.cpp' '*.h'
 
-.PHONY: build run test lint format asan tsan clean test-tools
+.PHONY: build run installable install deb wheel test lint format asan tsan clean test-tools
 .NOTPARALLEL:
 
 build:
@@ -22,9 +23,24 @@ build:
 run: build
 	build/octavo serve '$(MODEL)' $(FLAGS)
 
+installable: build
+	cmake --build --preset release --parallel $(JOBS) --target installable
+
+install: installable
+	cmake --install build/release --prefix '$(PREFIX)'
+
+deb: installable
+	@scripts/install-packages.sh package
+	cpack --config build/release/CPackConfig.cmake -B build/dist
+
+wheel:
+	@scripts/install-packages.sh build package
+	@scripts/make-venv.sh build/wheel-tools packaging/requirements.txt
+	CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) scripts/build-wheel.sh build/wheel-tools/bin/python build/dist
+
 test-tools:
-	@scripts/install-packages.sh build test
-	@scripts/make-venv.sh '$(VENV)'
+	@scripts/install-packages.sh build package test
+	@scripts/make-venv.sh '$(VENV)' tests/requirements.txt
 	@$(call configure,release) -DOCTAVO_BUILD_TESTS=ON
 
 # SLOW=1 adds the tests that take long.

@@ -1,4 +1,8 @@
-find_package(Boost 1.81 CONFIG REQUIRED)
+find_package(Boost 1.81 CONFIG)
+if(NOT Boost_FOUND)
+  message(FATAL_ERROR "Boost 1.81 or later is missing. On Debian 12, "
+                      "`scripts/install-packages.sh build` installs all that Octavo needs.")
+endif()
 find_package(CLI11 REQUIRED)
 find_package(CURL REQUIRED)
 find_package(fmt REQUIRED)

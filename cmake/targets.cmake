@@ -8,6 +8,19 @@ function(octavo_library name)
   target_link_libraries(${name} ${ARGN})
 endfunction()
 
+# Sets `result` to the objects of a library and of each of Octavo's libraries that it links.
+function(octavo_objects_of library result)
+  set(objects $<TARGET_OBJECTS:${library}>)
+  get_target_property(links ${library} LINK_LIBRARIES)
+  list(FILTER links INCLUDE REGEX "^octavo_")
+  foreach(link ${links})
+    octavo_objects_of(${link} further)
+    list(APPEND objects ${further})
+  endforeach()
+  list(REMOVE_DUPLICATES objects)
+  set(${result} ${objects} PARENT_SCOPE)
+endfunction()
+
 # A GoogleTest program of every source in the current folder, linked to the further arguments.
 function(octavo_test name)
   file(GLOB sources CONFIGURE_DEPENDS *.cpp)

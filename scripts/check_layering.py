@@ -21,6 +21,7 @@ LAYERS = [
     "quantize",
     "server",
     "bench",
+    "api",
     "cli",
 ]
 BACKENDS = {"backend/ref", "backend/cpu", "backend/gpu"}
@@ -34,6 +35,7 @@ UNKNOWN = {
     "model": BACKENDS | {"text", "comm"},
     "sched": BACKENDS | {"checkpoint", "text", "model"},
     "server": BACKENDS | {"model", "sched", "eval", "quantize"},
+    "api": BACKENDS | {"model", "sched", "server", "bench"},
     "bench": BACKENDS | {"text", "model", "sched", "engine", "eval", "quantize", "server"},
 }
 # The build generates the .inc files, from the includer's own folder.

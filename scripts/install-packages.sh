@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs the Debian packages that are missing from the named groups: build, test or both.
+# Installs the Debian packages that are missing from the named groups: build, package and test.
 set -euo pipefail
 
 declare -A groups=(
@@ -7,9 +7,10 @@ declare -A groups=(
     libcurl4-openssl-dev libedit-dev libfmt-dev libhwy-dev libmpich-dev libpcre2-dev
     libsimdjson-dev libspdlog-dev libssl-dev libutf8proc-dev libyaml-cpp-dev mold mpich ninja-build
     nlohmann-json3-dev pkg-config prometheus-cpp-dev zlib1g-dev"
-  [test]="chromium chromium-driver clang-19 clang-format-19 clang-tidy-19 fonts-dejavu-core git
+  [package]="dpkg-dev file python3-venv"
+  [test]="chromium chromium-driver clang-19 clang-format-19 clang-tidy-19 fish fonts-dejavu-core git
     iproute2 libbenchmark-dev libclang-rt-19-dev libgmock-dev libgtest-dev librapidcheck-dev
-    libsimde-dev python3-dev python3-venv"
+    libsimde-dev mandoc python3-dev zsh"
 )
 if [[ $(uname -m) == x86_64 ]]; then
   groups[test]+=" g++-aarch64-linux-gnu qemu-user"

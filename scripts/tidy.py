@@ -17,14 +17,14 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 PASSES = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "octavo/tidy"
 CLANG_TIDY = "clang-tidy-19"
-INCLUDE = re.compile(r'^#\s*(?:include|define HWY_TARGET_INCLUDE) "([^"]+)"', re.MULTILINE)
+INCLUDE = re.compile(r'^#\s*(?:include|define HWY_TARGET_INCLUDE) ["<]([^">]+)', re.MULTILINE)
 
 
 def with_project_headers(source: Path) -> list[Path]:
     found = [source]
     for path in found:
         for name in INCLUDE.findall(path.read_text()):
-            for folder in (ROOT / "src", ROOT / "tests", path.parent):
+            for folder in (ROOT / "include", ROOT / "src", ROOT / "tests", path.parent):
                 if (folder / name).is_file() and folder / name not in found:
                     found.append(folder / name)
     return found
