@@ -27,38 +27,51 @@ class Kernels : public IsaTest {
             row % kPanelRows * 4 + column % 4] = weights[i] + kernel.weight_offset;
     }
 
-    std::vector<int8_t> codes(tokens * columns);
-    std::vector<Spill> spills(codes.size() / kQuadColumns);
+    std::vector<uint8_t> marks(mark_bytes(columns));
+    if (kernel.mark != nullptr) kernel.mark(group.data(), columns, marks.data());
+
+    const int stride = token_bytes(columns);
+    std::vector<int8_t> codes(tokens * stride);
+    std::vector<Spill> spills(tokens * max_spills(columns));
     std::vector<Int8Token> prepared(tokens);
     std::vector<int32_t> wanted;
     for (int token = 0; token < tokens; ++token) {
-      int8_t* own = &codes[token * columns];
+      int8_t* own = &codes[token * stride];
       for (int column = 0; column < columns; ++column) own[column] = code(token, column);
       for (int row = 0; row < kGroupRows; ++row) {
         wanted.push_back(std::inner_product(own, own + columns, &weights[row * columns], 0));
       }
       prepared[token] = {.codes = own,
-                         .spills = &spills[token * columns / kQuadColumns],
+                         .spills = &spills[token * max_spills(columns)],
                          .code_sum = std::accumulate(own, own + columns, 0)};
       if (kernel.prepare != nullptr) kernel.prepare(prepared[token], columns);
     }
 
     std::vector<int32_t> sums(wanted.size());
-    kernel.multiply(
-        {group.data(), group.data(), columns, prepared.data(), tokens, columns, sums.data()});
+    const auto tile_of = [&](int first, int count) {
+      return Int8Tile{.group = group.data(),
+                      .marks = marks.data(),
+                      .upcoming = group.data(),
+                      .columns = columns,
+                      .tokens = &prepared[first],
+                      .token_count = count,
+                      .code_stride = stride,
+                      .sums = &sums[first * kGroupRows]};
+    };
+    kernel.multiply(tile_of(0, tokens));
     ASSERT_EQ(sums, wanted);
 
-    if (kernel.multiply_streams == nullptr) return;
-    std::ranges::fill(sums, 0);
-    std::vector<Int8Tile> tiles;
-    for (int token = 0; token < tokens; ++token) {
-      tiles.push_back({group.data(), group.data(), columns, &prepared[token], 1, columns,
-                       &sums[token * kGroupRows]});
-      if (tiles.size() < kStreams && token + 1 < tokens) continue;
-      kernel.multiply_streams(tiles);
-      tiles.clear();
+    for (int each = 1; each <= kernel.stream_tokens; ++each) {
+      std::ranges::fill(sums, -1);
+      std::vector<Int8Tile> tiles;
+      for (int first = 0; first < tokens; first += each) {
+        tiles.push_back(tile_of(first, std::min(each, tokens - first)));
+        if (tiles.size() < kStreams && first + each < tokens) continue;
+        kernel.multiply_streams(tiles);
+        tiles.clear();
+      }
+      ASSERT_EQ(sums, wanted);
     }
-    ASSERT_EQ(sums, wanted);
   }
 
   static Entries random_entries(int seed) {
@@ -71,6 +84,7 @@ class Kernels : public IsaTest {
 };
 
 TEST_P(Kernels, Int8IsExactForEveryRunOfTokens) {
+  expect_exact(71, 128, random_entries(0), random_entries(100));
   for (int tokens = 1; tokens <= 19; ++tokens) {
     expect_exact(tokens, 64 * (1 + tokens % 3), random_entries(tokens), random_entries(-tokens));
   }
@@ -83,6 +97,28 @@ TEST_P(Kernels, Int8IsExactForEveryPairOfCodesAgainstExtremeWeights) {
   };
   expect_exact(256, 512, extreme,
                [](int token, int column) { return (column % 2 == 0 ? token : column / 2) - 128; });
+}
+
+// A sum of neighbouring products is largest when the weights are a multiple of the codes. Each
+// size of code meets each size of weight, in signs that leave every pair of codes unsaturated.
+TEST_P(Kernels, Int8IsExactForAlignedWeightsAndCodesOfEverySize) {
+  const auto signed_by = [](int size, int column) { return column % 2 == 0 ? size : -size; };
+  for (const int sign : {1, -1}) {
+    expect_exact(
+        128, 128 * kBlockColumns,
+        [&](int /*row*/, int column) { return sign * signed_by(column / kBlockColumns, column); },
+        [&](int token, int column) { return signed_by(token, column); });
+  }
+}
+
+// One long row among short ones must be noticed in every place of both panels.
+TEST_P(Kernels, Int8IsExactWithOneLongRowInEachBlock) {
+  const auto weight = [](int row, int column) {
+    const int block = column / kBlockColumns;
+    return row == block / 2 && column / 2 % 2 == block % 2 ? 127 : 1;
+  };
+  expect_exact(2, 2 * kGroupRows * kBlockColumns, weight,
+               [](int token, int) { return 54 - token; });
 }
 
 TEST_P(Kernels, Int8IsExactAtTheWidestInput) {

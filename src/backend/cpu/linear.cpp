@@ -14,11 +14,13 @@ constexpr int kMaxBlockTokens = 128;
 
 // A block's inputs stay in the second-level cache while all weights stream past them.
 int tokens_per_block(const PackedLinear& layer, int tokens) {
-  constexpr int kBlockBytes = 192 << 10;
+  constexpr int kBlockBytes = 160 << 10;
   // Every kernel's run of tokens divides these.
   const int multiple = layer.dtype == DType::kInt8 ? 8 : 6;
-  const int token_bytes = layer.padded_inputs * (layer.dtype == DType::kInt8 ? 1 : 4);
-  const int most = std::clamp(kBlockBytes / token_bytes, 32, kMaxBlockTokens) / multiple * multiple;
+  const int row_bytes = layer.padded_inputs * (layer.dtype == DType::kInt8 ? 1 : 4);
+  const int fewest = layer.dtype == DType::kInt8 ? 16 : 32;
+  const int most =
+      std::clamp(kBlockBytes / row_bytes, fewest, kMaxBlockTokens) / multiple * multiple;
   return round_up(divide_up(tokens, divide_up(tokens, most)), multiple);
 }
 
@@ -30,8 +32,8 @@ void LinearOp::reserve_for(const PackedLinear& layer) { reserve(0, layer.padded_
 
 void LinearOp::reserve(int rows, int inputs) {
   normalized_.reserve(rows, inputs);
-  codes_.reserve(rows, inputs);
-  spills_.reserve(rows, inputs / kQuadColumns);
+  codes_.reserve(rows, token_bytes(inputs));
+  spills_.reserve(rows, max_spills(inputs));
   tokens_.resize(codes_.max_rows());
   task_ends_.reserve(codes_.max_rows());
   input_scratch_.reserve(context_.pool.threads(), inputs);
@@ -81,9 +83,9 @@ void LinearOp::run_jobs(const Rows<float>& in, std::span<const int32_t> in_rows,
 }
 
 bool LinearOp::can_stream(std::span<const LinearJob> jobs, int tasks) const {
-  return context_.int8.multiply_streams != nullptr && tasks > 2 * context_.pool.threads() &&
+  return tasks > 2 * context_.pool.threads() &&
          std::ranges::all_of(jobs, [&](const LinearJob& job) {
-           return job.rows == 1 && job.layer->dtype == DType::kInt8 &&
+           return job.rows <= context_.int8.stream_tokens && job.layer->dtype == DType::kInt8 &&
                   job.layer->padded_inputs == jobs.front().layer->padded_inputs;
          });
 }
@@ -97,7 +99,7 @@ void LinearOp::run_streams(std::span<const LinearJob> jobs, int tasks, const Out
     const int end = tasks * (share + 1) / shares;
     Task own[kStreams];
     Int8Tile tiles[kStreams];
-    alignas(64) int32_t exact[kStreams][kGroupRows];
+    alignas(64) int32_t exact[kStreams][kMaxStreamTokens * kGroupRows];
     size_t count = 0;
     for (int index = tasks * share / shares + step % run_length; index < end;
          index += run_length, ++count) {
@@ -169,7 +171,9 @@ void LinearOp::run_task(const Task& task, const Task& next, const Output& output
 Int8Tile LinearOp::int8_tile(const Task& task, const Task& next, int32_t* exact) const {
   __builtin_prefetch(next.layer->scales(next.group));
   __builtin_prefetch(next.layer->scales(next.group) + kGroupRows - 1);
+  __builtin_prefetch(next.layer->marks(next.group));
   return {.group = reinterpret_cast<const uint8_t*>(task.layer->values(task.group)),
+          .marks = task.layer->marks(task.group),
           .upcoming = reinterpret_cast<const uint8_t*>(next.layer->values(next.group)),
           .columns = task.layer->padded_inputs,
           .tokens = &tokens_[task.first_token],

@@ -27,8 +27,8 @@ class WeightArena {
 // A linear layer in groups of kGroupRows rows, padded with zeros. With SwiGLU a group is 16 gate
 // rows and then their 16 up rows, so that one task makes 16 finished outputs.
 //
-// An int8 group is its rows' scales, then their rotated values as int8_kernel.h says. A float group
-// is [column][row].
+// An int8 group is its rows' scales, then its marks and rotated values as int8_kernel.h says. A
+// float group is [column][row].
 struct PackedLinear : LinearWeights {
   // Sets all but `weights`, which a Packer fills once they have their memory.
   PackedLinear(const LinearSpec& spec, const Numerics& numerics);
@@ -47,13 +47,18 @@ struct PackedLinear : LinearWeights {
   std::optional<QuantizedTensor> rescoring_rows;
 
   int outputs_per_group() const { return swiglu ? kPanelRows : kGroupRows; }
-  size_t scale_bytes() const { return dtype == DType::kInt8 ? sizeof(float) * kGroupRows : 0; }
-  size_t group_bytes() const { return scale_bytes() + size_of(dtype) * kGroupRows * padded_inputs; }
+  size_t header_bytes() const {
+    return dtype == DType::kInt8 ? sizeof(float) * kGroupRows + mark_bytes(padded_inputs) : 0;
+  }
+  size_t group_bytes() const {
+    return header_bytes() + size_of(dtype) * kGroupRows * padded_inputs;
+  }
   size_t size_bytes() const { return group_bytes() * groups; }
   float* scales(int group) const {
     return reinterpret_cast<float*>(weights + group * group_bytes());
   }
-  std::byte* values(int group) const { return weights + group * group_bytes() + scale_bytes(); }
+  uint8_t* marks(int group) const { return reinterpret_cast<uint8_t*>(scales(group) + kGroupRows); }
+  std::byte* values(int group) const { return weights + group * group_bytes() + header_bytes(); }
   // The row of the joined parts that goes to a packed row, or -1 for padding.
   int source_row(int packed_row) const;
 };

@@ -97,6 +97,10 @@ const QuantizedTensor* Packer::pack_group(const Job& job, int group, int thread)
       place_float(values, packed, group, row_in_group);
     }
   }
+  if (packed.dtype == DType::kInt8 && context_.int8.mark != nullptr) {
+    context_.int8.mark(reinterpret_cast<const uint8_t*>(packed.values(group)), packed.padded_inputs,
+                       packed.marks(group));
+  }
   return not_finite;
 }
 

@@ -119,7 +119,8 @@ void multiply_streams(std::span<const Int8Tile> tiles) {
 const Int8Kernel kInt8Avx512 = {.weight_offset = kWeightOffset,
                                 .prepare = nullptr,
                                 .multiply = multiply,
-                                .multiply_streams = multiply_streams};
+                                .multiply_streams = multiply_streams,
+                                .stream_tokens = 1};
 
 }  // namespace octavo::cpu
 

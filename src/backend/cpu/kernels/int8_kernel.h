@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <span>
 
+#include "base/arithmetic.h"
 #include "base/machine.h"
 
 namespace octavo::cpu {
@@ -16,6 +17,22 @@ inline constexpr int kPanelRows = 16;
 inline constexpr int kGroupRows = 2 * kPanelRows;
 inline constexpr int kQuadColumns = 4;
 inline constexpr int kPanelStepBytes = kPanelRows * kQuadColumns;
+// A kernel may take this many columns as a unit, and keep notes on each.
+inline constexpr int kBlockColumns = 16;
+
+// Beside a group: a bit for each block of each panel, in whole cache lines.
+constexpr int mark_bytes(int columns) { return round_up(2 * columns / kBlockColumns / 8, 64); }
+
+struct TokenBlock {
+  int8_t codes[kBlockColumns];
+  int8_t lane_starts[kQuadColumns];
+};
+
+// A token's codes, and then its blocks.
+constexpr int token_bytes(int columns) {
+  return columns + columns / kBlockColumns * static_cast<int>(sizeof(TokenBlock));
+}
+constexpr int max_spills(int columns) { return 2 * columns / kQuadColumns; }
 
 // Above this many columns a sum could pass 2^31.
 inline constexpr int kMaxInt8Columns = 131008;
@@ -24,6 +41,8 @@ inline constexpr int kMaxInt8Columns = 131008;
 // ahead. On an EPYC Milan four of them read a fifth faster than a group's two panels.
 inline constexpr int kStreams = 4;
 inline constexpr int kStreamPrefetchBytes = 512;
+// With more tokens than this, the arithmetic sets the pace.
+inline constexpr int kMaxStreamTokens = 3;
 
 // A part of four neighbouring codes that Int8Kernel::prepare moved out of the main loop.
 struct Spill {
@@ -32,16 +51,18 @@ struct Spill {
 };
 
 struct Int8Token {
+  // These two have room for token_bytes and max_spills.
   int8_t* codes;
-  // Room for one spill for each quad of codes.
   Spill* spills;
   int32_t spill_count;
+  int32_t spill_sum;
   int32_t code_sum;
   float scale;
 };
 
 struct Int8Tile {
   const uint8_t* group;
+  const uint8_t* marks;
   // The group of the next call, to prefetch.
   const uint8_t* upcoming;
   // A multiple of 64.
@@ -59,12 +80,15 @@ struct Int8Tile {
 struct Int8Kernel {
   // Added to every stored weight, where the instruction wants one side unsigned.
   uint8_t weight_offset;
+  // If not null, to be called on each group once it is packed.
+  void (*mark)(const uint8_t* group, int columns, uint8_t* marks);
   // If not null, to be called on each token once its codes and their sum are set.
   void (*prepare)(Int8Token& token, int columns);
   void (*multiply)(const Int8Tile& tile);
-  // If not null: the same for up to kStreams tiles, of one token each and of equal width. It reads
-  // their groups side by side.
+  // The same for up to kStreams tiles of equal width, each of at most `stream_tokens` tokens. It
+  // reads their groups side by side.
   void (*multiply_streams)(std::span<const Int8Tile> tiles);
+  int stream_tokens;
 };
 
 // Each is defined only on its own architecture.
