@@ -5,8 +5,8 @@
 #include <nlohmann/json.hpp>
 #include <utility>
 
+#include "base/excerpt.h"
 #include "bench/event_stream.h"
-#include "checkpoint/excerpt.h"
 #include "checkpoint/hub/http_client.h"
 
 namespace octavo::bench {

@@ -5,8 +5,8 @@
 #include <climits>
 #include <nlohmann/json.hpp>
 
+#include "base/excerpt.h"
 #include "base/log.h"
-#include "checkpoint/excerpt.h"
 #include "checkpoint/model_source.h"
 #include "checkpoint/settings.h"
 

@@ -4,8 +4,10 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/excerpt.h"
+#include "base/files.h"
 #include "base/log.h"
-#include "checkpoint/excerpt.h"
+#include "base/printable.h"
 #include "checkpoint/hub/hub_source.h"
 
 namespace octavo {
@@ -31,14 +33,9 @@ class FolderSource final : public ModelSource {
   }
 
   std::vector<std::string> list_files() override {
-    std::vector<std::string> names;
     std::error_code error;
-    for (fs::directory_iterator entry(folder_, error); !error && entry != end(entry);
-         entry.increment(error)) {
-      names.push_back(entry->path().filename());
-    }
+    std::vector<std::string> names = list_folder(folder_, error);
     if (error) throw_input_error("{}: cannot list the folder: {}.", folder_, error.message());
-    std::ranges::sort(names);
     return names;
   }
 

@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "base/log.h"
+#include "base/strings.h"
 #include "checkpoint/dialects/dialects.h"
 #include "checkpoint/model_source.h"
 
@@ -24,8 +25,7 @@ std::optional<Settings> find_in_model_config(const Settings& config) {
 }
 
 Recipe read_recipe(const Settings& settings) {
-  std::string method = settings.text("quant_method").value_or("");
-  std::ranges::transform(method, method.begin(), [](unsigned char c) { return std::tolower(c); });
+  const std::string method = lower_case(settings.text("quant_method").value_or(""));
   if (method == "quark") return read_quark(settings);
   if (method == "compressed-tensors" || method == "compressed_tensors") {
     return read_compressed_tensors(settings);

@@ -9,8 +9,8 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/excerpt.h"
 #include "base/text_file.h"
-#include "checkpoint/excerpt.h"
 #include "checkpoint/model_source.h"
 
 namespace octavo {

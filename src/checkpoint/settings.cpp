@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "base/error.h"
-#include "checkpoint/excerpt.h"
+#include "base/excerpt.h"
 
 namespace octavo {
 

@@ -7,11 +7,11 @@
 #include <sstream>
 
 #include "base/error.h"
+#include "base/excerpt.h"
 #include "base/json.h"
 #include "base/text_file.h"
 #include "cli/flag_table.h"
 #include "cli/flag_values.h"
-#include "server/api_error.h"
 
 namespace octavo {
 namespace {
@@ -91,7 +91,7 @@ std::vector<std::string> values_of(const YAML::Node& node, FlagTable::Match matc
 void read_entry(const std::string& path, const YAML::Node& key, const YAML::Node& value,
                 FlagTable& table) {
   const std::string label =
-      fmt::format("{}:{}: {}", path, key.Mark().line + 1, excerpt(key.Scalar()));
+      fmt::format("{}:{}: {}", path, key.Mark().line + 1, quoted_excerpt(key.Scalar()));
   const FlagTable::Match match = table.find("--" + key.Scalar());
   if (match.flag == nullptr || match.flag->names.front() == "--config") {
     throw UsageError(fmt::format("{} is not a flag that this file can set. See --help.", label));

@@ -3,22 +3,17 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <charconv>
 #include <cmath>
 #include <nlohmann/json.hpp>
 #include <utility>
 
-#include "server/json_field.h"
+#include "base/strings.h"
 
 namespace octavo {
 namespace {
 
 // NaN if the text is not a number.
-double parse_decimal(std::string_view text) {
-  double number = 0;
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
-  return error == std::errc() && end == text.end() ? number : NAN;
-}
+double parse_decimal(std::string_view text) { return parse_number<double>(text).value_or(NAN); }
 
 }  // namespace
 
@@ -50,7 +45,7 @@ bool parse_switch(std::string_view text) {
 }
 
 int64_t parse_in_range(std::string_view text, int64_t lowest, int64_t highest) {
-  const std::optional<int64_t> number = parse_integer(text);
+  const std::optional<int64_t> number = parse_number<int64_t>(text);
   if (!number || *number < lowest || *number > highest) {
     refuse_value(text, fmt::format("a whole number from {} to {}", lowest, highest));
   }
@@ -103,7 +98,7 @@ std::vector<std::string> parse_json_strings(const std::string& text) {
 int64_t parse_size(std::string_view text, int64_t highest) {
   constexpr std::string_view kSuffixes = "kKmMgGtT";
   const size_t suffix = text.empty() ? std::string_view::npos : kSuffixes.find(text.back());
-  auto size = static_cast<double>(parse_integer(text).value_or(0));
+  auto size = static_cast<double>(parse_number<int64_t>(text).value_or(0));
   if (suffix != std::string_view::npos) {
     const size_t power = suffix / 2 + 1;
     const double unit = std::pow(suffix % 2 == 0 ? 1000 : 1024, power);

@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
+#include "base/strings.h"
 #include "base/text_file.h"
 
 namespace octavo {
@@ -13,9 +14,7 @@ constexpr std::string_view kBlanks = " \t\n";
 
 // The name decides. Where it says nothing, the first line does.
 bool is_json_lines(const std::filesystem::path& path, std::string_view text) {
-  std::string extension = path.extension();
-  std::ranges::transform(extension, extension.begin(),
-                         [](unsigned char c) { return std::tolower(c); });
+  const std::string extension = lower_case(path.extension().string());
   if (extension == ".jsonl" || extension == ".ndjson" || extension == ".json") return true;
   text.remove_prefix(std::min(text.size(), text.find_first_not_of(kBlanks)));
   return text.starts_with('{') && Json::accept(text.substr(0, text.find('\n')));

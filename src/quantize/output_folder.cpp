@@ -4,10 +4,10 @@
 
 #include <algorithm>
 #include <array>
-#include <cerrno>
 #include <cstdlib>
 
 #include "base/error.h"
+#include "base/files.h"
 #include "base/mapped_file.h"
 #include "checkpoint/output_file.h"
 
@@ -23,8 +23,6 @@ constexpr std::string_view kTemplateFolder = "additional_chat_templates";
                     error.message());
 }
 
-std::error_code last_error() { return {errno, std::generic_category()}; }
-
 // Absolute, with links followed and no final slash.
 fs::path resolved(const fs::path& path) {
   std::error_code error;
@@ -39,12 +37,10 @@ bool holds(const fs::path& outer, const fs::path& inner) {
 }
 
 bool has_subfolder(const fs::path& folder) {
-  std::error_code error;
-  for (fs::directory_iterator entry(folder, error); !error && entry != end(entry);
-       entry.increment(error)) {
-    if (entry->is_directory(error)) return true;
-  }
-  return false;
+  std::error_code ignored;
+  return std::ranges::any_of(list_folder(folder, ignored), [&](const std::string& name) {
+    return fs::is_directory(folder / name, ignored);
+  });
 }
 
 void check_replacing(const fs::path& destination, bool force) {
@@ -136,10 +132,10 @@ std::vector<SideFile> find_side_files(ModelSource& source) {
   std::vector<std::string> names = source.list_files();
   // A hub lists the files in it, but a folder lists only its top.
   if (std::ranges::count(names, kTemplateFolder) > 0) {
-    std::error_code error;
-    for (fs::directory_iterator entry(source.require(std::string(kTemplateFolder)), error);
-         !error && entry != end(entry); entry.increment(error)) {
-      names.push_back(kTemplateFolder / entry->path().filename());
+    std::error_code ignored;
+    const fs::path folder = source.require(std::string(kTemplateFolder));
+    for (const std::string& name : list_folder(folder, ignored)) {
+      names.push_back(fs::path(kTemplateFolder) / name);
     }
   }
   std::vector<SideFile> files;

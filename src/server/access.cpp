@@ -5,11 +5,12 @@
 #include <openssl/evp.h>
 
 #include <algorithm>
-#include <cctype>
 #include <sstream>
 #include <stdexcept>
 #include <utility>
 
+#include "base/excerpt.h"
+#include "base/strings.h"
 #include "server/api_error.h"
 
 namespace octavo {
@@ -18,20 +19,15 @@ namespace {
 constexpr const char* kWantedMethod = "access-control-request-method";
 constexpr const char* kWantedHeaders = "access-control-request-headers";
 
-bool equal_ignoring_case(std::string_view left, std::string_view right) {
-  const auto lower = [](unsigned char c) { return std::tolower(c); };
-  return std::ranges::equal(left, right, {}, lower, lower);
-}
-
 bool allows(const std::vector<std::string>& list, std::string_view wanted) {
   return std::ranges::any_of(list, [&](const std::string& entry) {
-    return entry == "*" || equal_ignoring_case(entry, wanted);
+    return entry == "*" || lower_case(entry) == lower_case(wanted);
   });
 }
 
 std::string_view bearer_token(std::string_view authorization) {
   constexpr std::string_view kScheme = "bearer ";
-  if (!equal_ignoring_case(authorization.substr(0, kScheme.size()), kScheme)) return {};
+  if (lower_case(authorization.substr(0, kScheme.size())) != kScheme) return {};
   const size_t start = authorization.find_first_not_of(' ', kScheme.size());
   return authorization.substr(std::min(start, authorization.size()));
 }
@@ -107,7 +103,8 @@ HttpHeaders Access::cors_headers(std::string_view origin) const {
 
 std::string Access::preflight_problem(const HttpRequest& request) const {
   const auto problem = [](std::string_view kind, std::string_view found) {
-    return fmt::format("The {0} {1} is not in the server's --allowed-{0}s.", kind, excerpt(found));
+    return fmt::format("The {0} {1} is not in the server's --allowed-{0}s.", kind,
+                       quoted_excerpt(found));
   };
   const std::string_view origin = request.header("origin");
   if (!allows(options_.allowed_origins, origin)) return problem("origin", origin);
@@ -119,7 +116,7 @@ std::string Access::preflight_problem(const HttpRequest& request) const {
   std::istringstream words(names);
   for (std::string name; words >> name;) {
     // vLLM's lists need not name it, and no request with a body could do without.
-    if (equal_ignoring_case(name, "content-type")) continue;
+    if (lower_case(name) == "content-type") continue;
     if (!allows(options_.allowed_headers, name)) return problem("header", name);
   }
   return "";

@@ -66,9 +66,4 @@ HttpReply json_reply(std::string json, int status) {
   return {status, {{"content-type", "application/json"}}, std::move(json)};
 }
 
-std::string excerpt(std::string_view text) {
-  constexpr size_t kMaxBytes = 80;
-  return fmt::format("'{}{}'", text.substr(0, kMaxBytes), text.size() > kMaxBytes ? "..." : "");
-}
-
 }  // namespace octavo

@@ -36,7 +36,4 @@ HttpReply error_reply(const ApiError& error, std::string_view path = {});
 
 HttpReply json_reply(std::string json, int status = 200);
 
-// A client's text in quotes, cut to a length that suits a message.
-std::string excerpt(std::string_view text);
-
 }  // namespace octavo

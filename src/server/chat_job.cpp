@@ -1,5 +1,6 @@
 #include "server/chat_job.h"
 
+#include "base/excerpt.h"
 #include "checkpoint/generation_config.h"
 #include "engine/engine.h"
 #include "server/answer_format.h"
@@ -55,7 +56,7 @@ ToolChoice read_tool_choice(const JsonField& body, const std::shared_ptr<const J
   }
   choice.name = field["function"].required()["name"].required_string();
   if (find_parameters(*choice.tools, choice.name) == nullptr) {
-    field.fail(fmt::format("names {}, which is not in `tools`", excerpt(choice.name)));
+    field.fail(fmt::format("names {}, which is not in `tools`", quoted_excerpt(choice.name)));
   }
   return choice;
 }

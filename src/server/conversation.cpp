@@ -2,9 +2,9 @@
 
 #include <nlohmann/json.hpp>
 
+#include "base/excerpt.h"
 #include "engine/engine.h"
 #include "engine/model_text.h"
-#include "server/api_error.h"
 #include "text/chat_template.h"
 #include "text/tokenizer.h"
 
@@ -30,7 +30,7 @@ std::string read_text_part(const JsonField& part) {
     return part["text"].required_string();
   }
   if (type == "refusal") return part["refusal"].required_string();
-  part.fail(fmt::format("has the type {}, but only text is supported", excerpt(type)));
+  part.fail(fmt::format("has the type {}, but only text is supported", quoted_excerpt(type)));
 }
 
 // Clients send back what the model wrote, also when it was cut off. That must not end their chat.

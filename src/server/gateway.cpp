@@ -1,5 +1,6 @@
 #include "server/gateway.h"
 
+#include "base/excerpt.h"
 #include "base/log.h"
 #include "server/api_error.h"
 #include "server/chat_page.h"
@@ -56,7 +57,7 @@ void Gateway::count(const HttpRecord& record) {
 
 void log_request(const HttpRecord& record) {
   if (record.status == 200 && (is_health_path(record.path) || record.path == "/metrics")) return;
-  log_info("{} {} {} {:.3f} s", record.client, excerpt(record.method + ' ' + record.path),
+  log_info("{} {} {} {:.3f} s", record.client, quoted_excerpt(record.method + ' ' + record.path),
            record.status ? std::to_string(*record.status) : "cancelled", record.time.count());
 }
 

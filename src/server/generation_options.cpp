@@ -3,9 +3,10 @@
 #include <algorithm>
 #include <array>
 
+#include "base/excerpt.h"
 #include "base/random.h"
+#include "base/strings.h"
 #include "engine/engine.h"
-#include "server/api_error.h"
 #include "text/tokenizer.h"
 
 namespace octavo {
@@ -40,9 +41,9 @@ void refuse_unbuilt_fields(const JsonField& body, int n) {
 std::vector<LogitBias> read_logit_bias(const JsonField& field) {
   std::vector<LogitBias> biases;
   for (const auto& [key, value] : field.members()) {
-    const std::optional<int64_t> token = parse_integer(key);
+    const std::optional<int64_t> token = parse_number<int64_t>(key);
     if (!token || *token < 0 || *token > INT32_MAX) {
-      field.fail(fmt::format("must have token ids as keys, but it has {}", excerpt(key)));
+      field.fail(fmt::format("must have token ids as keys, but it has {}", quoted_excerpt(key)));
     }
     biases.push_back({static_cast<TokenId>(*token),
                       std::clamp(*value.required().as_float(), -kMaxLogitBias, kMaxLogitBias)});

@@ -6,7 +6,8 @@
 #include <boost/beast/http/parser.hpp>
 #include <boost/beast/http/status.hpp>
 #include <boost/beast/http/string_body.hpp>
-#include <cctype>
+
+#include "base/strings.h"
 
 namespace octavo {
 namespace {
@@ -18,11 +19,6 @@ std::string head(int status, const HttpHeaders& headers, bool keep_alive) {
   std::string text = fmt::format("HTTP/1.1 {} {}\r\nconnection: {}\r\n", status, reason,
                                  keep_alive ? "keep-alive" : "close");
   for (const auto& [name, value] : headers) text += fmt::format("{}: {}\r\n", name, value);
-  return text;
-}
-
-std::string lower_case(std::string text) {
-  for (char& c : text) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
   return text;
 }
 

@@ -1,27 +1,20 @@
 #include "server/json_field.h"
 
-#include <charconv>
 #include <cmath>
 #include <limits>
 #include <nlohmann/json.hpp>
 
+#include "base/excerpt.h"
+#include "base/strings.h"
 #include "engine/request.h"
-#include "server/api_error.h"
 
 namespace octavo {
 namespace {
 
-template <class Number>
-std::optional<Number> parse_number(std::string_view text) {
-  Number number{};
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
-  return error == std::errc() && end == text.end() ? std::optional(number) : std::nullopt;
-}
-
 const std::string& text_of(const Json& value) { return value.get_ref<const std::string&>(); }
 
 std::optional<int64_t> integer_of(const Json& value) {
-  if (value.is_string()) return parse_integer(text_of(value));
+  if (value.is_string()) return parse_number<int64_t>(text_of(value));
   if (value.is_number_unsigned() && value.get<uint64_t>() > INT64_MAX) return std::nullopt;
   if (value.is_number_integer()) return value.get<int64_t>();
   if (!value.is_number_float()) return std::nullopt;
@@ -32,13 +25,11 @@ std::optional<int64_t> integer_of(const Json& value) {
 
 std::string describe(const Json* value) {
   if (value == nullptr) return "null";
-  if (value->is_string()) return "the string " + excerpt(text_of(*value));
+  if (value->is_string()) return "the string " + quoted_excerpt(text_of(*value));
   return value->is_structured() ? fmt::format("an {}", value->type_name()) : dump_json(*value);
 }
 
 }  // namespace
-
-std::optional<int64_t> parse_integer(std::string_view text) { return parse_number<int64_t>(text); }
 
 JsonField::JsonField(const Json& body) : value_(&body) {
   if (!body.is_object()) {

@@ -65,7 +65,4 @@ class JsonField {
   std::string path_;
 };
 
-// The whole text as a decimal integer, or nothing.
-std::optional<int64_t> parse_integer(std::string_view text);
-
 }  // namespace octavo

@@ -1,12 +1,12 @@
 #include "server/router.h"
 
-#include <strings.h>
-
 #include <algorithm>
 #include <array>
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
+#include "base/excerpt.h"
+#include "base/strings.h"
 #include "server/api_error.h"
 
 namespace octavo {
@@ -44,10 +44,10 @@ HttpReply no_such_route(const HttpRequest& request) {
   }
   if (allowed.empty()) {
     return error_reply({404, fmt::format("There is no route {}. Chat is at /v1/chat/completions.",
-                                         excerpt(request.path))});
+                                         quoted_excerpt(request.path))});
   }
-  HttpReply reply = error_reply(
-      {405, fmt::format("{} takes {}, not {}.", request.path, allowed, excerpt(request.method))});
+  HttpReply reply = error_reply({405, fmt::format("{} takes {}, not {}.", request.path, allowed,
+                                                  quoted_excerpt(request.method))});
   reply.headers["allow"] = allowed;
   return reply;
 }
@@ -55,10 +55,9 @@ HttpReply no_such_route(const HttpRequest& request) {
 // A web page can post other types to this machine without the browser asking first.
 Json parse_body(const HttpRequest& request) {
   const std::string_view header = request.header("content-type");
-  const std::string type(header.substr(0, header.find_first_of("; \t")));
-  if (::strcasecmp(type.c_str(), "application/json") != 0) {
+  if (lower_case(header.substr(0, header.find_first_of("; \t"))) != "application/json") {
     throw_input_error("The Content-Type header must be 'application/json', but it is {}.",
-                      excerpt(header));
+                      quoted_excerpt(header));
   }
   return parse_json(request.body, "request body");
 }
@@ -67,8 +66,8 @@ void check_model_name(const JsonField& field, const ServedModel& model) {
   const std::string name = field.as_string().value_or("");
   if (name.empty() || std::ranges::count(model.names, name) > 0) return;
   throw ApiError(404,
-                 fmt::format("The model {} does not exist. This server has {}.", excerpt(name),
-                             dump_json(model.names)),
+                 fmt::format("The model {} does not exist. This server has {}.",
+                             quoted_excerpt(name), dump_json(model.names)),
                  "model");
 }
 

@@ -1,11 +1,15 @@
+#include "base/files.h"
+
 #include <gmock/gmock.h>
 
 #include <array>
 #include <nlohmann/json.hpp>
 
+#include "base/excerpt.h"
 #include "base/json.h"
 #include "base/mapped_file.h"
 #include "base/printable.h"
+#include "base/strings.h"
 #include "base/text_file.h"
 #include "support/input_error.h"
 #include "support/temp_folder.h"
@@ -67,6 +71,37 @@ TEST(Printable, KeepsTextOnOneLine) {
   EXPECT_EQ(format_bytes(999), "999 B");
   EXPECT_EQ(format_bytes(999'900), "1 MB");
   EXPECT_EQ(format_bytes(3'420'000'000), "3.42 GB");
+}
+
+TEST(Excerpt, IsNeverCutInsideACharacter) {
+  std::string faces;
+  for (int i = 0; i < 100; ++i) faces += "😀";
+  const std::string_view text = faces;
+  for (const std::string_view pad : {"a", "ab", "abc", "abcd"}) {
+    EXPECT_EQ(excerpt(std::string(pad) + faces), fmt::format("{}{}...", pad, text.substr(0, 196)));
+    EXPECT_EQ(quoted_excerpt(std::string(pad) + faces),
+              fmt::format("'{}{}...'", pad, text.substr(0, 76)));
+    EXPECT_EQ(excerpt_of_end(faces + std::string(pad)),
+              fmt::format("...{}{}", text.substr(0, pad.size() == 4 ? 156 : 160), pad));
+  }
+  EXPECT_EQ(excerpt(std::string(300, '\x80')), std::string(200, '\x80') + "...");
+  EXPECT_EQ(excerpt("a\nb"), "a\\x0ab");
+}
+
+TEST(Strings, OnlyAsciiChangesCaseAndOnlyWholeTextsAreNumbers) {
+  EXPECT_EQ(lower_case("@AZ[É"), "@az[É");
+  EXPECT_EQ(parse_number<int8_t>("-128"), -128);
+  for (const char* text : {"", "128", "1 ", " 1", "1.0"}) EXPECT_FALSE(parse_number<int8_t>(text));
+}
+
+TEST(Folder, IsListedInOrderOrGivesAnError) {
+  const TempFolder folder;
+  for (const char* name : {"b", "c/inner", "a"}) folder.write(name, "");
+  std::error_code error;
+  EXPECT_THAT(list_folder(folder.path(), error), testing::ElementsAre("a", "b", "c"));
+  EXPECT_FALSE(error);
+  EXPECT_THAT(list_folder(folder.path() / "a", error), testing::IsEmpty());
+  EXPECT_EQ(error, std::errc::not_a_directory);
 }
 
 }  // namespace

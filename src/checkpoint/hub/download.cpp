@@ -7,9 +7,11 @@
 #include <cerrno>
 #include <utility>
 
+#include "base/excerpt.h"
+#include "base/files.h"
 #include "base/log.h"
+#include "base/printable.h"
 #include "base/progress.h"
-#include "checkpoint/excerpt.h"
 #include "checkpoint/hub/digest.h"
 
 namespace octavo {
@@ -21,8 +23,6 @@ namespace fs = std::filesystem;
 constexpr int kMaxFailures = 4;
 // The hub states the size of every large file.
 constexpr uint64_t kMaxUnstatedBytes = uint64_t{1} << 30;
-
-std::error_code last_error() { return {errno, std::generic_category()}; }
 
 // A file that is created if need be, and written at its end.
 class AppendedFile {

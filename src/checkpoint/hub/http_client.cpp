@@ -7,7 +7,8 @@
 #include <exception>
 
 #include "base/error.h"
-#include "checkpoint/excerpt.h"
+#include "base/excerpt.h"
+#include "base/strings.h"
 
 namespace octavo {
 namespace {
@@ -51,9 +52,7 @@ size_t receive_body(char* data, size_t /*one*/, size_t size_bytes, void* context
 void read_headers(CURL* curl, HttpResponse& response) {
   curl_header* header = nullptr;
   while ((header = curl_easy_nextheader(curl, CURLH_HEADER, -1, header)) != nullptr) {
-    std::string name = header->name;
-    std::ranges::transform(name, name.begin(), [](unsigned char c) { return std::tolower(c); });
-    response.headers[name] = header->value;
+    response.headers[lower_case(header->name)] = header->value;
   }
   const char* location = nullptr;
   curl_easy_getinfo(curl, CURLINFO_REDIRECT_URL, &location);

@@ -5,7 +5,7 @@
 #include <thread>
 #include <utility>
 
-#include "checkpoint/excerpt.h"
+#include "base/excerpt.h"
 #include "checkpoint/hub/digest.h"
 #include "checkpoint/settings.h"
 
@@ -118,8 +118,7 @@ std::optional<RemoteFile> HubApi::describe_file(const std::string& revision,
   if (!is_sha1(file.commit) || !is_safe_etag(file.etag)) {
     throw_unavailable(
         "{}: the answer of {} for {} lacks a valid commit or ETag. Check HF_ENDPOINT, and any "
-        "proxy "
-        "or sign-in page on the way.",
+        "proxy or sign-in page on the way.",
         id_, client_.endpoint_origin(), excerpt(name));
   }
   return file;

@@ -9,8 +9,9 @@
 #include <initializer_list>
 
 #include "base/error.h"
+#include "base/excerpt.h"
+#include "base/strings.h"
 #include "base/text_file.h"
-#include "checkpoint/excerpt.h"
 
 namespace octavo {
 namespace {
@@ -26,8 +27,8 @@ std::string variable(std::initializer_list<const char*> names, const std::string
   return otherwise;
 }
 
-bool is_on(std::string value) {
-  std::ranges::transform(value, value.begin(), [](unsigned char c) { return std::tolower(c); });
+bool is_on(std::string_view text) {
+  const std::string value = lower_case(text);
   return value == "1" || value == "on" || value == "yes" || value == "true";
 }
 

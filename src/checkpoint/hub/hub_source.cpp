@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/excerpt.h"
 #include "base/log.h"
-#include "checkpoint/excerpt.h"
 #include "checkpoint/hub/download.h"
 
 namespace octavo {
@@ -30,8 +30,7 @@ class HubSource final : public ModelSource {
     if (settings.offline && commit_.empty()) {
       throw_input_error(
           "{}: there is no such folder, revision '{}' is not in the cache at {}, and offline mode "
-          "is "
-          "on. Unset HF_HUB_OFFLINE and TRANSFORMERS_OFFLINE to download it.",
+          "is on. Unset HF_HUB_OFFLINE and TRANSFORMERS_OFFLINE to download it.",
           id_, settings.revision, settings.cache_folder.string());
     }
     if (settings.offline) {

@@ -4,6 +4,7 @@
 #include <random>
 
 #include "base/error.h"
+#include "base/files.h"
 #include "checkpoint/hub/digest.h"
 
 namespace octavo {
@@ -54,13 +55,8 @@ std::optional<fs::path> RepoCache::find_file(const std::string& commit,
 }
 
 std::vector<std::string> RepoCache::list_files(const std::string& commit) const {
-  std::vector<std::string> names;
-  std::error_code error;
-  for (fs::directory_iterator entry(folder_ / "snapshots" / commit, error);
-       !error && entry != end(entry); entry.increment(error)) {
-    names.push_back(entry->path().filename());
-  }
-  return names;
+  std::error_code ignored;
+  return list_folder(folder_ / "snapshots" / commit, ignored);
 }
 
 bool RepoCache::is_marked_absent(const std::string& commit, const std::string& name) const {

@@ -4,10 +4,10 @@
 #include <set>
 #include <unordered_map>
 
+#include "base/excerpt.h"
 #include "base/json.h"
 #include "text/grammar/formats.h"
 #include "text/grammar/schema.h"
-#include "text/utf8.h"
 
 namespace octavo::grammar {
 namespace {
@@ -21,12 +21,6 @@ bool is_unsupported(std::string_view keyword) {
       "maxContains",       "minContains",           "not",        "then",
       "unevaluatedItems",  "unevaluatedProperties", "uniqueItems"};
   return keywords.contains(keyword);
-}
-
-std::string excerpt(std::string_view text) {
-  constexpr size_t kMostBytes = 160;
-  if (text.size() <= kMostBytes) return std::string(text);
-  return "..." + replace_invalid_utf8(text.substr(text.size() - kMostBytes));
 }
 
 void replace_all(std::string& text, std::string_view from, char to) {
@@ -77,7 +71,7 @@ struct Keyword {
     throw_input_error("schema at {}: '{}' {}.", path, name, problem);
   }
   const Json& expect(bool holds, std::string_view kind) const {
-    if (!holds) fail(fmt::format("must be {}, not {}", kind, excerpt(dump_json(value))));
+    if (!holds) fail(fmt::format("must be {}, not {}", kind, excerpt_of_end(dump_json(value))));
     return value;
   }
   const Json& array() const { return expect(value.is_array(), "an array"); }
@@ -151,7 +145,7 @@ class SchemaReader {
  private:
   Schema& add_schema(std::string_view path) {
     budget_.spend(100);
-    return schemas_.emplace_back(Schema{.path = excerpt(path)});
+    return schemas_.emplace_back(Schema{.path = excerpt_of_end(path)});
   }
 
   const Schema* schema_of(const Json& source, const std::string& path) {
@@ -204,7 +198,8 @@ class SchemaReader {
     for (size_t at = 1; at < pointer.size();) {
       const size_t end = std::min(pointer.find('/', at + 1), pointer.size());
       source = find_member(*source, pointer.substr(at + 1, end - at - 1));
-      if (source == nullptr) keyword.fail(fmt::format("finds nothing at {}", excerpt(target)));
+      if (source == nullptr)
+        keyword.fail(fmt::format("finds nothing at {}", excerpt_of_end(target)));
       at = end;
     }
     return schema_of(*source, target);

@@ -1,8 +1,8 @@
 // The filters over text and numbers.
 #include <array>
-#include <charconv>
 #include <cmath>
 
+#include "base/strings.h"
 #include "text/jinja/access.h"
 #include "text/jinja/builtins.h"
 #include "text/jinja/operators.h"
@@ -96,19 +96,16 @@ Value default_value(const Call& call) {
 }
 
 template <class Number>
-std::optional<Number> parse_number(const Value& value) {
+std::optional<Number> number_in(const Value& value) {
   if (!value.is(Type::kString)) return std::nullopt;
   std::string_view text = strip(value.as_string());
   if (text.starts_with('+')) text.remove_prefix(1);
-  Number number = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-  if (error != std::errc() || end != text.data() + text.size()) return std::nullopt;
-  return number;
+  return parse_number<Number>(text);
 }
 
 std::optional<double> read_float(const Value& value) {
   if (value.is_number() || value.is(Type::kUndefined)) return value.as_float();
-  return parse_number<double>(value);
+  return number_in<double>(value);
 }
 
 Value to_float(const Call& call) {
@@ -121,7 +118,7 @@ Value to_float(const Call& call) {
 Value to_integer(const Call& call) {
   const Value fallback = call.bind({"default"})[0];
   if (call.subject.is_integral()) return Value::integer(call.subject.as_integer());
-  if (const auto exact = parse_number<int64_t>(call.subject)) return Value::integer(*exact);
+  if (const auto exact = number_in<int64_t>(call.subject)) return Value::integer(*exact);
   if (const auto number = read_float(call.subject); number && std::isfinite(*number)) {
     // The bounds keep the conversion defined. Value::integer refuses both.
     return Value::integer(static_cast<Integer>(std::fmax(-0x1p65, std::fmin(*number, 0x1p65))));
