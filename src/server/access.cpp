@@ -90,7 +90,9 @@ bool Access::accepts_key_of(const HttpRequest& request) const {
   return accepted;
 }
 
-HttpHeaders Access::cors_headers(std::string_view origin) const {
+HttpHeaders Access::cors_headers(const HttpRequest& request) const {
+  if (options_.allowed_origins.empty()) return {};
+  const std::string_view origin = request.header("origin");
   HttpHeaders headers = {{"vary", "Origin"}};
   if (origin.empty() || !allows(options_.allowed_origins, origin)) return headers;
   // Browsers do not honour "*" for a request with credentials.
@@ -130,7 +132,7 @@ std::optional<HttpReply> Access::answer_preflight(const HttpRequest& request) co
   if (const std::string problem = preflight_problem(request); !problem.empty()) {
     return error_reply({400, problem});
   }
-  HttpReply reply{.headers = cors_headers(request.header("origin"))};
+  HttpReply reply{.headers = cors_headers(request)};
   reply.headers["access-control-allow-methods"] = request.header(kWantedMethod);
   reply.headers["access-control-allow-headers"] = request.header(kWantedHeaders);
   reply.headers["access-control-max-age"] = "600";
@@ -140,8 +142,7 @@ std::optional<HttpReply> Access::answer_preflight(const HttpRequest& request) co
 std::shared_ptr<Exchange> Access::with_cors(const HttpRequest& request,
                                             std::shared_ptr<Exchange> exchange) const {
   if (options_.allowed_origins.empty()) return exchange;
-  return std::make_shared<ExchangeWithHeaders>(std::move(exchange),
-                                               cors_headers(request.header("origin")));
+  return std::make_shared<ExchangeWithHeaders>(std::move(exchange), cors_headers(request));
 }
 
 }  // namespace octavo

@@ -30,7 +30,9 @@ class Access {
 
   // Nothing if the request is no CORS preflight.
   std::optional<HttpReply> answer_preflight(const HttpRequest& request) const;
-  // An exchange whose replies tell a browser whether the request's origin may read them.
+  // Those that tell a browser whether the request's origin may read the reply. None without CORS.
+  HttpHeaders cors_headers(const HttpRequest& request) const;
+  // An exchange that adds them to its reply.
   std::shared_ptr<Exchange> with_cors(const HttpRequest& request,
                                       std::shared_ptr<Exchange> exchange) const;
 
@@ -38,7 +40,6 @@ class Access {
   using Digest = std::array<unsigned char, 32>;
 
   static Digest digest_of(std::string_view key);
-  HttpHeaders cors_headers(std::string_view origin) const;
   std::string preflight_problem(const HttpRequest& request) const;
 
   AccessOptions options_;

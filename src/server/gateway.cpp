@@ -37,6 +37,9 @@ std::optional<HttpReply> Gateway::own_reply(const HttpRequest& request) const {
   return unauthorized(request.path);
 }
 
+// Nothing that is open without a key reads a body, so a stranger cannot make the server hold one.
+bool Gateway::wants_body(const HttpRequest& head) const { return access_.accepts_key_of(head); }
+
 void Gateway::handle(HttpRequest request, std::shared_ptr<Exchange> exchange) {
   exchange = access_.with_cors(request, std::move(exchange));
   if (std::optional<HttpReply> reply = own_reply(request))
@@ -44,8 +47,10 @@ void Gateway::handle(HttpRequest request, std::shared_ptr<Exchange> exchange) {
   api_.handle(std::move(request), std::move(exchange));
 }
 
-HttpReply Gateway::refusal(int status, const std::string& message) const {
-  return api_.refusal(status, message);
+HttpReply Gateway::refusal(const HttpRequest& head, int status, const std::string& message) const {
+  HttpReply reply = api_.refusal(head, status, message);
+  reply.headers.merge(access_.cors_headers(head));
+  return reply;
 }
 
 void Gateway::count(const HttpRecord& record) {

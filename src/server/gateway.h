@@ -17,8 +17,9 @@ class Gateway final : public HttpHandler {
   Gateway(HttpHandler& api, Access access, Metrics& metrics)
       : api_(api), access_(std::move(access)), metrics_(metrics) {}
 
+  bool wants_body(const HttpRequest& head) const override;
   void handle(HttpRequest request, std::shared_ptr<Exchange> exchange) override;
-  HttpReply refusal(int status, const std::string& message) const override;
+  HttpReply refusal(const HttpRequest& head, int status, const std::string& message) const override;
 
   // Adds a request to the metrics.
   void count(const HttpRecord& record);

@@ -62,9 +62,14 @@ class HttpHandler {
  public:
   virtual ~HttpHandler() = default;
 
+  // Asked when a request's body has yet to arrive. If it is not wanted, `handle` gets the request
+  // at once without it, and the connection closes after the reply.
+  virtual bool wants_body(const HttpRequest& /*head*/) const { return true; }
   virtual void handle(HttpRequest request, std::shared_ptr<Exchange> exchange) = 0;
-  // The reply to bytes that never became a request: malformed, too large or too slow.
-  virtual HttpReply refusal(int status, const std::string& message) const = 0;
+  // The reply to bytes that never became a request: malformed, too large or too slow. `head` has
+  // what was read of the path and the headers.
+  virtual HttpReply refusal(const HttpRequest& head, int status,
+                            const std::string& message) const = 0;
 };
 
 }  // namespace octavo

@@ -97,11 +97,12 @@ class Connection final : public OpenConnection, public std::enable_shared_from_t
   size_t read_ahead_bytes() const { return 2 * network_.limits.header_bytes; }
 
   void parse();
+  void answer(RequestReader::Complete complete);
 
   void refuse(int status, const std::string& message) {
     framing_ = {};
     begin_record({});
-    write(framing_.whole(network_.handler->refusal(status, message)));
+    write(framing_.whole(network_.handler->refusal(reader_.head(), status, message)));
     end_reply(status);
   }
 
@@ -304,19 +305,25 @@ class Connection::Reply final : public Exchange {
 void Connection::parse() {
   RequestReader::Result result = reader_.next();
   if (auto* complete = std::get_if<RequestReader::Complete>(&result)) {
-    state_ = State::kAnswering;
-    framing_ = complete->framing;
-    framing_.keep_alive &= !is_last_request_;
-    begin_record(complete->request);
-    network_.handler->handle(std::move(complete->request),
-                             std::make_shared<Reply>(shared_from_this()));
+    answer(std::move(*complete));
   } else if (const auto* refused = std::get_if<RequestReader::Refused>(&result)) {
     refuse(refused->status, refused->message);
-  } else if (std::holds_alternative<RequestReader::NeedsContinue>(result)) {
-    write("HTTP/1.1 100 Continue\r\n\r\n");
+  } else if (const auto* header = std::get_if<RequestReader::HasHeader>(&result)) {
+    if (!network_.handler->wants_body(reader_.head())) return answer(reader_.take_without_body());
+    restart_timer();
+    if (header->expects_continue) write("HTTP/1.1 100 Continue\r\n\r\n");
   } else if (std::holds_alternative<RequestReader::NeedsBody>(result)) {
     restart_timer();
   }
+}
+
+void Connection::answer(RequestReader::Complete complete) {
+  state_ = State::kAnswering;
+  framing_ = complete.framing;
+  framing_.keep_alive &= !is_last_request_;
+  begin_record(complete.request);
+  network_.handler->handle(std::move(complete.request),
+                           std::make_shared<Reply>(shared_from_this()));
 }
 
 }  // namespace

@@ -6,6 +6,7 @@
 #include <boost/beast/http/parser.hpp>
 #include <boost/beast/http/status.hpp>
 #include <boost/beast/http/string_body.hpp>
+#include <utility>
 
 #include "base/strings.h"
 
@@ -14,7 +15,7 @@ namespace {
 
 namespace http = boost::beast::http;
 
-std::string head(int status, const HttpHeaders& headers, bool keep_alive) {
+std::string reply_head(int status, const HttpHeaders& headers, bool keep_alive) {
   const std::string_view reason = http::obsolete_reason(static_cast<http::status>(status));
   std::string text = fmt::format("HTTP/1.1 {} {}\r\nconnection: {}\r\n", status, reason,
                                  keep_alive ? "keep-alive" : "close");
@@ -36,12 +37,12 @@ RequestReader::Refused refusal_for(boost::beast::error_code error, const HttpLim
 
 std::string ReplyFraming::whole(const HttpReply& reply) const {
   return fmt::format("{}content-length: {}\r\n\r\n{}",
-                     head(reply.status, reply.headers, keep_alive), reply.body.size(),
+                     reply_head(reply.status, reply.headers, keep_alive), reply.body.size(),
                      omit_body ? std::string_view() : reply.body);
 }
 
 std::string ReplyFraming::stream_head(const HttpHeaders& headers) const {
-  return head(200, headers, keep_alive) +
+  return reply_head(200, headers, keep_alive) +
          (knows_chunks ? "transfer-encoding: chunked\r\n\r\n" : "\r\n");
 }
 
@@ -58,7 +59,7 @@ std::string ReplyFraming::stream_end() const {
 struct RequestReader::Parser {
   http::request_parser<http::string_body> beast;
   size_t header_bytes = 0;
-  bool continued = false;
+  bool header_reported = false;
 };
 
 RequestReader::RequestReader(HttpLimits limits) : limits_(limits) {}
@@ -104,28 +105,41 @@ RequestReader::Result RequestReader::next() {
 
 RequestReader::Result RequestReader::starved() {
   if (!parser_->beast.is_header_done()) return NeedsHeader{};
+  if (std::exchange(parser_->header_reported, true)) return NeedsBody{};
   const auto& message = parser_->beast.get();
-  const bool expects_continue =
-      message.version() >= 11 && boost::beast::iequals(message["expect"], "100-continue");
-  if (expects_continue && !std::exchange(parser_->continued, true)) return NeedsContinue{};
-  return NeedsBody{};
+  return HasHeader{message.version() >= 11 &&
+                   boost::beast::iequals(message["expect"], "100-continue")};
 }
 
-RequestReader::Complete RequestReader::take_request() {
-  auto message = parser_->beast.release();
-  parser_.reset();
-  const bool is_head = message.method() == http::verb::head;
+HttpRequest RequestReader::head() const {
+  if (!parser_) return {};
+  const auto& message = parser_->beast.get();
   const std::string_view target = message.target();
-  HttpRequest request{.method = is_head ? "GET" : std::string(message.method_string()),
-                      .path = std::string(target.substr(0, target.find('?'))),
-                      .body = std::move(message.body())};
+  HttpRequest request{
+      .method = message.method() == http::verb::head ? "GET" : std::string(message.method_string()),
+      .path = std::string(target.substr(0, target.find('?')))};
   for (const auto& field : message) {
     request.headers.emplace(lower_case(field.name_string()), std::string(field.value()));
   }
+  return request;
+}
+
+RequestReader::Complete RequestReader::take_request() {
+  HttpRequest request = head();
+  auto message = parser_->beast.release();
+  parser_.reset();
+  request.body = std::move(message.body());
   return {std::move(request),
           {.keep_alive = message.keep_alive(),
            .knows_chunks = message.version() >= 11,
-           .omit_body = is_head}};
+           .omit_body = message.method() == http::verb::head}};
+}
+
+RequestReader::Complete RequestReader::take_without_body() {
+  Complete complete = take_request();
+  complete.request.body = std::string();
+  complete.framing.keep_alive = false;
+  return complete;
 }
 
 }  // namespace octavo

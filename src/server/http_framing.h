@@ -27,9 +27,12 @@ struct ReplyFraming {
 class RequestReader {
  public:
   struct NeedsHeader {};
+  // Comes once, if a request's header is whole before its body is.
+  struct HasHeader {
+    // The client waits for "100 Continue" before it sends the body.
+    bool expects_continue = false;
+  };
   struct NeedsBody {};
-  // The client waits for "100 Continue" before it sends the body.
-  struct NeedsContinue {};
   struct Complete {
     HttpRequest request;
     ReplyFraming framing;
@@ -39,13 +42,18 @@ class RequestReader {
     int status = 400;
     std::string message;
   };
-  using Result = std::variant<NeedsHeader, NeedsBody, NeedsContinue, Complete, Refused>;
+  using Result = std::variant<NeedsHeader, HasHeader, NeedsBody, Complete, Refused>;
 
   explicit RequestReader(HttpLimits limits);
   ~RequestReader();
 
   void append(std::string_view bytes) { unread_ += bytes; }
   Result next();
+
+  // What has been read of the current request, without its body.
+  HttpRequest head() const;
+  // After HasHeader. Nothing more can be read from the connection.
+  Complete take_without_body();
 
   size_t unread_bytes() const { return unread_.size(); }
   bool within_request() const { return parser_ != nullptr; }

@@ -44,10 +44,12 @@ HttpReply no_such_route(const HttpRequest& request) {
   }
   if (allowed.empty()) {
     return error_reply({404, fmt::format("There is no route {}. Chat is at /v1/chat/completions.",
-                                         quoted_excerpt(request.path))});
+                                         quoted_excerpt(request.path))},
+                       request.path);
   }
   HttpReply reply = error_reply({405, fmt::format("{} takes {}, not {}.", request.path, allowed,
-                                                  quoted_excerpt(request.method))});
+                                                  quoted_excerpt(request.method))},
+                                request.path);
   reply.headers["allow"] = allowed;
   return reply;
 }
@@ -100,8 +102,8 @@ void Router::handle(HttpRequest request, std::shared_ptr<Exchange> exchange) {
                   });
 }
 
-HttpReply Router::refusal(int status, const std::string& message) const {
-  return error_reply({status, message});
+HttpReply Router::refusal(const HttpRequest& head, int status, const std::string& message) const {
+  return error_reply({status, message}, head.path);
 }
 
 }  // namespace octavo

@@ -16,7 +16,7 @@ class Router final : public HttpHandler {
   static bool has_route(std::string_view path);
 
   void handle(HttpRequest request, std::shared_ptr<Exchange> exchange) override;
-  HttpReply refusal(int status, const std::string& message) const override;
+  HttpReply refusal(const HttpRequest& head, int status, const std::string& message) const override;
 
  private:
   ServedModel model_;

@@ -312,6 +312,9 @@ def test_guards_answer_in_anthropics_shape(tmp_path):
         for key, body, expected in [
             ("wrong", b"{}", (401, "authentication_error")),
             ("right", b"{", (400, "invalid_request_error")),
+            ("right", b" " * (33 << 20), (413, "request_too_large")),
         ]:
             status, reply = server.request("POST", MESSAGES, body, {"X-Api-Key": key})
             assert (status, json.loads(reply)["error"]["type"]) == expected
+        status, reply = server.request("GET", MESSAGES, headers={"X-Api-Key": "right"})
+        assert (status, json.loads(reply)["error"]["type"]) == (405, "invalid_request_error")

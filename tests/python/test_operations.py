@@ -76,6 +76,30 @@ def test_key_in_either_header(guarded, headers, status):
     assert guarded.request("POST", "/v1/completions", SMALL, headers)[0] == status
 
 
+@pytest.mark.parametrize(
+    ("path", "more", "status"),
+    [
+        ("/tokenize", "", 401),
+        ("/tokenize", "Expect: 100-continue\r\nX-Api-Key: wrong\r\n", 401),
+        ("/tokenize", "Expect: 100-continue\r\nX-Api-Key: second\r\n", 100),
+        ("/ping", "", 200),
+    ],
+)
+def test_no_body_is_awaited_without_a_key(guarded, path, more, status):
+    with guarded.connect() as connection:
+        # Less than the server's own patience, which would end in a 408.
+        connection.settimeout(30)
+        head = f"POST {path} HTTP/1.1\r\nContent-Length: 30000000\r\n{more}\r\n"
+        connection.sendall(head.encode())
+        assert connection.recv(12) == f"HTTP/1.1 {status}".encode()
+
+
+@pytest.mark.parametrize(("size", "key", "status"), [(8 << 20, {}, 401), (33 << 20, KEY, 413)])
+def test_a_page_can_read_the_refusal_of_a_large_body(guarded, size, key, status):
+    found, headers, _ = guarded.exchange("POST", "/tokenize", b" " * size, key | {"Origin": SITE})
+    assert (found, headers["access-control-allow-origin"]) == (status, SITE)
+
+
 def test_printed_curl_line_takes_the_key_from_the_variable():
     environment = os.environ | {"VLLM_API_KEY": "it's $ecret", "no_proxy": "*"}
     with serve_dummy("--override-generation-config.max_new_tokens", 2, env=environment) as server:

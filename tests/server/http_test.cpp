@@ -149,8 +149,11 @@ class Transport : public ::testing::Test, public HttpHandler {
     });
   }
 
-  HttpReply refusal(int status, const std::string& message) const override {
-    return {.status = status, .body = message};
+  bool wants_body(const HttpRequest& head) const override { return head.path != "/unread"; }
+
+  HttpReply refusal(const HttpRequest& head, int status,
+                    const std::string& message) const override {
+    return {.status = status, .headers = {{"path", head.path}}, .body = message};
   }
 
   std::shared_ptr<Exchange> hold(const Client& client) {
@@ -204,6 +207,28 @@ TEST_F(Transport, AsksForTheBodyOnlyIfItWouldTakeIt) {
   EXPECT_THAT(client.read("/abody"), StartsWith("HTTP/1.1 200"));
   client.send("POST /a HTTP/1.1\r\nExpect: 100-continue\r\nContent-Length: 1001\r\n\r\n");
   EXPECT_THAT(client.read(), StartsWith("HTTP/1.1 413"));
+}
+
+TEST_F(Transport, UnwantedBodyIsNeitherAwaitedNorTakenForARequest) {
+  start({});
+  const std::string reply =
+      "HTTP/1.1 200 OK\r\nconnection: close\r\ncontent-length: 7\r\n\r\n/unread";
+  const std::string head = "POST /unread HTTP/1.1\r\nContent-Length: 8388608\r\n";
+  EXPECT_EQ(ask(head + "\r\n"), reply);
+  EXPECT_EQ(ask(head + "Expect: 100-continue\r\n\r\n"), reply);
+  EXPECT_EQ(ask("POST /unread HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n3\r\nabc\r\n"), reply);
+  std::string body;
+  while (body.size() < size_t{8} << 20) body += "GET /hidden-one HTTP/1.1\r\nA:\r\n\r\n";
+  EXPECT_EQ(ask(head + "\r\n" + body), reply);
+}
+
+TEST_F(Transport, RefusalKnowsThePathIfItWasRead) {
+  start(kImpatient);
+  EXPECT_THAT(ask("POST /big HTTP/1.1\r\nContent-Length: 99999999\r\n\r\n"),
+              AllOf(StartsWith("HTTP/1.1 413"), HasSubstr("path: /big\r\n")));
+  EXPECT_THAT(ask("POST /slow HTTP/1.1\r\nContent-Length: 9\r\n\r\n"),
+              AllOf(StartsWith("HTTP/1.1 408"), HasSubstr("path: /slow\r\n")));
+  EXPECT_THAT(ask("nonsense\r\n\r\n"), AllOf(StartsWith("HTTP/1.1 400"), HasSubstr("path: \r\n")));
 }
 
 TEST_F(Transport, ClientThatSendsAllOfAHugeBodyCanStillReadTheRefusal) {
