@@ -5,7 +5,7 @@
 #include "engine/model_text.h"
 #include "server/api_error.h"
 #include "server/conversation.h"
-#include "server/openai_format.h"
+#include "server/reply_id.h"
 #include "server/route.h"
 #include "server/version.h"
 #include "text/tokenizer.h"

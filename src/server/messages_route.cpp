@@ -6,7 +6,7 @@
 #include "server/chat_job.h"
 #include "server/conversation.h"
 #include "server/messages_request.h"
-#include "server/openai_format.h"
+#include "server/reply_id.h"
 
 namespace octavo {
 namespace {

@@ -1,8 +1,6 @@
 #include "server/openai_format.h"
 
-#include <chrono>
 #include <nlohmann/json.hpp>
-#include <random>
 
 #include "engine/engine.h"
 
@@ -10,8 +8,6 @@ namespace octavo {
 namespace {
 
 constexpr const char* kDoneEvent = "data: [DONE]\n\n";
-// Every chunk repeats the id.
-constexpr size_t kMaxIdBytes = 256;
 
 Json usage_json(Usage usage) {
   Json json;
@@ -24,25 +20,6 @@ Json usage_json(Usage usage) {
 }
 
 }  // namespace
-
-int64_t unix_time() {
-  return std::chrono::system_clock::to_time_t(std::chrono::system_clock::now());
-}
-
-std::string random_id(std::string_view prefix) {
-  thread_local std::random_device random;
-  return fmt::format("{}{:08x}{:08x}", prefix, random(), random());
-}
-
-std::string reply_id(const Call& call, std::string_view prefix) {
-  std::string id(call.request.header("x-request-id"));
-  if (id.empty()) id = call.body["request_id"].as_string().value_or("");
-  if (id.size() > kMaxIdBytes) {
-    call.body["request_id"].fail(
-        fmt::format("and the X-Request-Id header may have at most {} bytes", kMaxIdBytes));
-  }
-  return id.empty() ? random_id(prefix) : fmt::format("{}{}", prefix, id);
-}
 
 OpenAiFormat::OpenAiFormat(const Call& call, const GenerationOptions& options, Names names)
     : names_(names),

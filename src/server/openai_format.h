@@ -8,17 +8,10 @@
 #include "base/json.h"
 #include "server/generation.h"
 #include "server/logprobs_json.h"
+#include "server/reply_id.h"
 #include "server/route.h"
 
 namespace octavo {
-
-// Seconds since 1970.
-int64_t unix_time();
-
-// The prefix and 16 hex digits.
-std::string random_id(std::string_view prefix);
-// The prefix and the client's own id for its request, or else a random one.
-std::string reply_id(const Call& call, std::string_view prefix);
 
 // What the replies of chat and text completions have in common.
 class OpenAiFormat : public ReplyFormat {

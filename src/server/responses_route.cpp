@@ -4,7 +4,7 @@
 
 #include "server/adapter.h"
 #include "server/chat_job.h"
-#include "server/openai_format.h"
+#include "server/reply_id.h"
 #include "server/responses_request.h"
 
 namespace octavo {
