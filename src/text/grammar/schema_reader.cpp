@@ -1,4 +1,3 @@
-#include <charconv>
 #include <cmath>
 #include <nlohmann/json.hpp>
 #include <set>
@@ -8,6 +7,7 @@
 #include "base/json.h"
 #include "text/grammar/formats.h"
 #include "text/grammar/schema.h"
+#include "text/json_reference.h"
 
 namespace octavo::grammar {
 namespace {
@@ -21,29 +21,6 @@ bool is_unsupported(std::string_view keyword) {
       "maxContains",       "minContains",           "not",        "then",
       "unevaluatedItems",  "unevaluatedProperties", "uniqueItems"};
   return keywords.contains(keyword);
-}
-
-void replace_all(std::string& text, std::string_view from, char to) {
-  std::string result;
-  for (size_t at = 0; at < text.size();) {
-    const bool matches = text.compare(at, from.size(), from) == 0;
-    result += matches ? to : text[at];
-    at += matches ? from.size() : 1;
-  }
-  text = std::move(result);
-}
-
-std::string percent_decoded(std::string_view text) {
-  std::string result;
-  for (size_t at = 0; at < text.size(); ++at) {
-    const char* digits = text.data() + at + 1;
-    uint8_t byte = 0;
-    const bool is_escape = text[at] == '%' && at + 2 < text.size() &&
-                           std::from_chars(digits, digits + 2, byte, 16).ptr == digits + 2;
-    result += is_escape ? static_cast<char>(byte) : text[at];
-    if (is_escape) at += 2;
-  }
-  return result;
 }
 
 Number number_of(const Json& value) {
@@ -177,31 +154,13 @@ class SchemaReader {
     return list;
   }
 
-  // Json's own pointers throw, and do not count their work.
-  const Json* find_member(const Json& parent, std::string key) {
-    replace_all(key, "~1", '/');
-    replace_all(key, "~0", '~');
-    budget_.spend(4 + parent.size() / 4);
-    if (parent.is_object()) return parent.contains(key) ? &parent[key] : nullptr;
-    size_t index = parent.size();
-    const char* end = std::from_chars(key.data(), key.data() + key.size(), index).ptr;
-    const bool found = parent.is_array() && end == key.data() + key.size() && index < parent.size();
-    return found ? &parent[index] : nullptr;
-  }
-
   const Schema* follow(const Keyword& keyword) {
     const std::string target = keyword.string();
-    keyword.expect(target == "#" || target.starts_with("#/"),
+    keyword.expect(is_local_reference(target),
                    "a pointer into this schema, such as \"#/$defs/name\"");
-    const std::string pointer = percent_decoded(target);
-    const Json* source = &document_;
-    for (size_t at = 1; at < pointer.size();) {
-      const size_t end = std::min(pointer.find('/', at + 1), pointer.size());
-      source = find_member(*source, pointer.substr(at + 1, end - at - 1));
-      if (source == nullptr)
-        keyword.fail(fmt::format("finds nothing at {}", excerpt_of_end(target)));
-      at = end;
-    }
+    const Json* source = find_referenced(
+        document_, target, [&](const Json& parent) { budget_.spend(4 + parent.size() / 4); });
+    if (source == nullptr) keyword.fail(fmt::format("finds nothing at {}", excerpt_of_end(target)));
     return schema_of(*source, target);
   }
 

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "text/json_reference.h"
 #include "text/output/tool_set.h"
 
 namespace octavo {
@@ -15,13 +16,7 @@ namespace {
 const Json* referenced(const Json& schema, const Json& root) {
   const Json* reference = find_member(schema, "$ref");
   if (reference == nullptr || !reference->is_string()) return nullptr;
-  const auto& text = reference->get_ref<const std::string&>();
-  if (!text.starts_with('#')) return nullptr;
-  try {
-    return &root.at(Json::json_pointer(text.substr(1)));
-  } catch (const Json::exception&) {
-    return nullptr;
-  }
+  return find_referenced(root, reference->get_ref<const std::string&>());
 }
 
 bool has_only(const Json& schema, std::initializer_list<std::string_view> keywords) {

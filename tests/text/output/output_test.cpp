@@ -34,10 +34,12 @@ ParserOptions with_tools(ToolFormat format, AnswerStart start = AnswerStart::kCo
   static const auto definitions = std::make_shared<const Json>(Json::parse(R"([
     {"function": {"name": "g", "parameters": null}},
     {"function": {"name": "f", "parameters": {
-      "$defs": {"Point": {"type": "object"}, "Loop": {"anyOf": [{"$ref": "#/$defs/Loop"}]}},
+      "$defs": {"Point": {"type": "object"}, "Loop": {"anyOf": [{"$ref": "#/$defs/Loop"}]},
+                "Id[a/b]": {"anyOf": [{"type": "string"}]}},
       "properties": {
         "count": {"anyOf": [{"type": "integer"}, {"type": "null"}]},
         "point": {"$ref": "#/$defs/Point"}, "loop": {"$ref": "#/$defs/Loop"},
+        "escaped": {"$ref": "#/$defs/Id%5Ba~1b%5D/anyOf/0"},
         "code": {"type": "string"}, "flag": {"type": ["boolean", "null"]},
         "size": {"enum": [1, "2"]}, "any": {}, "lost": {"$ref": "#/nowhere~"}}}}}])"));
   return {start, ToolSet{format, definitions}};
@@ -152,6 +154,7 @@ TEST(Xml, ValuesTakeTheTypesOfTheResolvedSchema) {
                                               {"size", "1", "1"},
                                               {"any", "[1]", "[1]"},
                                               {"loop", "1", "1"},
+                                              {"escaped", "7", R"("7")"},
                                               {"lost", "x", R"("x")"},
                                               {"unlisted", "1", R"("1")"}};
   for (const auto& [key, text, json] : cases) {
