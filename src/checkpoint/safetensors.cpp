@@ -142,9 +142,9 @@ void check_metadata(const MappedFile& file, dom::element metadata) {
 
 void check_tiling(const MappedFile& file, std::span<const std::byte> data,
                   const TensorMap& tensors) {
-  std::vector<const TensorMap::value_type*> in_order;
+  std::vector<const NamedTensor*> in_order;
   for (const auto& entry : tensors) in_order.push_back(&entry);
-  std::ranges::sort(in_order, {}, [](const TensorMap::value_type* entry) {
+  std::ranges::sort(in_order, {}, [](const NamedTensor* entry) {
     return std::pair(entry->second.bytes.data(), entry->second.bytes.size());
   });
   const std::byte* end = data.data();
@@ -241,8 +241,8 @@ StoredCheckpoint read_checkpoint(ModelSource& source) {
   source.refuse_missing(has_shards ? index_name : single_name);
 }
 
-std::string describe_tensor(const std::string& name, const StoredTensor& tensor) {
-  return fmt::format("{}: tensor '{}'", tensor.file->path().string(), excerpt(name));
+std::string describe_tensor(const NamedTensor& entry) {
+  return fmt::format("{}: tensor '{}'", entry.second.file->path().string(), excerpt(entry.first));
 }
 
 std::string describe_shape(std::span<const uint64_t> shape) {

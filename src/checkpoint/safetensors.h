@@ -30,6 +30,7 @@ struct StoredTensor {
 };
 
 using TensorMap = std::map<std::string, StoredTensor, std::less<>>;
+using NamedTensor = TensorMap::value_type;
 
 // Maps one file, and refuses what the safetensors library refuses.
 TensorMap read_safetensors(const std::filesystem::path& path);
@@ -43,7 +44,7 @@ struct StoredCheckpoint {
 StoredCheckpoint read_checkpoint(ModelSource& source);
 
 // "FILE: tensor 'NAME'".
-std::string describe_tensor(const std::string& name, const StoredTensor& tensor);
+std::string describe_tensor(const NamedTensor& entry);
 // "[2, 3]".
 std::string describe_shape(std::span<const uint64_t> shape);
 

@@ -2,8 +2,6 @@
 // and none of those clash, so every spelling is accepted from every checkpoint.
 #include <algorithm>
 #include <array>
-#include <cmath>
-#include <limits>
 #include <set>
 #include <utility>
 
@@ -11,13 +9,13 @@
 #include "base/error.h"
 #include "checkpoint/quantization_config.h"
 #include "checkpoint/safetensors.h"
+#include "checkpoint/stored_values.h"
 #include "checkpoint/tensor_names.h"
 #include "checkpoint/weight_reader.h"
 
 namespace octavo {
 namespace {
 
-using Entry = TensorMap::value_type;
 using Shape = std::vector<uint64_t>;
 
 // Each follows the name of an attention block.
@@ -60,101 +58,22 @@ bool is_leftover(std::string_view name) {
                              [&](auto suffix) { return name.ends_with(suffix); });
 }
 
-std::string describe(const Entry& entry) { return describe_tensor(entry.first, entry.second); }
-
 void refuse_packed_weights(const TensorMap& tensors) {
-  for (const Entry& entry : tensors) {
+  for (const NamedTensor& entry : tensors) {
     const bool awq_or_gptq = entry.first.ends_with(".qweight");
     if (!awq_or_gptq && !entry.first.ends_with(".weight_packed")) continue;
-    throw_input_error("{} holds {} weights, which are not supported. {}", describe(entry),
+    throw_input_error("{} holds {} weights, which are not supported. {}", describe_tensor(entry),
                       awq_or_gptq ? "AWQ or GPTQ" : "packed", kSupportedWeightsAdvice);
   }
 }
 
-void check_shape(const Entry& entry, const Shape& expected) {
-  if (entry.second.shape == expected) return;
-  throw_input_error(
-      "{} has shape {}, but config.json calls for {}. Check that both are of the same model.",
-      describe(entry), describe_shape(entry.second.shape), describe_shape(expected));
-}
-
-// Small tensors lie between the large ones. Through the mapping, each would bring its neighbours
-// in from the disk, which adds up to gigabytes where there are thousands of experts.
-std::vector<std::byte> copy_bytes(const Entry& entry) {
-  std::vector<std::byte> bytes(entry.second.bytes.size());
-  if (!entry.second.file->copy(entry.second.bytes, bytes.data())) {
-    throw_input_error("{} cannot be read. Check the disk, and that the file is not being changed.",
-                      describe(entry));
-  }
-  return bytes;
-}
-
-std::vector<float> read_finite_floats(const Entry& entry) {
-  const StoredTensor& tensor = entry.second;
-  if (!tensor.dtype || size_of(*tensor.dtype) == 1) {
-    throw_input_error("{} has dtype {}, but must be BF16, F16 or F32.", describe(entry),
-                      tensor.dtype_name);
-  }
-  std::vector<float> values(tensor.bytes.size() / size_of(*tensor.dtype));
-  widen_to_float(*tensor.dtype, copy_bytes(entry), values);
-  for (const float value : values) {
-    if (std::isfinite(value)) continue;
-    throw_input_error("{} holds {}. The checkpoint is damaged: download or export it again.",
-                      describe(entry), std::isnan(value) ? "NaN" : "an infinity");
-  }
-  return values;
-}
-
-// A row of zeros may have a scale of zero.
-std::vector<float> read_scales(const Entry& entry, float least = 0) {
-  constexpr float kMost = std::numeric_limits<float>::max() / kFloat8Max;
-  std::vector<float> scales = read_finite_floats(entry);
-  for (const float scale : scales) {
-    if (scale >= least && scale <= kMost) continue;
-    throw_input_error(
-        "{} holds {}, which cannot be a scale. The checkpoint is damaged: download or export it "
-        "again.",
-        describe(entry), scale);
-  }
-  return scales;
-}
-
-std::vector<float> read_head_scales(const Entry& entry, int kv_heads) {
-  std::vector<float> scales = read_scales(entry, std::numeric_limits<float>::min());
-  if (scales.size() == 1) return std::vector<float>(kv_heads, scales[0]);
-  if (std::ssize(scales) != kv_heads) {
-    throw_input_error("{} has shape {}, but must hold one scale, or one for each of {} KV heads.",
-                      describe(entry), describe_shape(entry.second.shape), kv_heads);
-  }
-  return scales;
-}
-
-std::optional<float> read_input_scale(const Entry& entry) {
-  const std::vector<float> scales = read_scales(entry);
-  if (scales.size() != 1) {
-    throw_input_error("{} has shape {}, but must hold one scale.", describe(entry),
-                      describe_shape(entry.second.shape));
-  }
-  // Calibration never reached this layer.
-  if (scales[0] == 0) return std::nullopt;
-  return scales[0];
-}
-
-void refuse_zero_point(const Entry& entry) {
-  if (std::ranges::all_of(copy_bytes(entry), [](std::byte b) { return b == std::byte{0}; })) return;
-  throw_input_error(
-      "{} is not all zeros, and asymmetric weights are not supported. Quantize the model "
-      "symmetrically.",
-      describe(entry));
-}
-
-QuantizedTensor view_of(const Entry& entry, int rows, int columns) {
+QuantizedTensor view_of(const NamedTensor& entry, int rows, int columns) {
   const StoredTensor& stored = entry.second;
   if (!stored.dtype) {
-    throw_input_error("{} has dtype {}, which is not supported. {}", describe(entry),
+    throw_input_error("{} has dtype {}, which is not supported. {}", describe_tensor(entry),
                       stored.dtype_name, kSupportedWeightsAdvice);
   }
-  return {.origin = describe(entry),
+  return {.origin = describe_tensor(entry),
           .dtype = *stored.dtype,
           .rows = rows,
           .columns = columns,
@@ -179,17 +98,17 @@ class StoredWeights final : public WeightReader {
     if (const auto place = place_in_stack(module); place && contains(place->tensor_name)) {
       return stacked_matrix(*place, rows, columns);
     }
-    const Entry& entry = require(module + ".weight");
+    const NamedTensor& entry = require(module + ".weight");
     QuantizedTensor tensor = view_of(entry, rows, columns);
     check_shape(entry, {static_cast<uint64_t>(rows), static_cast<uint64_t>(columns)});
     if (size_of(tensor.dtype) == 1) {
-      const Entry* inverse = take(module + ".weight_scale_inv");
+      const NamedTensor* inverse = take(module + ".weight_scale_inv");
       attach_scales(inverse != nullptr ? *inverse : require(module + ".weight_scale"), tensor);
-      if (const Entry* zero_point = take(module + ".weight_zero_point")) {
+      if (const NamedTensor* zero_point = take(module + ".weight_zero_point")) {
         refuse_zero_point(*zero_point);
       }
     }
-    if (const Entry* scale = take(module + ".input_scale")) {
+    if (const NamedTensor* scale = take(module + ".input_scale")) {
       tensor.input_scale = read_input_scale(*scale);
     }
     tensor.input_rounding = quantization_.input_rounding_of(tensor);
@@ -197,13 +116,13 @@ class StoredWeights final : public WeightReader {
   }
 
   std::vector<float> vector(const std::string& tensor_name, int size) override {
-    const Entry& entry = require(tensor_name);
+    const NamedTensor& entry = require(tensor_name);
     check_shape(entry, {static_cast<uint64_t>(size)});
     return read_finite_floats(entry);
   }
 
   std::vector<float> filters(const std::string& tensor_name, int channels, int taps) override {
-    const Entry& entry = require(tensor_name);
+    const NamedTensor& entry = require(tensor_name);
     check_shape(entry, {static_cast<uint64_t>(channels), 1, static_cast<uint64_t>(taps)});
     return read_finite_floats(entry);
   }
@@ -233,12 +152,12 @@ class StoredWeights final : public WeightReader {
   }
 
   void check_all_read() const override {
-    for (const Entry& entry : checkpoint_.tensors) {
+    for (const NamedTensor& entry : checkpoint_.tensors) {
       if (read_.contains(&entry) || is_leftover(entry.first)) continue;
       throw_input_error(
           "{} has no place in the model that config.json describes. Check that both are of the "
           "same model.",
-          describe(entry));
+          describe_tensor(entry));
     }
     for (const auto& [entry, experts] : experts_read_) {
       check_shape(*entry, {experts, entry->second.shape[1], entry->second.shape[2]});
@@ -247,20 +166,20 @@ class StoredWeights final : public WeightReader {
 
   uint64_t stored_bytes() const override {
     uint64_t total = 0;
-    for (const Entry& entry : checkpoint_.tensors) total += entry.second.bytes.size();
+    for (const NamedTensor& entry : checkpoint_.tensors) total += entry.second.bytes.size();
     return total;
   }
 
  private:
-  const Entry* take(const std::string& name) {
+  const NamedTensor* take(const std::string& name) {
     const auto found = checkpoint_.tensors.find(names_.stored(name));
     if (found == checkpoint_.tensors.end()) return nullptr;
     read_.insert(&*found);
     return &*found;
   }
 
-  const Entry& require(const std::string& name) {
-    const Entry* entry = take(name);
+  const NamedTensor& require(const std::string& name) {
+    const NamedTensor* entry = take(name);
     if (entry == nullptr) {
       throw_input_error(
           "{}: tensor '{}' is missing. Check that the weights are complete and of the model that "
@@ -271,13 +190,13 @@ class StoredWeights final : public WeightReader {
   }
 
   QuantizedTensor stacked_matrix(const StackPlace& place, int rows, int columns) {
-    const Entry& entry = require(place.tensor_name);
+    const NamedTensor& entry = require(place.tensor_name);
     QuantizedTensor tensor = view_of(entry, rows, columns);
     if (size_of(tensor.dtype) == 1) {
       throw_input_error(
           "{} stacks 8-bit experts, which is not supported. Use a checkpoint with a tensor for "
           "each expert, or the 16-bit model with --quantization int8.",
-          describe(entry));
+          describe_tensor(entry));
     }
     // How many experts there should be is known only once all are read.
     uint64_t& experts = experts_read_[&entry];
@@ -291,7 +210,7 @@ class StoredWeights final : public WeightReader {
   }
 
   // The scale's shape tells per tensor, per channel and per block apart.
-  void attach_scales(const Entry& entry, QuantizedTensor& tensor) const {
+  void attach_scales(const NamedTensor& entry, QuantizedTensor& tensor) const {
     tensor.scales = read_scales(entry);
     const Shape& shape = entry.second.shape;
     const auto rows = static_cast<uint64_t>(tensor.rows);
@@ -309,15 +228,15 @@ class StoredWeights final : public WeightReader {
       if (shape == Shape{down, across} || shape == Shape{down, 1, across, 1}) return;
       expected = fmt::format("[{}, {}] block scales", down, across);
     }
-    throw_input_error("{} has shape {}, but the quantization config calls for {}.", describe(entry),
-                      describe_shape(shape), expected);
+    throw_input_error("{} has shape {}, but the quantization config calls for {}.",
+                      describe_tensor(entry), describe_shape(shape), expected);
   }
 
   StoredCheckpoint checkpoint_;
   QuantizationConfig quantization_;
   TensorNames names_;
-  std::set<const Entry*> read_;
-  std::map<const Entry*, uint64_t> experts_read_;
+  std::set<const NamedTensor*> read_;
+  std::map<const NamedTensor*, uint64_t> experts_read_;
 };
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "quantize/codes.h"
 #include "quantize/rounding.h"
 #include "quantize/smoothing.h"
 

@@ -4,8 +4,6 @@
 #include <filesystem>
 #include <span>
 
-#include "checkpoint/model_source.h"
-
 namespace octavo {
 
 // The nearest one that exists, which is on the disk that will hold `destination`.
@@ -35,15 +33,5 @@ class StagedFolder {
   std::filesystem::path parent_;
   std::filesystem::path path_;
 };
-
-struct SideFile {
-  std::filesystem::path source;
-  // Within the new folder.
-  std::filesystem::path name;
-};
-
-// The tokenizer, template, licence and all else but weights and config.json. Downloads them.
-std::vector<SideFile> find_side_files(ModelSource& source);
-void copy_side_files(std::span<const SideFile> files, const std::filesystem::path& folder);
 
 }  // namespace octavo

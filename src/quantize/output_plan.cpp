@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "base/log.h"
-#include "model/model.h"
+#include "model/families.h"
 #include "quantize/sites.h"
 
 namespace octavo {

@@ -9,6 +9,7 @@
 #include "quantize/output_plan.h"
 #include "quantize/report.h"
 #include "quantize/samples.h"
+#include "quantize/side_files.h"
 
 namespace octavo {
 

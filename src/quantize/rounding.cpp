@@ -1,51 +1,18 @@
 #include "quantize/rounding.h"
 
-#include <bit>
+#include <array>
 
 #include "base/arithmetic.h"
+#include "quantize/codes.h"
 #include "quantize/error_feedback.h"
 
 namespace octavo {
 namespace {
 
-constexpr float kInt8Max = 127;
-
 // Int8 gains from clipping a few weights. FP8 keeps its precision under any scale that fits, but
 // the large weights may then lie nearer to its codes.
 constexpr std::array kInt8Stretches = {1.0F, 0.98F, 0.95F, 0.91F, 0.86F};
 constexpr std::array kFloat8Stretches = {1.0F, 1.15F, 1.32F, 1.52F, 1.74F};
-
-// Replaces each value by the nearest code's. Adding a large number drops the bits below the
-// code's last one, with ties to even.
-void round_to_codes(DType dtype, std::span<float> values) {
-  if (dtype == DType::kInt8) {
-    for (float& value : values) {
-      value = (std::min(std::max(value, -kInt8Max - 1), kInt8Max) + 0x1.8p23F) - 0x1.8p23F;
-    }
-    return;
-  }
-  for (float& value : values) {
-    const float limited = std::min(std::max(value, -kFloat8Max), kFloat8Max);
-    const auto binade = std::bit_cast<float>(std::bit_cast<uint32_t>(limited) & 0x7F800000U);
-    const float rounder = std::max(binade, 0x1p-6F) * 0x1.8p20F;
-    value = (limited + rounder) - rounder;
-  }
-}
-
-// `codes` come from round_to_codes, so nothing is left to round, and the loops have no branch.
-void store_codes(DType dtype, std::span<const float> codes, std::byte* out) {
-  if (dtype == DType::kInt8) {
-    for (const float code : codes) *out++ = static_cast<std::byte>(static_cast<int>(code));
-    return;
-  }
-  for (const float code : codes) {
-    const float magnitude = std::abs(code);
-    const int normal = (std::bit_cast<int>(magnitude) - std::bit_cast<int>(0x1p-7F)) >> 20;
-    const auto subnormal = static_cast<int>(magnitude * 0x1p9F);
-    *out++ =
-        static_cast<std::byte>((magnitude < 0x1p-6F ? subnormal : normal) | (code < 0 ? 0x80 : 0));
-  }
-}
 
 class MatrixRounder {
  public:
@@ -265,15 +232,6 @@ void round_with_care(Workers& workers, std::span<const FoldedMatrix> parts,
 }
 
 }  // namespace
-
-float scale_for(float largest, DType codes, DType stored_as) {
-  const float least = stored_as == DType::kFloat16 ? 0x1p-23F : 0x1p-60F;
-  const float exact = std::max(largest / (codes == DType::kInt8 ? kInt8Max : kFloat8Max), least);
-  const float nearest = round_to(stored_as, exact);
-  if (nearest >= exact) return nearest;
-  return stored_as == DType::kFloat16 ? from_float16(std::min(to_float16(exact) + 1, 0x7BFF))
-                                      : from_bfloat16(to_bfloat16(exact) + 1);
-}
 
 std::vector<QuantizedTensor> round_site(Workers& workers, std::span<const FoldedMatrix> parts,
                                         const CheckpointFormat& format,

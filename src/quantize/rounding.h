@@ -10,9 +10,6 @@
 
 namespace octavo {
 
-// The least positive value of `stored_as` with which `largest` fits the range of `codes`.
-float scale_for(float largest, DType codes, DType stored_as);
-
 // With `inputs`, it searches for the scales and feeds errors back. With null, each scale follows
 // the largest weight and each weight goes to the nearest code. A scale per tensor is shared by each
 // run of `fused` parts, since an engine that fuses them would otherwise round them again.

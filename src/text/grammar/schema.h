@@ -72,6 +72,9 @@ struct Schema {
 // The first schema is the root. Throws an InputError that names the place and the keyword.
 std::deque<Schema> read_schema(std::string_view text, Budget& budget);
 
+// Throws an InputError if a chain of schemas that apply to the same value is too long or endless.
+void check_nesting(const std::deque<Schema>& schemas);
+
 // With its quotes and escapes.
 std::string quote_json(const std::string& text);
 

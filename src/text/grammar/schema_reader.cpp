@@ -1,107 +1,17 @@
-#include <cmath>
+// Walks a JSON Schema and its references, and makes a Schema of each one that is reached.
+#include <algorithm>
 #include <nlohmann/json.hpp>
-#include <set>
 #include <unordered_map>
 
 #include "base/excerpt.h"
 #include "base/json.h"
 #include "text/grammar/formats.h"
 #include "text/grammar/schema.h"
+#include "text/grammar/schema_keyword.h"
 #include "text/json_reference.h"
 
 namespace octavo::grammar {
 namespace {
-
-// The keywords of drafts 4 to 2020-12 that restrict a value and are not read below. As the
-// standard asks, a keyword that it does not define is an annotation.
-bool is_unsupported(std::string_view keyword) {
-  static const std::set<std::string_view> keywords = {
-      "$dynamicRef",       "$recursiveRef",         "contains",   "dependencies",
-      "dependentRequired", "dependentSchemas",      "else",       "if",
-      "maxContains",       "minContains",           "not",        "then",
-      "unevaluatedItems",  "unevaluatedProperties", "uniqueItems"};
-  return keywords.contains(keyword);
-}
-
-Number number_of(const Json& value) {
-  if (value.is_number_unsigned()) return value.get<uint64_t>();
-  if (value.is_number_integer()) return value.get<int64_t>();
-  return value.get<double>();
-}
-
-// Equal values get equal texts: 1.0 is 1.
-std::pair<std::string, Scalar> scalar_of(const Json& value) {
-  if (value.is_string()) return {dump_json(value), {kString, value.get<std::string>()}};
-  if (!value.is_number()) return {dump_json(value), {value.is_null() ? kNull : kBoolean}};
-  const Number number = number_of(value);
-  if (number != std::floor(number)) return {dump_json(value), {kFraction, {}, number}};
-  return {fmt::format("{:.0f}", number == 0 ? 0 : number), {kInteger, {}, number}};
-}
-
-// One keyword of one schema.
-struct Keyword {
-  const std::string& name;
-  const Json& value;
-  const std::string& path;
-
-  [[noreturn]] void fail(std::string_view problem) const {
-    throw_input_error("schema at {}: '{}' {}.", path, name, problem);
-  }
-  const Json& expect(bool holds, std::string_view kind) const {
-    if (!holds) fail(fmt::format("must be {}, not {}", kind, excerpt_of_end(dump_json(value))));
-    return value;
-  }
-  const Json& array() const { return expect(value.is_array(), "an array"); }
-  const Json& object() const { return expect(value.is_object(), "an object"); }
-  std::string string() const { return expect(value.is_string(), "a string").get<std::string>(); }
-  Number number() const { return number_of(expect(value.is_number(), "a number")); }
-  uint32_t count() const {
-    const Number size = number();
-    expect(size >= 0 && size == std::floor(size), "a whole number from 0 up");
-    return static_cast<uint32_t>(std::min<Number>(size, kUnbounded));
-  }
-  std::vector<std::string> strings() const {
-    expect(std::ranges::all_of(array(), &Json::is_string), "an array of strings");
-    return value.get<std::vector<std::string>>();
-  }
-};
-
-unsigned read_types(const Keyword& keyword) {
-  static const std::map<std::string, unsigned> bits = {
-      {"null", kNull},     {"boolean", kBoolean}, {"integer", kInteger},
-      {"string", kString}, {"array", kArray},     {"number", kInteger | kFraction},
-      {"object", kObject}};
-  unsigned types = 0;
-  for (const std::string& name :
-       keyword.value.is_array() ? keyword.strings() : std::vector{keyword.string()}) {
-    keyword.expect(bits.contains(name), "null, boolean, integer, number, string, array or object");
-    types |= bits.at(name);
-  }
-  return types;
-}
-
-void read_number_keyword(const Keyword& keyword, const Json& source, NumberRule& rule) {
-  const std::string& name = keyword.name;
-  // In draft 4, the exclusive keywords are flags on the others.
-  const auto bound = [&](const char* flag) {
-    return Bound{keyword.number(), name == flag || (source.contains(flag) && source[flag] == true)};
-  };
-  if (name == "minimum" || (name == "exclusiveMinimum" && !keyword.value.is_boolean())) {
-    rule.narrow({.lower = bound("exclusiveMinimum")});
-  } else if (name == "maximum" || (name == "exclusiveMaximum" && !keyword.value.is_boolean())) {
-    rule.narrow({.upper = bound("exclusiveMaximum")});
-  } else if (name == "multipleOf") {
-    keyword.expect(keyword.number() > 0, "above 0");
-    rule.divisors.push_back(keyword.number());
-  }
-}
-
-void read_count_keyword(const Keyword& keyword, std::string_view noun, Count& count) {
-  const std::string_view name = keyword.name;
-  if (name.size() != 3 + noun.size() || !name.ends_with(noun)) return;
-  if (name.starts_with("min")) count = count & Count{.min = keyword.count()};
-  if (name.starts_with("max")) count = count & Count{.max = keyword.count()};
-}
 
 class SchemaReader {
  public:
@@ -115,7 +25,7 @@ class SchemaReader {
       unread_.pop_back();
       read_keywords(*source, *schema);
     }
-    for (const Schema& schema : schemas_) height_of(schema, 0);
+    check_nesting(schemas_);
     return std::move(schemas_);
   }
 
@@ -281,36 +191,11 @@ class SchemaReader {
     }
   }
 
-  // The longest chain of schemas that apply to the same value. It must have an end.
-  int height_of(const Schema& schema, int depth) {
-    constexpr int kOpen = -1;
-    const auto [entry, is_new] = heights_.try_emplace(&schema, kOpen);
-    int& height = entry->second;
-    if (!is_new && height == kOpen) {
-      throw_input_error("schema at {}: '$ref' leads back here without entering an array or object.",
-                        schema.path);
-    }
-    if (depth + std::max(height, 0) > kMaxNesting) {
-      throw_input_error(
-          "schema at {}: '$ref', 'allOf', 'anyOf' and 'oneOf' nest more than {} deep.", schema.path,
-          kMaxNesting);
-    }
-    if (!is_new) return height;
-    int highest = 0;
-    const auto visit = [&](const Schema* part) {
-      highest = std::max(highest, 1 + height_of(*part, depth + 1));
-    };
-    std::ranges::for_each(schema.all_of, visit);
-    for (const Alternatives& set : schema.alternatives) std::ranges::for_each(set.branches, visit);
-    return height = highest;
-  }
-
   const Json& document_;
   Budget& budget_;
   std::deque<Schema> schemas_;
   std::unordered_map<const Json*, Schema*> by_source_;
   std::vector<std::pair<const Json*, Schema*>> unread_;
-  std::unordered_map<const Schema*, int> heights_;
 };
 
 }  // namespace
