@@ -208,6 +208,10 @@ TensorMap read_shards(ModelSource& source, const fs::path& index) {
 
 }  // namespace
 
+std::string_view stored_dtype_name(DType dtype) {
+  return std::ranges::find(kStoredTypes, dtype, &StoredType::dtype)->name;
+}
+
 TensorMap read_safetensors(const fs::path& path) {
   const auto file = std::make_shared<const MappedFile>(path);
   const std::string_view header = header_of(*file);

@@ -32,6 +32,9 @@ struct StoredTensor {
 using TensorMap = std::map<std::string, StoredTensor, std::less<>>;
 using NamedTensor = TensorMap::value_type;
 
+// As a file spells it, such as "BF16".
+std::string_view stored_dtype_name(DType dtype);
+
 // Maps one file, and refuses what the safetensors library refuses.
 TensorMap read_safetensors(const std::filesystem::path& path);
 
@@ -45,7 +48,7 @@ StoredCheckpoint read_checkpoint(ModelSource& source);
 
 // "FILE: tensor 'NAME'".
 std::string describe_tensor(const NamedTensor& entry);
-// "[2, 3]".
+// "[2, 3]", cut short for a message.
 std::string describe_shape(std::span<const uint64_t> shape);
 
 }  // namespace octavo

@@ -1,6 +1,8 @@
 #include "checkpoint/shard_writer.h"
 
-#include <array>
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
@@ -18,22 +20,17 @@ constexpr uint64_t kHeaderBytes = kDataStart - sizeof(uint64_t);
 // What an entry takes besides its name and shape, at most.
 constexpr size_t kEntryBytes = 160;
 
-std::string_view stored_name(DType dtype) {
-  constexpr std::array kNames = {"F32", "F16", "BF16", "F8_E4M3", "I8"};
-  return kNames[static_cast<size_t>(dtype)];
-}
-
 }  // namespace
 
 void ShardWriter::add(const std::string& name, DType dtype, const std::vector<uint64_t>& shape,
                       std::span<const std::byte> bytes) {
-  add(name, stored_name(dtype), shape, bytes);
+  add(name, stored_dtype_name(dtype), shape, bytes);
 }
 
 void ShardWriter::add(const std::string& name, std::string_view dtype_name,
                       const std::vector<uint64_t>& shape, std::span<const std::byte> bytes) {
   const std::string key = dump_json(name);
-  const std::string sizes = describe_shape(shape);
+  const std::string sizes = fmt::format("[{}]", fmt::join(shape, ", "));
   const size_t entry_bytes = key.size() + sizes.size() + kEntryBytes;
   if (entry_bytes > kHeaderBytes / 2) {
     throw_input_error(

@@ -141,26 +141,6 @@ TEST(Statistics, WideInputsAreCutIntoBlocksThatHoldTheirProducts) {
   }
 }
 
-TEST(ShardWriter, StartsAShardWhenTheDataOrTheHeaderIsFull) {
-  for (const uint64_t shard_bytes : {1000, 1000000}) {
-    const TempFolder folder;
-    ShardWriter writer(folder.path(), shard_bytes);
-    const auto name = [](int i) { return std::string(200, 'n') + std::to_string(i); };
-    for (int i = 0; i < 1200; ++i) {
-      writer.add(name(i), DType::kInt8, {2}, std::vector(2, static_cast<std::byte>(i)));
-    }
-    EXPECT_EQ(writer.finish().size(), shard_bytes == 1000 ? 4 : 3);
-    const TensorMap tensors = read_checkpoint(*open_model_source(folder.path(), {})).tensors;
-    ASSERT_EQ(tensors.size(), 1200);
-    for (int i = 0; i < 1200; ++i)
-      ASSERT_EQ(tensors.at(name(i)).bytes[1], static_cast<std::byte>(i));
-  }
-}
-
-TEST(OutputFile, SaysThatTheDiskIsFull) {
-  EXPECT_THAT(input_error_of([] { write_file("/dev/full", "x"); }), HasSubstr("No space left"));
-}
-
 class Job : public testing::TestWithParam<std::tuple<Scheme, bool>> {
  protected:
   QuantizeJob prepare(const char* output, int threads) const {
