@@ -6,8 +6,10 @@ import shutil
 import signal
 import subprocess
 import time
+from contextlib import closing
 
 import pytest
+from support.mock_hub import REPO, MockHub
 from support.model_files import edit_tensors
 from support.quantizing import files_of, quantize, quantize_command, run_quantize
 from support.quark_export import CALIBRATION_TEXT
@@ -57,6 +59,18 @@ def test_other_files_are_copied_and_the_source_is_untouched(copy_model, out, fla
     del written["config.json"], written["model.safetensors"]
     left_out = ("model", "config.json", "old.bin")
     assert written == {name: data for name, data in before.items() if not name.startswith(left_out)}
+
+
+def test_a_hub_models_further_templates_are_copied(tiny_qwen3, tmp_path, out, flags):
+    template = "additional_chat_templates/tool_use.jinja"
+    with closing(MockHub()) as hub:
+        hub.push(files_of(tiny_qwen3) | {template: b"tools", "original/params.json": b"{}"})
+        env = {"HOME": str(tmp_path), "HF_ENDPOINT": hub.url}
+        result = run_quantize(REPO, out, *flags, env=env)
+    assert result.returncode == 0, result.stderr
+    assert {name: data for name, data in files_of(out).items() if "/" in name} == {
+        template: b"tools"
+    }
 
 
 @pytest.mark.parametrize("name", ["text.txt", "text.jsonl"])

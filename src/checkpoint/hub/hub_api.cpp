@@ -127,8 +127,8 @@ std::optional<RemoteFile> HubApi::describe_file(const std::string& revision,
 std::vector<std::string> HubApi::list_files(const std::string& revision) {
   const std::string subject = "the list of files";
   std::vector<std::string> names;
-  std::string url =
-      fmt::format("{}/api/models/{}/tree/{}", settings_.endpoint, id_, escape_segment(revision));
+  std::string url = fmt::format("{}/api/models/{}/tree/{}?recursive=true", settings_.endpoint, id_,
+                                escape_segment(revision));
   for (int page = 0; page < kMaxListingPages && !url.empty(); ++page) {
     std::string body;
     const auto append = [&](int /*status*/, std::string_view piece) {

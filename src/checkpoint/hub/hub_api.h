@@ -32,7 +32,7 @@ class HubApi {
 
   // Empty if the hub says "not found" and blames neither the repository nor the revision.
   std::optional<RemoteFile> describe_file(const std::string& revision, const std::string& name);
-  // The files at the top of the repository.
+  // With those in folders, by their paths.
   std::vector<std::string> list_files(const std::string& revision);
   // One attempt at the file's bytes. The caller retries.
   HttpResponse get_file(const RemoteFile& file, uint64_t first_byte,

@@ -6,7 +6,7 @@ import re
 import threading
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from urllib.parse import parse_qs, quote, unquote, urlsplit
+from urllib.parse import parse_qsl, quote, unquote, urlencode, urlsplit
 
 REPO = "acme/tiny"
 FILES_PER_PAGE = 2
@@ -129,16 +129,21 @@ class MockHub:
         if commit not in self.commits:
             return self._error(404, "RevisionNotFound")
         if match[1] == "tree":
-            return self._page(commit, int(parse_qs(url.query).get("cursor", [0])[0]))
+            return self._page(commit, dict(parse_qsl(url.query)))
         return self._resolve(request, commit, unquote(match[3]))
 
-    def _page(self, commit, first):
+    def _page(self, commit, query):
         entries = [
             dict(type="file", path=name, size=len(data), oid=git_sha1(data))
             for name, data in self.commits[commit].items()
+            if "/" not in name or query.get("recursive", "").lower() == "true"
         ]
+        folders = {name.partition("/")[0] for name in self.commits[commit] if "/" in name}
+        entries += [dict(type="directory", path=name, oid="0" * 40) for name in sorted(folders)]
+        first = int(query.get("cursor", 0))
         end = first + FILES_PER_PAGE
-        link = f'<{self.url}/api/models/{REPO}/tree/{commit}?cursor={end}>; rel="next"'
+        next_query = urlencode(query | {"cursor": end})
+        link = f'<{self.url}/api/models/{REPO}/tree/{commit}?{next_query}>; rel="next"'
         headers = {"Link": link} if end < len(entries) else {}
         return Reply(200, headers, json.dumps(entries[first:end]).encode())
 
