@@ -6,14 +6,14 @@ declare -A groups=(
   [build]="ca-certificates ccache cmake curl g++ libboost1.81-dev libcli11-dev
     libcurl4-openssl-dev libedit-dev libfmt-dev libhwy-dev libmpich-dev libpcre2-dev
     libsimdjson-dev libspdlog-dev libssl-dev libutf8proc-dev libyaml-cpp-dev mold mpich ninja-build
-    nlohmann-json3-dev pkg-config prometheus-cpp-dev zlib1g-dev"
+    nlohmann-json3-dev opencl-c-headers pkg-config prometheus-cpp-dev zlib1g-dev"
   [package]="dpkg-dev file python3-venv"
   [test]="chromium chromium-driver clang-19 clang-format-19 clang-tidy-19 fish fonts-dejavu-core git
     iproute2 libbenchmark-dev libclang-rt-19-dev libgmock-dev libgtest-dev librapidcheck-dev
     libsimde-dev mandoc python3-dev zsh"
 )
 if [[ $(uname -m) == x86_64 ]]; then
-  groups[test]+=" g++-aarch64-linux-gnu qemu-user"
+  groups[test]+=" g++-aarch64-linux-gnu intel-opencl-icd qemu-user"
 fi
 
 if ! command -v apt-get >/dev/null; then

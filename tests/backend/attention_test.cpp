@@ -55,7 +55,7 @@ class Sequence {
   std::unique_ptr<RopeWeights> rope_;
 };
 
-using Attention = IsaTest;
+using Attention = BackendTest;
 
 TEST_P(Attention, MatchesTheReference) {
   const RmsNorm norm = {normal_values(40, 1), 1e-6F};
@@ -148,7 +148,7 @@ TEST_P(Attention, StaysAccurateOver100000Keys) {
   EXPECT_LT(relative_error(last_row_at(kKeys - kPageTokens), last_row_at(0)), 5e-5);
 }
 
-OCTAVO_FOR_EACH_ISA(Attention);
+OCTAVO_FOR_EACH_BACKEND(Attention);
 
 }  // namespace
 }  // namespace octavo

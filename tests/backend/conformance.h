@@ -5,28 +5,44 @@
 
 #include <cmath>
 #include <cstring>
+#include <functional>
 #include <memory>
 #include <random>
+#include <string>
 #include <vector>
 
-#include "backend/cpu/cpu_backend.h"
 #include "backend/ref/ref_backend.h"
 
 namespace octavo {
 
-std::vector<Isa> tested_isas();
+struct TestedBackend {
+  std::string name;
+  std::function<std::unique_ptr<Backend>(const Numerics&, int threads)> make;
+  // If set, it says what this machine lacks to run the back end, or nothing.
+  std::function<std::string()> missing;
+  // Whether it follows Numerics::resident_experts.
+  bool reads_experts_late = false;
+};
 
-inline void PrintTo(Isa isa, std::ostream* out) { *out << name_of(isa); }
+// Each test program defines it.
+std::vector<TestedBackend> tested_backends();
 
-class IsaTest : public testing::TestWithParam<Isa> {
+inline void PrintTo(const TestedBackend& backend, std::ostream* out) { *out << backend.name; }
+
+class BackendTest : public testing::TestWithParam<TestedBackend> {
  protected:
+  void SetUp() override {
+    const std::string missing = GetParam().missing ? GetParam().missing() : "";
+    if (!missing.empty()) GTEST_SKIP() << missing;
+  }
+
   std::unique_ptr<Backend> make_backend(const Numerics& numerics, int threads = 2) const {
-    return make_cpu_backend(numerics, GetParam(), threads);
+    return GetParam().make(numerics, threads);
   }
 };
 
-#define OCTAVO_FOR_EACH_ISA(Suite)                                    \
-  INSTANTIATE_TEST_SUITE_P(, Suite, testing::ValuesIn(tested_isas()), \
+#define OCTAVO_FOR_EACH_BACKEND(Suite)                                    \
+  INSTANTIATE_TEST_SUITE_P(, Suite, testing::ValuesIn(tested_backends()), \
                            testing::PrintToStringParamName())
 
 using Values = std::vector<float>;

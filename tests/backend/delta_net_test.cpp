@@ -69,7 +69,7 @@ class Layer {
   std::unique_ptr<DeltaNetWeights> weights_;
 };
 
-using DeltaNet = IsaTest;
+using DeltaNet = BackendTest;
 
 TEST_P(DeltaNet, MatchesTheReference) {
   for (const DeltaNetShape& shape : kShapes) {
@@ -135,7 +135,7 @@ TEST_P(DeltaNet, KeepsNothingOfASlotsLastSequence) {
   EXPECT_TRUE(same_bits(layer.run_in_chunks(kTokens), clean));
 }
 
-OCTAVO_FOR_EACH_ISA(DeltaNet);
+OCTAVO_FOR_EACH_BACKEND(DeltaNet);
 
 }  // namespace
 }  // namespace octavo

@@ -51,7 +51,7 @@ struct Case {
   Values scores;
 };
 
-using Experts = IsaTest;
+using Experts = BackendTest;
 
 TEST_P(Experts, MatchTheReference) {
   for (const bool shared : {false, true}) {
@@ -106,8 +106,12 @@ TEST_P(Experts, FailOnlyTheTokensThatMeetANaN) {
     layer.scores[token * layer.score_count] = token == 1 ? 9 : -9;
   const Values clean = layer.run(*make_backend(kInt8), 3);
   layer.scores[2] = std::nanf("");
+  const Values misrouted = layer.run(*make_backend(kInt8), 3);
+  EXPECT_TRUE(std::isnan(misrouted[0]));
+  EXPECT_TRUE(same_bits(std::span(misrouted).subspan(kHidden), std::span(clean).subspan(kHidden)));
   layer.spec.routed[0].gate_up.parts[1] = matrix_of(Values(18 * kHidden, INFINITY), kHidden);
   EXPECT_THROW(layer.run(*make_backend(kInt8), 3), InputError);
+  if (!GetParam().reads_experts_late) return;
 
   Numerics read_late = kInt8;
   read_late.resident_experts = 2;
@@ -116,7 +120,7 @@ TEST_P(Experts, FailOnlyTheTokensThatMeetANaN) {
   EXPECT_TRUE(same_bits(std::span(got).last(kHidden), std::span(clean).last(kHidden)));
 }
 
-OCTAVO_FOR_EACH_ISA(Experts);
+OCTAVO_FOR_EACH_BACKEND(Experts);
 
 }  // namespace
 }  // namespace octavo

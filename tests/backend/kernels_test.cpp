@@ -5,6 +5,7 @@
 #include "backend/conformance.h"
 #include "backend/cpu/kernels/int8_kernel.h"
 #include "backend/cpu/kernels/vector_kernels.h"
+#include "backend/tested_isas.h"
 #include "base/random.h"
 
 namespace octavo::cpu {
@@ -13,7 +14,7 @@ namespace {
 // Gives the entry of a matrix at a row and a column.
 using Entries = std::function<int(int, int)>;
 
-class Kernels : public IsaTest {
+class Kernels : public testing::TestWithParam<Isa> {
  protected:
   void expect_exact(int tokens, int columns, const Entries& weight, const Entries& code) const {
     const Int8Kernel& kernel = int8_kernel(GetParam());
@@ -177,7 +178,8 @@ TEST_P(Kernels, QuantizeMarksValuesThatAreNotFinite) {
   EXPECT_EQ(vectors_.quantize(Values(64), codes).scale, 0);
 }
 
-OCTAVO_FOR_EACH_ISA(Kernels);
+INSTANTIATE_TEST_SUITE_P(, Kernels, testing::ValuesIn(tested_isas()),
+                         testing::PrintToStringParamName());
 
 }  // namespace
 }  // namespace octavo::cpu

@@ -29,7 +29,7 @@ Values apply(Backend& backend, const LinearSpec& spec, std::span<const float> in
   return download(backend, *out, count);
 }
 
-using Linear = IsaTest;
+using Linear = BackendTest;
 
 TEST_P(Linear, MatchesTheReference) {
   for (const Numerics& numerics : kAllNumerics) {
@@ -176,7 +176,7 @@ TEST_P(Linear, FusedLayersShareTheirLargestInputScale) {
             std::string::npos);
 }
 
-OCTAVO_FOR_EACH_ISA(Linear);
+OCTAVO_FOR_EACH_BACKEND(Linear);
 
 }  // namespace
 }  // namespace octavo

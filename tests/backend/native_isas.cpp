@@ -1,4 +1,4 @@
-#include "backend/conformance.h"
+#include "backend/tested_isas.h"
 
 namespace octavo {
 

@@ -12,8 +12,13 @@ SampleResult sample(Backend& backend, const Values& logits, const SampleRow& row
   return result;
 }
 
-class Sampler : public IsaTest {
+class Sampler : public BackendTest {
  protected:
+  void SetUp() override {
+    BackendTest::SetUp();
+    if (!IsSkipped()) backend_ = make_backend({});
+  }
+
   // The tokens that 300 seeds draw from probabilities 0.4, 0.3, 0.2 and 0.1.
   std::multiset<TokenId> draws(SamplingParams params) {
     const Values logits = {std::log(0.4F), std::log(0.3F), std::log(0.2F), std::log(0.1F)};
@@ -31,7 +36,7 @@ class Sampler : public IsaTest {
     return sample(*backend_, logits, row).chosen.token;
   }
 
-  std::unique_ptr<Backend> backend_ = make_backend({});
+  std::unique_ptr<Backend> backend_;
 };
 
 TEST_P(Sampler, MatchesTheReference) {
@@ -125,7 +130,7 @@ TEST_P(Sampler, ReportsLogitsThatAreNotFinite) {
   EXPECT_FALSE(sample(*backend_, {1, INFINITY, 2}, {.params = &params}).finite);
 }
 
-OCTAVO_FOR_EACH_ISA(Sampler);
+OCTAVO_FOR_EACH_BACKEND(Sampler);
 
 }  // namespace
 }  // namespace octavo

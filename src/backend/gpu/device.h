@@ -18,6 +18,8 @@ struct DeviceInfo {
   std::string driver;
   // False for a processor or a simulator behind a GPU's interface, such as PoCL.
   bool is_gpu = false;
+  // As an integrated GPU does.
+  bool shares_host_memory = false;
   uint64_t total_bytes = 0;
   // When the device was listed or opened. The total, if the driver does not tell.
   uint64_t free_bytes = 0;

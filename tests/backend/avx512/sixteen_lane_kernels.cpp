@@ -5,8 +5,8 @@
 #include <limits>
 
 #include "backend/avx512/sixteen_lanes.h"
-#include "backend/conformance.h"
 #include "backend/cpu/kernels/vector_kernels.h"
+#include "backend/tested_isas.h"
 
 namespace octavo::cpu::emulated {
 

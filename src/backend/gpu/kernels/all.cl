@@ -1,8 +1,19 @@
 // Every portable kernel. nvcc includes this file, and the build joins its parts for OpenCL.
-// clang-format off
-#include "backend/gpu/kernels/portable.h"
 #include "backend/gpu/kernels/layout.h"
-// clang-format on
+#include "backend/gpu/kernels/portable.h"
+
 #ifdef __CUDACC__
 using namespace octavo::gpu;
 #endif
+
+#include "backend/gpu/kernels/numbers.cl"
+#include "backend/gpu/kernels/group.cl"
+#include "backend/gpu/kernels/addresses.cl"
+#include "backend/gpu/kernels/rows.cl"
+#include "backend/gpu/kernels/multiply.cl"
+#include "backend/gpu/kernels/largest.cl"
+#include "backend/gpu/kernels/heads.cl"
+#include "backend/gpu/kernels/attend.cl"
+#include "backend/gpu/kernels/delta_net.cl"
+#include "backend/gpu/kernels/experts.cl"
+#include "backend/gpu/kernels/sample.cl"

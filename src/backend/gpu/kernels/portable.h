@@ -1,7 +1,7 @@
 // The words in which one source is both OpenCL C 1.2 and CUDA.
 //
 // Kernels use only work-groups, local memory and barriers, so no width of a warp or sub-group
-// matters. Nothing may be contracted: nvcc needs --fmad=false.
+// matters. A barrier orders only local memory. Nothing may be contracted: nvcc needs --fmad=false.
 #ifndef OCTAVO_BACKEND_GPU_KERNELS_PORTABLE_H
 #define OCTAVO_BACKEND_GPU_KERNELS_PORTABLE_H
 
@@ -26,6 +26,7 @@
 #define GROUP_Y ((int)blockIdx.y)
 #define GROUP_Z ((int)blockIdx.z)
 #define BARRIER() __syncthreads()
+#define REJOIN()
 
 typedef unsigned char u8;
 typedef unsigned short u16;
@@ -70,7 +71,10 @@ FUNCTION int dot_word(u32 a, u32 b, int sum) { return __dp4a((int)a, (int)b, sum
 #define GROUP_X ((int)get_group_id(0))
 #define GROUP_Y ((int)get_group_id(1))
 #define GROUP_Z ((int)get_group_id(2))
-#define BARRIER() barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)
+#define BARRIER() barrier(CLK_LOCAL_MEM_FENCE)
+// Ends a kernel that a whole group may leave before a barrier. Without it, PoCL 3 sends every
+// thread down the first one's side of the last branches.
+#define REJOIN() BARRIER()
 
 typedef uchar u8;
 typedef ushort u16;
@@ -94,10 +98,56 @@ FUNCTION void store_half(float value, GLOBAL u16* out) {
   vstore_half_rte(value, 0, (GLOBAL half*)out);
 }
 
+// The host defines PLAIN_DOT for a second try, if a driver names an instruction that it lacks.
+#if defined(__AMDGCN__) && !defined(PLAIN_DOT)
+#if __has_builtin(__builtin_amdgcn_sdot4)
+#define DOT_WORD(a, b, sum) __builtin_amdgcn_sdot4(a, b, sum, false)
+#elif __has_builtin(__builtin_amdgcn_sudot4)
+#define DOT_WORD(a, b, sum) __builtin_amdgcn_sudot4(true, a, true, b, sum, false)
+#endif
+#elif defined(__opencl_c_integer_dot_product_input_4x8bit_packed) && !defined(PLAIN_DOT)
+#define DOT_WORD(a, b, sum) ((sum) + dot_4x8packed_ss_int(a, b))
+#endif
+
 FUNCTION int dot_word(u32 a, u32 b, int sum) {
+#ifdef DOT_WORD
+  return DOT_WORD(a, b, sum);
+#else
   const int4 products = convert_int4(as_char4(a)) * convert_int4(as_char4(b));
   return sum + products.x + products.y + products.z + products.w;
+#endif
 }
+
+#endif
+
+// An exact sum of products of int8 units. A processor keeps it in a vector until it is wanted.
+#if defined(__x86_64__) && !defined(__CUDACC__)
+
+typedef int8 DotSum;
+FUNCTION DotSum start_dot(int sum) { return (int8)(sum, 0, 0, 0, 0, 0, 0, 0); }
+
+FUNCTION DotSum dot_unit(uint4 a, uint4 b, DotSum sum) {
+  const int16 products =
+      __builtin_convertvector(as_char16(a), int16) * __builtin_convertvector(as_char16(b), int16);
+  return sum + (products.even + products.odd);
+}
+
+FUNCTION int finish_dot(DotSum sum) {
+  const int4 four = sum.lo + sum.hi;
+  const int2 two = four.lo + four.hi;
+  return two.x + two.y;
+}
+
+#else
+
+typedef int DotSum;
+FUNCTION DotSum start_dot(int sum) { return sum; }
+
+FUNCTION DotSum dot_unit(uint4 a, uint4 b, DotSum sum) {
+  return dot_word(a.w, b.w, dot_word(a.z, b.z, dot_word(a.y, b.y, dot_word(a.x, b.x, sum))));
+}
+
+FUNCTION int finish_dot(DotSum sum) { return sum; }
 
 #endif
 

@@ -7,7 +7,10 @@
 
 namespace octavo::gpu {
 
-// Of all platforms, real GPUs first. Empty if there is no driver or the build has no OpenCL.
+// False if this program was built without OpenCL's headers.
+bool has_opencl();
+
+// Of all platforms: discrete GPUs, integrated ones, then others. Empty if there is no driver.
 std::vector<DeviceInfo> list_opencl_devices();
 
 // Takes an index into that list, and compiles the kernels. Throws an InputError that says what is

@@ -1,0 +1,70 @@
+// Sums over a work-group, in one fixed order. Every thread calls them and gets the result. `room`
+// has an entry for each thread and kFanIn more, and may be used again at once.
+
+enum { kFanIn = 16 };
+
+FUNCTION float group_sum(float value, LOCAL float* room, int threads) {
+  room[THREAD] = value;
+  BARRIER();
+  if (THREAD < kFanIn) {
+    float part = 0.0f;
+    for (int i = THREAD; i < threads; i += kFanIn) part += room[i];
+    room[threads + THREAD] = part;
+  }
+  BARRIER();
+  float sum = 0.0f;
+  UNROLL for (int i = 0; i < kFanIn; ++i) sum += room[threads + i];
+  return sum;
+}
+
+FUNCTION u32 group_max(u32 value, LOCAL u32* room, int threads) {
+  room[THREAD] = value;
+  BARRIER();
+  if (THREAD < kFanIn) {
+    u32 part = 0;
+    for (int i = THREAD; i < threads; i += kFanIn) part = max(part, room[i]);
+    room[threads + THREAD] = part;
+  }
+  BARRIER();
+  u32 largest = 0;
+  UNROLL for (int i = 0; i < kFanIn; ++i) largest = max(largest, room[threads + i]);
+  return largest;
+}
+
+struct Scan {
+  u64 before;
+  u64 total;
+};
+
+// For a large group.
+FUNCTION struct Scan group_scan(u64 value, LOCAL u64* room) {
+  room[THREAD] = value;
+  BARRIER();
+  if (THREAD < kFanIn) {
+    u64 part = 0;
+    for (int i = THREAD * kFanIn; i < (THREAD + 1) * kFanIn; ++i) {
+      const u64 own = room[i];
+      room[i] = part;
+      part += own;
+    }
+    room[kLargeGroup + THREAD] = part;
+  }
+  BARRIER();
+  struct Scan scan = {room[THREAD], 0};
+  UNROLL for (int i = 0; i < kFanIn; ++i) {
+    const u64 part = room[kLargeGroup + i];
+    if (i < THREAD / kFanIn) scan.before += part;
+    scan.total += part;
+  }
+  return scan;
+}
+
+// What an RMS norm multiplies these values by, before its gains.
+FUNCTION float norm_factor(GLOBAL const float* values, int count, float epsilon, LOCAL float* room,
+                           int threads) {
+  float squares = 0.0f;
+  UNROLL_BY_4 for (int i = THREAD; i < count; i += threads) {
+    squares = fma(values[i], values[i], squares);
+  }
+  return 1.0f / sqrt(group_sum(squares, room, threads) / (float)count + epsilon);
+}

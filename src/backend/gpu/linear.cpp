@@ -1,0 +1,180 @@
+#include "backend/gpu/linear.h"
+
+#include <algorithm>
+#include <array>
+#include <tuple>
+#include <vector>
+
+#include "backend/gpu/sizes.h"
+#include "base/arithmetic.h"
+
+namespace octavo::gpu {
+namespace {
+
+static_assert(kTopCount == kRescoredLogits);
+
+std::shared_ptr<const Matrix> matrix_of(std::span<const LinearSpec* const> stack,
+                                        const Numerics& numerics, MatrixPacker& packer) {
+  const LinearSpec& spec = *stack.front();
+  const DType dtype = numerics.weight_dtype(spec);
+  const bool may_be_tied =
+      spec.role == LinearSpec::Role::kHead && dtype == table_dtype(spec.parts.front());
+  return may_be_tied ? packer.table(spec.parts.front()) : packer.pack(stack, dtype);
+}
+
+PrepareArgs prepare_args(const Product& product, const ProductRows& rows) {
+  return {.width = product.inputs,
+          .padded_width = product.matrix->columns,
+          .first_row = rows.first_row,
+          .copies = rows.copies,
+          .has_norm = rows.norm != nullptr && rows.norm->gains ? 1 : 0,
+          .epsilon = rows.norm != nullptr ? rows.norm->epsilon : 0,
+          .experts = rows.experts};
+}
+
+const Buffer* gains_of(const ProductRows& rows) {
+  return rows.norm != nullptr ? rows.norm->gains.get() : nullptr;
+}
+
+void round_input(Context& context, const Product& product, const ProductRows& rows,
+                 const Buffer* prepared) {
+  const InputRounding& rounding = *product.rounding;
+  const int group_columns = rounding.group_columns > 0 ? rounding.group_columns : product.inputs;
+  context.queue.launch(
+      Kernel::kRoundRows, {rows.count, divide_up(product.inputs, group_columns)},
+      {prepared, product.static_scales.get(), rows.routing},
+      RoundArgs{.width = product.inputs,
+                .padded_width = product.matrix->columns,
+                .group_columns = group_columns,
+                .format = static_cast<int>(rounding.dtype),
+                .range = rounding.static_scale ? 0 : dynamic_input_range(rounding.dtype),
+                .experts = rows.experts});
+}
+
+const Buffer* float_input(Context& context, const Product& product, const ProductRows& rows) {
+  const PrepareArgs args = prepare_args(product, rows);
+  const bool is_ready = args.has_norm == 0 && !product.rounding && args.first_row == 0 &&
+                        args.copies == 1 && args.width == args.padded_width;
+  if (is_ready) return rows.in;
+  const Buffer* prepared = context.prepared.floats(rows.max_count, args.padded_width);
+  context.queue.launch(Kernel::kNormalizeRows, {rows.count},
+                       {rows.in, gains_of(rows), rows.routing, prepared}, args);
+  if (product.rounding) round_input(context, product, rows, prepared);
+  return prepared;
+}
+
+// The codes and their scales.
+std::array<const Buffer*, 2> int8_input(Context& context, const Product& product,
+                                        const ProductRows& rows) {
+  const size_t columns = product.matrix->columns;
+  const Buffer* rotated = context.prepared.floats(rows.max_count, columns);
+  const Buffer* codes = context.codes.at_least(rows.max_count * columns);
+  const Buffer* scales = context.code_scales.floats(rows.max_count, 1);
+  context.queue.launch(Kernel::kQuantizeRows, {rows.count},
+                       {rows.in, gains_of(rows), rows.routing, rotated, codes, scales},
+                       prepare_args(product, rows));
+  return {codes, scales};
+}
+
+void rescore(Context& context, const DeviceLinear& layer, const ProductRows& rows) {
+  const int width = layer.product.outputs;
+  const Buffer* in = float_input(context, layer.product, rows);
+  const Buffer* top = find_largest(context, rows.out, rows.count, rows.max_count, width);
+  for (const Matrix::Piece& piece : layer.rescoring_rows->pieces) {
+    context.queue.launch(Kernel::kRescore, {kTopCount, rows.count},
+                         {piece.values.get(), in, top, rows.out}, TableArgs{piece.shape, width});
+  }
+}
+
+}  // namespace
+
+DeviceNorm::DeviceNorm(Queue& queue, const std::optional<RmsNorm>& norm) {
+  if (!norm) return;
+  gains = queue.store(norm->gains);
+  epsilon = norm->epsilon;
+}
+
+Product::Product(std::span<const LinearSpec* const> stack, const Numerics& numerics,
+                 MatrixPacker& packer, Queue& queue)
+    : matrix(matrix_of(stack, numerics, packer)),
+      inputs(stack.front()->inputs()),
+      outputs(stack.front()->outputs()),
+      swiglu(stack.front()->swiglu),
+      rounding(numerics.input_rounding(*stack.front())) {
+  matrix->require_finite();
+  if (!rounding || !rounding->static_scale) return;
+  std::vector<float> scales;
+  for (const LinearSpec* spec : stack) {
+    scales.push_back(*numerics.input_rounding(*spec)->static_scale);
+  }
+  static_scales = queue.store(scales);
+}
+
+bool Product::alike(const LinearSpec& a, const LinearSpec& b, const Numerics& numerics) {
+  const auto traits = [&](const LinearSpec& spec) {
+    std::optional<InputRounding> kind = numerics.input_rounding(spec);
+    if (kind && kind->static_scale) kind->static_scale = 1;
+    return std::tuple(spec.rows(), spec.inputs(), spec.swiglu, numerics.weight_dtype(spec), kind);
+  };
+  return traits(a) == traits(b);
+}
+
+void multiply(Context& context, const Product& product, const ProductRows& rows) {
+  const Matrix& matrix = *product.matrix;
+  const bool int8 = matrix.dtype == DType::kInt8;
+  const bool few = rows.tile_rows == kFewRows;
+  const auto [in, scales] = int8
+                                ? int8_input(context, product, rows)
+                                : std::array<const Buffer*, 2>{float_input(context, product, rows)};
+  const Kernel kernel = int8 ? (few ? Kernel::kMultiplyFewInt8 : Kernel::kMultiplyTiledInt8)
+                             : (few ? Kernel::kMultiplyFewFloat : Kernel::kMultiplyTiledFloat);
+  const int used_rows = product.outputs * (product.swiglu ? 2 : 1);
+  for (const Matrix::Piece& piece : matrix.pieces) {
+    context.queue.launch(
+        kernel, {divide_up(used_rows, few ? kPanelRows : kBlock), rows.tiles},
+        {piece.values.get(), matrix.row_factors.get(), in, scales, rows.routing, rows.out},
+        MultiplyArgs{.piece = piece.shape,
+                     .matrix_rows = matrix.rows,
+                     .rows = rows.count,
+                     .outputs = product.outputs,
+                     .swiglu = product.swiglu ? 1 : 0,
+                     .add_to_out = rows.epilogue == Epilogue::kAddResidual ? 1 : 0,
+                     .experts = rows.experts});
+  }
+}
+
+DeviceLinear::DeviceLinear(const LinearSpec& spec, const Numerics& numerics, MatrixPacker& packer,
+                           Queue& queue)
+    : product(std::array{&spec}, numerics, packer, queue),
+      norm(queue, spec.input_norm),
+      rescoring_rows(numerics.rescores(spec) ? packer.table(spec.parts.front()) : nullptr) {}
+
+void linear(Context& context, const DeviceActivations& in, const DeviceLinear& layer,
+            DeviceActivations& out, Epilogue epilogue) {
+  OCTAVO_CHECK(in.width() == layer.product.inputs && out.width() == layer.product.outputs);
+  out.set_rows(in.rows());
+  const int tile_rows = in.rows() <= kMostFewRows ? kFewRows : kBlock;
+  const ProductRows rows = {.in = in.buffer(),
+                            .norm = &layer.norm,
+                            .count = in.rows(),
+                            .max_count = std::min(in.max_rows(), out.max_rows()),
+                            .tile_rows = tile_rows,
+                            .tiles = divide_up(in.rows(), tile_rows),
+                            .out = out.buffer(),
+                            .epilogue = epilogue};
+  multiply(context, layer.product, rows);
+  if (layer.rescoring_rows) rescore(context, layer, rows);
+}
+
+const Buffer* find_largest(Context& context, const Buffer* logits, int rows, int max_rows,
+                           int width) {
+  const Buffer* folded = context.folded.at_least(sizeof(uint64_t) * max_rows * kFoldedLogits);
+  const Buffer* top = context.top.at_least(sizeof(uint64_t) * max_rows * kTopCount);
+  context.queue.launch(Kernel::kFoldLogits,
+                       {divide_up(std::min(width, kFoldedLogits), kLargeGroup), rows},
+                       {logits, folded}, WidthArgs{width});
+  context.queue.launch(Kernel::kFindLargest, {rows}, {logits, folded, top}, WidthArgs{width});
+  return top;
+}
+
+}  // namespace octavo::gpu

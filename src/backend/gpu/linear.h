@@ -1,0 +1,78 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <span>
+
+#include "backend/gpu/context.h"
+#include "backend/gpu/matrix.h"
+#include "ops/numerics.h"
+
+namespace octavo::gpu {
+
+// Without gains it changes nothing.
+struct DeviceNorm {
+  DeviceNorm(Queue& queue, const std::optional<RmsNorm>& norm);
+
+  Memory gains;
+  float epsilon = 0;
+};
+
+// A matrix, and how its input is rounded and its output finished.
+struct Product {
+  // The layers of `stack` must be alike.
+  Product(std::span<const LinearSpec* const> stack, const Numerics& numerics, MatrixPacker& packer,
+          Queue& queue);
+
+  // Whether two experts can lie in one matrix and share their launches.
+  static bool alike(const LinearSpec& a, const LinearSpec& b, const Numerics& numerics);
+
+  std::shared_ptr<const Matrix> matrix;
+  int inputs;
+  int outputs;
+  bool swiglu;
+  std::optional<InputRounding> rounding;
+  // One for each expert, if the rounding has them.
+  Memory static_scales;
+};
+
+// The rows that a product reads and writes.
+struct ProductRows {
+  const Buffer* in = nullptr;
+  const DeviceNorm* norm = nullptr;
+  // Row r takes row first_row + r / copies of `in`.
+  int first_row = 0;
+  int copies = 1;
+  int count = 0;
+  int max_count = 0;
+  const Buffer* routing = nullptr;
+  ExpertRange experts{};
+  // kFewRows or kBlock, which picks the kernel, and how many tiles there are.
+  int tile_rows = 0;
+  int tiles = 0;
+  const Buffer* out = nullptr;
+  Epilogue epilogue = Epilogue::kStore;
+};
+
+// Up to this many rows for one matrix, reading it again costs less than a tiled product.
+inline constexpr int kMostFewRows = 4 * kFewRows;
+
+void multiply(Context& context, const Product& product, const ProductRows& rows);
+
+struct DeviceLinear : LinearWeights {
+  DeviceLinear(const LinearSpec& spec, const Numerics& numerics, MatrixPacker& packer,
+               Queue& queue);
+
+  Product product;
+  DeviceNorm norm;
+  std::shared_ptr<const Matrix> rescoring_rows;
+};
+
+void linear(Context& context, const DeviceActivations& in, const DeviceLinear& layer,
+            DeviceActivations& out, Epilogue epilogue);
+
+// Leaves each row's kTopCount best candidates, best first, in the buffer that it returns.
+const Buffer* find_largest(Context& context, const Buffer* logits, int rows, int max_rows,
+                           int width);
+
+}  // namespace octavo::gpu

@@ -1,0 +1,156 @@
+#include "backend/gpu/opencl/opencl_device.h"
+
+#include <array>
+#include <utility>
+
+#include "backend/gpu/opencl/program.h"
+#include "base/printable.h"
+
+namespace octavo::gpu {
+namespace opencl {
+namespace {
+
+class OpenClBuffer : public Buffer {
+ public:
+  explicit OpenClBuffer(cl_mem memory) : memory_(memory, cl().clReleaseMemObject) {}
+
+  static cl_mem memory_of(const Buffer* buffer) {
+    return buffer != nullptr ? static_cast<const OpenClBuffer*>(buffer)->memory_.get() : nullptr;
+  }
+
+ private:
+  // The driver keeps it for as long as queued commands use it.
+  Owned<cl_mem> memory_;
+};
+
+class OpenClDevice final : public Device {
+ public:
+  explicit OpenClDevice(const FoundDevice& device) : info_(device.info) {
+    if (const auto most = device_value<size_t>(device.id, CL_DEVICE_MAX_WORK_GROUP_SIZE);
+        most < kLargeGroup) {
+      throw_input_error("{} has work-groups of {}, and the kernels need {}. Use --device cpu.",
+                        info_.name, most, kLargeGroup);
+    }
+    cl_int status = CL_SUCCESS;
+    context_.reset(cl().clCreateContext(nullptr, 1, &device.id, nullptr, nullptr, &status));
+    check_start(status, "a context");
+    queue_.reset(cl().clCreateCommandQueue(context_.get(), device.id, 0, &status));
+    check_start(status, "a queue");
+    const Owned<cl_program> program = build_program(context_.get(), device);
+    for (const KernelInfo& kernel : kKernels) {
+      kernels_.emplace_back(cl().clCreateKernel(program.get(), kernel.name, &status),
+                            cl().clReleaseKernel);
+      check_start(status, kernel.name);
+    }
+  }
+
+  // A driver's threads must not be at work when the process ends.
+  ~OpenClDevice() override { cl().clFinish(queue_.get()); }
+
+  const DeviceInfo& info() const override { return info_; }
+
+  std::unique_ptr<Buffer> allocate(size_t size_bytes) override {
+    cl_int status = CL_SUCCESS;
+    auto buffer = std::make_unique<OpenClBuffer>(
+        cl().clCreateBuffer(context_.get(), CL_MEM_READ_WRITE, size_bytes, nullptr, &status));
+    // Drivers allocate at the first use, which should not be in the middle of a step.
+    if (status == CL_SUCCESS) status = write(std::array{std::byte{}}, *buffer, 0);
+    if (status == CL_MEM_OBJECT_ALLOCATION_FAILURE || status == CL_OUT_OF_HOST_MEMORY ||
+        status == CL_INVALID_BUFFER_SIZE) {
+      throw_input_error(
+          "{} has no room for another {}: {}. Stop other programs that use it, or lower "
+          "--gpu-memory-utilization.",
+          info_.name, format_bytes(size_bytes), error_name(status));
+    }
+    check(status, "an allocation");
+    return buffer;
+  }
+
+  void upload(std::span<const std::byte> bytes, const Buffer& to, size_t offset_bytes) override {
+    check(write(bytes, to, offset_bytes), "an upload");
+  }
+
+  void submit(std::span<const Launch> launches) override {
+    for (const Launch& launch : launches) enqueue(launch);
+    check(cl().clFlush(queue_.get()), "a step");
+  }
+
+  void download(const Buffer& from, std::span<std::byte> bytes) override {
+    check(cl().clEnqueueReadBuffer(queue_.get(), OpenClBuffer::memory_of(&from), CL_TRUE, 0,
+                                   bytes.size(), bytes.data(), 0, nullptr, nullptr),
+          "a step");
+  }
+
+ private:
+  void check_start(cl_int status, const char* what) const {
+    if (status == CL_SUCCESS) return;
+    throw_input_error("The driver of {} failed to make {}: {}. Update it, or use --device cpu.",
+                      info_.name, what, error_name(status));
+  }
+
+  void check(cl_int status, const char* what) const {
+    if (status == CL_SUCCESS) return;
+    throw DeviceLost(fmt::format("{} failed in {}: {}", info_.name, what, error_name(status)));
+  }
+
+  cl_int write(std::span<const std::byte> bytes, const Buffer& to, size_t offset_bytes) const {
+    return cl().clEnqueueWriteBuffer(queue_.get(), OpenClBuffer::memory_of(&to), CL_TRUE,
+                                     offset_bytes, bytes.size(), bytes.data(), 0, nullptr, nullptr);
+  }
+
+  void enqueue(const Launch& launch) const {
+    const auto [name, group_size] = kKernels[static_cast<size_t>(launch.kernel)];
+    cl_kernel kernel = kernels_[static_cast<size_t>(launch.kernel)].get();
+    for (int i = 0; i < launch.buffer_count; ++i) {
+      cl_mem memory = OpenClBuffer::memory_of(launch.buffers[i]);
+      check(cl().clSetKernelArg(kernel, i, sizeof(cl_mem), static_cast<const void*>(&memory)),
+            name);
+    }
+    check(cl().clSetKernelArg(kernel, launch.buffer_count, launch.argument_bytes,
+                              launch.arguments.data()),
+          name);
+    const std::array<size_t, 3> group = {static_cast<size_t>(group_size), 1, 1};
+    const std::array<size_t, 3> all = {group[0] * launch.grid.x, static_cast<size_t>(launch.grid.y),
+                                       static_cast<size_t>(launch.grid.z)};
+    check(cl().clEnqueueNDRangeKernel(queue_.get(), kernel, all.size(), nullptr, all.data(),
+                                      group.data(), 0, nullptr, nullptr),
+          name);
+  }
+
+  DeviceInfo info_;
+  Owned<cl_context> context_{nullptr, cl().clReleaseContext};
+  Owned<cl_command_queue> queue_{nullptr, cl().clReleaseCommandQueue};
+  std::vector<Owned<cl_kernel>> kernels_;
+};
+
+}  // namespace
+}  // namespace opencl
+
+bool has_opencl() { return true; }
+
+std::vector<DeviceInfo> list_opencl_devices() {
+  std::vector<DeviceInfo> devices;
+  try {
+    for (auto& device : opencl::find_devices()) devices.push_back(std::move(device.info));
+  } catch (const InputError&) {
+    // No library means no devices. Opening one gives the reason.
+    return {};
+  }
+  return devices;
+}
+
+std::unique_ptr<Device> open_opencl_device(int index) {
+  const std::vector<opencl::FoundDevice> devices = opencl::find_devices();
+  if (devices.empty()) {
+    throw_input_error(
+        "OpenCL knows no device. Install your GPU's OpenCL driver, and check that this user may "
+        "open /dev/dri and /dev/kfd.");
+  }
+  if (index < 0 || index >= std::ssize(devices)) {
+    throw_input_error("There is no OpenCL device {}: they are numbered 0 to {}.", index,
+                      devices.size() - 1);
+  }
+  return std::make_unique<opencl::OpenClDevice>(devices[index]);
+}
+
+}  // namespace octavo::gpu
