@@ -93,6 +93,21 @@ TEST_P(Attention, ChunksThreadsAndStaleMemoryLeaveTheBitsAlone) {
   }
 }
 
+// Of five heads, threads take some whole and share the keys of the rest.
+TEST_P(Attention, HeadsThatThreadsDoNotDivideKeepTheirBits) {
+  constexpr int kTokens = 134;
+  const AttentionSpec spec = {.heads = 5, .kv_heads = 5, .head_dim = 8};
+  const Values qkv = normal_values(kTokens * spec.qkv_width(), 1, 2);
+  const auto last_rows = [&](int threads) {
+    Sequence sequence(make_backend({.kv_cache = DType::kInt8}, threads), spec, kTokens);
+    const int first = kTokens - 8;
+    sequence.run(std::span(qkv).first(first * spec.qkv_width()), first);
+    return sequence.run(std::span(qkv).subspan(first * spec.qkv_width()), 1, first);
+  };
+  const Values alone = last_rows(1);
+  for (const int threads : {2, 3}) EXPECT_TRUE(same_bits(last_rows(threads), alone)) << threads;
+}
+
 TEST_P(Attention, Float8ScalesReachTheCache) {
   AttentionSpec spec = {.heads = 2, .kv_heads = 2, .head_dim = 32};
   const Values qkv = normal_values(20 * spec.qkv_width(), 1);

@@ -127,6 +127,40 @@ TEST_P(Kernels, Int8IsExactAtTheWidestInput) {
   expect_exact(2, kMaxInt8Columns, extreme, extreme);
 }
 
+TEST_P(Kernels, WideCodesAddUpExactlyAtTheLargestHead) {
+  constexpr int kRows = 11;
+  for (const int depth : {32, 512, 544, kMaxHeadDim}) {
+    // Row 0 and column 0 are as large as can be.
+    const Entries random = random_entries(depth);
+    const auto right = [&](int i, int c) { return c == 0 ? -127 : std::max(-127, random(i, c)); };
+    std::vector<int8_t> codes(depth * kTileColumns);
+    for (int i = 0; i < depth; ++i) {
+      for (int c = 0; c < kTileColumns; ++c)
+        codes[(i / 2 * kTileColumns + c) * 2 + i % 2] = right(i, c);
+    }
+    std::vector<int16_t> left(kRows * depth);
+    float scales[kRows];
+    for (int row = 0; row < kRows; ++row) {
+      const Values values = row == 0 ? Values(depth, 3) : normal_values(depth, row);
+      scales[row] = vectors_.quantize_wide(values, &left[row * depth]);
+      for (int i = 0; i < depth; ++i)
+        ASSERT_NEAR(left[row * depth + i] * scales[row], values[i], 2e-4);
+    }
+
+    const CodePiece halves[] = {{codes.data(), codes.data()},
+                                {&codes[codes.size() / 2], codes.data()}};
+    float out[kRows][kTileColumns];
+    vectors_.multiply_codes(
+        {left.data(), depth, scales, kRows, halves, depth / 2, out[0], kTileColumns});
+    for (int at = 0; at < kRows * kTileColumns; ++at) {
+      const auto [row, c] = std::div(at, kTileColumns);
+      int64_t sum = 0;
+      for (int i = 0; i < depth; ++i) sum += left[row * depth + i] * right(i, c);
+      ASSERT_EQ(out[row][c], static_cast<float>(sum) * scales[row]) << depth << ", " << at;
+    }
+  }
+}
+
 TEST_P(Kernels, EveryFiniteFloat8CodeWidens) {
   for (int first = 0; first < 256; first += kTileColumns) {
     uint8_t codes[kTileColumns];

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstdlib>
 
 namespace octavo::cpu {
 namespace {
@@ -15,6 +16,24 @@ constexpr size_t kSharedSegmentBytes = size_t{16} << 20;
 // A query's result over some keys is its weighted values, then their softmax's maximum and sum.
 constexpr int kPartExtraFloats = 16;
 
+// The keys of one segment, for the queries that see any of them.
+struct Segment {
+  int keys;
+  int pages;
+  int first_query;
+  HeadPage page[kSegmentPages];
+  HeadPage upcoming[kSegmentPages];
+  float* scores;
+
+  std::span<float> scores_of(int row) const {
+    return std::span(scores + row * kSegmentKeys, pages * kPageTokens);
+  }
+};
+
+CodePiece piece_of(const std::byte* codes, const std::byte* upcoming) {
+  return {reinterpret_cast<const int8_t*>(codes), reinterpret_cast<const int8_t*>(upcoming)};
+}
+
 }  // namespace
 
 // One tile's queries for one KV head.
@@ -22,7 +41,8 @@ class AttentionOp::TileWork {
  public:
   TileWork(const AttentionOp& op, const Batch& batch, const AttentionSpec& layer,
            const KvCache& cache, Tile tile, int kv_head)
-      : vectors_(op.context_.vectors),
+      : op_(op),
+        vectors_(op.context_.vectors),
         batch_(batch),
         span_(batch.spans[batch.span_of_row[tile.first_row]]),
         layer_(layer),
@@ -34,64 +54,40 @@ class AttentionOp::TileWork {
         part_floats_(dim_ + kPartExtraFloats),
         first_position_(batch.positions[tile.first_row]),
         keys_(first_position_ + tile.tokens),
-        queries_(op.queries(layer, kv_head, tile.first_row)) {}
+        query_index_(op.query_index(layer, kv_head, tile.first_row)) {}
 
   int segments() const { return divide_up(keys_, kSegmentKeys); }
 
-  void attend(int segment, float* scores, float* parts) const {
-    const int first_key = segment * kSegmentKeys;
-    const int keys = std::min(kSegmentKeys, keys_ - first_key);
-    const int pages = divide_up(keys, kPageTokens);
-    const int first = first_query(segment);
-    const int count = queries() - first;
+  void attend(int index, int thread, float* parts) const {
+    const int first_key = index * kSegmentKeys;
+    Segment segment;
+    segment.keys = std::min(kSegmentKeys, keys_ - first_key);
+    segment.pages = divide_up(segment.keys, kPageTokens);
+    segment.first_query = first_query(index);
+    segment.scores = op_.scores_.data(thread);
 
-    HeadPage page[kSegmentPages];
-    HeadPage upcoming[kSegmentPages];
     alignas(64) float key_scales[kSegmentKeys];
     alignas(64) float value_scales[kSegmentKeys];
-    for (int p = 0; p < pages; ++p) {
-      page[p] = page_at(first_key + p * kPageTokens);
-      upcoming[p] = page_at(std::min(first_key + kSegmentKeys + p * kPageTokens, keys_ - 1));
-      for (int i = 0; i < 2 * kPageTokens; i += 16) __builtin_prefetch(upcoming[p].key_scales + i);
-      std::copy_n(page[p].key_scales, kPageTokens, key_scales + p * kPageTokens);
-      std::copy_n(page[p].value_scales, kPageTokens, value_scales + p * kPageTokens);
+    for (int p = 0; p < segment.pages; ++p) {
+      const HeadPage& page = segment.page[p] = page_at(first_key + p * kPageTokens);
+      const HeadPage& upcoming = segment.upcoming[p] =
+          page_at(std::min(first_key + kSegmentKeys + p * kPageTokens, keys_ - 1));
+      for (int i = 0; i < 2 * kPageTokens; i += 16) __builtin_prefetch(upcoming.key_scales + i);
+      std::copy_n(page.key_scales, kPageTokens, key_scales + p * kPageTokens);
+      std::copy_n(page.value_scales, kPageTokens, value_scales + p * kPageTokens);
     }
 
-    for (int p = 0; p < pages; ++p) {
-      vectors_.multiply({.left = queries_ + first * dim_,
-                         .left_stride = dim_,
-                         .rows = count,
-                         .right = page[p].keys,
-                         .right_dtype = cache_.dtype(),
-                         .depth = dim_,
-                         .upcoming = page[p].values,
-                         .out = scores + p * kPageTokens,
-                         .out_stride = kSegmentKeys,
-                         .accumulate = false});
-    }
-    for (int query = first; query < queries(); ++query) {
-      const int visible = std::min(keys, first_position_ + query / group_ + 1 - first_key);
-      const auto [max, sum] =
-          vectors_.softmax(std::span(scores + (query - first) * kSegmentKeys, pages * kPageTokens),
-                           visible, key_scales, value_scales);
+    const bool in_codes = cache_.dtype() == DType::kInt8;
+    in_codes ? score_codes(segment) : score_floats(segment);
+    for (int query = segment.first_query; query < queries(); ++query) {
+      const int visible = std::min(segment.keys, first_position_ + query / group_ + 1 - first_key);
+      const auto [max, sum] = vectors_.softmax(segment.scores_of(query - segment.first_query),
+                                               visible, key_scales, value_scales);
       parts[query * part_floats_ + dim_] = max;
       parts[query * part_floats_ + dim_ + 1] = sum;
     }
-    for (int p = 0; p < pages; ++p) {
-      for (int column = 0; column < dim_; column += kTileColumns) {
-        const size_t offset = size_of(cache_.dtype()) * column * kPageTokens;
-        vectors_.multiply({.left = scores + p * kPageTokens,
-                           .left_stride = kSegmentKeys,
-                           .rows = count,
-                           .right = page[p].values + offset,
-                           .right_dtype = cache_.dtype(),
-                           .depth = std::min(kPageTokens, keys - p * kPageTokens),
-                           .upcoming = upcoming[p].keys + offset,
-                           .out = parts + first * part_floats_ + column,
-                           .out_stride = part_floats_,
-                           .accumulate = p > 0});
-      }
-    }
+    float* out = parts + segment.first_query * part_floats_;
+    in_codes ? weigh_codes(segment, thread, out) : weigh_floats(segment, out);
   }
 
   void merge(int segment, const float* parts, float* merged) const {
@@ -122,6 +118,80 @@ class AttentionOp::TileWork {
   }
 
  private:
+  void score_floats(const Segment& segment) const {
+    for (int p = 0; p < segment.pages; ++p) {
+      vectors_.multiply(
+          {.left = op_.queries_.as<float>() + (query_index_ + segment.first_query) * dim_,
+           .left_stride = dim_,
+           .rows = queries() - segment.first_query,
+           .right = segment.page[p].keys,
+           .right_dtype = cache_.dtype(),
+           .depth = dim_,
+           .upcoming = segment.page[p].values,
+           .out = segment.scores + p * kPageTokens,
+           .out_stride = kSegmentKeys,
+           .accumulate = false});
+    }
+  }
+
+  void score_codes(const Segment& segment) const {
+    const ptrdiff_t first = query_index_ + segment.first_query;
+    for (int p = 0; p < segment.pages; ++p) {
+      const CodePiece keys = piece_of(segment.page[p].keys, segment.page[p].values);
+      vectors_.multiply_codes({.left = op_.queries_.as<int16_t>() + first * dim_,
+                               .left_stride = dim_,
+                               .row_scales = op_.query_scales_.as<float>() + first,
+                               .rows = queries() - segment.first_query,
+                               .pieces = {&keys, 1},
+                               .piece_depth = dim_,
+                               .out = segment.scores + p * kPageTokens,
+                               .out_stride = kSegmentKeys});
+    }
+  }
+
+  void weigh_floats(const Segment& segment, float* out) const {
+    for (int p = 0; p < segment.pages; ++p) {
+      for (int column = 0; column < dim_; column += kTileColumns) {
+        const size_t offset = size_of(cache_.dtype()) * column * kPageTokens;
+        vectors_.multiply({.left = segment.scores + p * kPageTokens,
+                           .left_stride = kSegmentKeys,
+                           .rows = queries() - segment.first_query,
+                           .right = segment.page[p].values + offset,
+                           .right_dtype = cache_.dtype(),
+                           .depth = std::min(kPageTokens, segment.keys - p * kPageTokens),
+                           .upcoming = segment.upcoming[p].keys + offset,
+                           .out = out + column,
+                           .out_stride = part_floats_,
+                           .accumulate = p > 0});
+      }
+    }
+  }
+
+  // Codes past the last key meet a weight of zero, and as integers they cannot be NaN.
+  void weigh_codes(const Segment& segment, int thread, float* out) const {
+    const int rows = queries() - segment.first_query;
+    int16_t* weights = op_.weight_codes_.data(thread);
+    float* scales = op_.weight_scales_.data(thread);
+    for (int row = 0; row < rows; ++row) {
+      scales[row] = vectors_.quantize_wide(segment.scores_of(row), weights + row * kSegmentKeys);
+    }
+    for (int column = 0; column < dim_; column += kTileColumns) {
+      CodePiece values[kSegmentPages];
+      for (int p = 0; p < segment.pages; ++p) {
+        values[p] = piece_of(segment.page[p].values + column * kPageTokens,
+                             segment.upcoming[p].keys + column * kPageTokens);
+      }
+      vectors_.multiply_codes({.left = weights,
+                               .left_stride = kSegmentKeys,
+                               .row_scales = scales,
+                               .rows = rows,
+                               .pieces = std::span(values, segment.pages),
+                               .piece_depth = kPageTokens,
+                               .out = out + column,
+                               .out_stride = part_floats_});
+    }
+  }
+
   int queries() const { return tile_.tokens * group_; }
   // Earlier queries see no key of this segment.
   int first_query(int segment) const {
@@ -131,6 +201,7 @@ class AttentionOp::TileWork {
     return cache_.head_page(batch_.page_at(span_, position), layer_.cache_layer, kv_head_);
   }
 
+  const AttentionOp& op_;
   const VectorKernels& vectors_;
   const Batch& batch_;
   const Span& span_;
@@ -143,7 +214,7 @@ class AttentionOp::TileWork {
   int part_floats_;
   int first_position_;
   int keys_;
-  const float* queries_;
+  ptrdiff_t query_index_;
 };
 
 void AttentionOp::reserve_rows(int rows) {
@@ -161,18 +232,22 @@ void AttentionOp::reserve_for(const AttentionSpec& layer) {
 
 void AttentionOp::reserve() {
   const size_t query_bytes = sizeof(float) * max_rows_ * max_query_width_;
-  if (query_bytes > queries_.size_bytes()) queries_ = MemoryBlock(query_bytes);
+  if (query_bytes > queries_.size_bytes()) {
+    queries_ = MemoryBlock(query_bytes);
+    query_scales_ = MemoryBlock(query_bytes / kHeadAlignment);
+  }
   if (shared_segments_.size_bytes() == 0) shared_segments_ = MemoryBlock(kSharedSegmentBytes);
   tiles_.reserve(max_rows_);
   const int threads = context_.pool.threads();
   scores_.reserve(threads, max_tile_queries_ * kSegmentKeys);
+  weight_codes_.reserve(threads, scores_.width());
+  weight_scales_.reserve(threads, max_tile_queries_);
   merged_.reserve(threads, max_tile_queries_ * (max_head_dim_ + kPartExtraFloats));
   segment_.reserve(threads, merged_.width());
 }
 
-float* AttentionOp::queries(const AttentionSpec& layer, int kv_head, int row) const {
-  const ptrdiff_t width = layer.heads / layer.kv_heads * round_up(layer.head_dim, kHeadAlignment);
-  return queries_.as<float>() + (ptrdiff_t{kv_head} * batch_rows_ + row) * width;
+ptrdiff_t AttentionOp::query_index(const AttentionSpec& layer, int kv_head, int row) const {
+  return (ptrdiff_t{kv_head} * batch_rows_ + row) * (layer.heads / layer.kv_heads);
 }
 
 void AttentionOp::make_tiles(const Batch& batch, int tokens_per_tile) {
@@ -186,7 +261,7 @@ void AttentionOp::make_tiles(const Batch& batch, int tokens_per_tile) {
 
 void AttentionOp::attend(const Batch& batch, const AttentionSpec& layer, const KvCache& cache,
                          HostActivations& out) {
-  ThreadPool& pool = context_.pool;
+  const int threads = context_.pool.threads();
   const int group = layer.heads / layer.kv_heads;
   out.set_rows(batch.rows());
   make_tiles(batch, std::max(1, kTileQueries / group));
@@ -196,40 +271,51 @@ void AttentionOp::attend(const Batch& batch, const AttentionSpec& layer, const K
     return TileWork(*this, batch, layer, cache, tiles_[index % tile_count], index / tile_count);
   };
 
+  // With too few heads to keep the threads level, they share the keys of the first ones.
   const int segments = std::ranges::max(batch.positions) / kSegmentKeys + 1;
   const size_t slot_floats =
       static_cast<size_t>(std::ranges::max(tiles_, {}, &Tile::tokens).tokens) * group *
       (cache.padded_head_dim() + kPartExtraFloats);
-  const bool balanced =
-      jobs >= 8 * pool.threads() || (tile_count == 1 && jobs % pool.threads() == 0);
-  if (balanced || sizeof(float) * slot_floats * jobs * segments > kSharedSegmentBytes) {
-    return pool.for_each(jobs, [&](int index, int thread) {
-      const TileWork work = job(index);
-      work.attend(0, scores_.data(thread), merged_.data(thread));
-      for (int segment = 1; segment < work.segments(); ++segment) {
-        work.attend(segment, scores_.data(thread), segment_.data(thread));
-        work.merge(segment, segment_.data(thread), merged_.data(thread));
-      }
-      work.finish(merged_.data(thread), out);
-    });
+  int shared = tile_count == 1 ? jobs % threads : jobs;
+  if (jobs >= kLevelJobs * threads ||
+      sizeof(float) * slot_floats * shared * segments > kSharedSegmentBytes) {
+    shared = 0;
   }
-
-  // Too few heads to keep the threads level, so they share each head's keys.
   const auto slot = [&](int index, int segment) {
     return shared_segments_.as<float>() + (index * segments + segment) * slot_floats;
   };
-  pool.for_each(jobs * segments, [&](int task, int thread) {
-    const TileWork work = job(task / segments);
-    const int segment = task % segments;
-    if (segment >= work.segments()) return;
-    work.attend(segment, scores_.data(thread), slot(task / segments, segment));
-  });
-  pool.for_each(jobs, [&](int index, int /*thread*/) {
+  for (int index = 0; index < shared; ++index) segments_left_[index] = job(index).segments();
+
+  const auto run_whole = [&](int index, int thread) {
     const TileWork work = job(index);
+    work.attend(0, thread, merged_.data(thread));
     for (int segment = 1; segment < work.segments(); ++segment) {
-      work.merge(segment, slot(index, segment), slot(index, 0));
+      work.attend(segment, thread, segment_.data(thread));
+      work.merge(segment, segment_.data(thread), merged_.data(thread));
+    }
+    work.finish(merged_.data(thread), out);
+  };
+  // Whoever ends a job's last segment merges them all.
+  const auto run_segment = [&](int index, int segment, int thread) {
+    const TileWork work = job(index);
+    if (segment >= work.segments()) return;
+    work.attend(segment, thread, slot(index, segment));
+    if (segments_left_[index].fetch_sub(1, std::memory_order_acq_rel) > 1) return;
+    for (int next = 1; next < work.segments(); ++next) {
+      work.merge(next, slot(index, next), slot(index, 0));
     }
     work.finish(slot(index, 0), out);
+  };
+  if (shared == 0) return context_.pool.for_each(jobs, run_whole);
+
+  // Each thread's run of tasks is its whole jobs, then its segments, which others may take over.
+  const int whole_each = (jobs - shared) / threads;
+  const int segments_each = divide_up(shared * segments, threads);
+  context_.pool.for_each(threads * (whole_each + segments_each), [&](int task, int thread) {
+    const auto [run, place] = std::div(task, whole_each + segments_each);
+    if (place < whole_each) return run_whole(shared + run * whole_each + place, thread);
+    const auto [index, segment] = std::div(run * segments_each + place - whole_each, segments);
+    if (index < shared) run_segment(index, segment, thread);
   });
 }
 

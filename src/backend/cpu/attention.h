@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <vector>
 
 #include "backend/cpu/context.h"
@@ -14,7 +15,8 @@ namespace octavo::cpu {
 // segments or several share them, the arithmetic is the same.
 class AttentionOp {
  public:
-  explicit AttentionOp(const Context& context) : context_(context) {}
+  explicit AttentionOp(const Context& context)
+      : context_(context), segments_left_(kLevelJobs * context.pool.threads()) {}
 
   // Makes room for this many rows, and for this layer's heads.
   void reserve_rows(int rows);
@@ -30,6 +32,9 @@ class AttentionOp {
                    const HostActivations& out) const;
 
  private:
+  // This many heads and tiles for each thread keep the threads level by themselves.
+  static constexpr int kLevelJobs = 8;
+
   // Consecutive tokens of one span, whose queries for one KV head share each read of the cache.
   struct Tile {
     int first_row;
@@ -38,7 +43,9 @@ class AttentionOp {
   class TileWork;
 
   void reserve();
-  float* queries(const AttentionSpec& layer, int kv_head, int row) const;
+  // The place, among the queries, of this row's first one for this KV head.
+  ptrdiff_t query_index(const AttentionSpec& layer, int kv_head, int row) const;
+  void store_query(std::span<const float> query, ptrdiff_t index, DType cache) const;
   void make_tiles(const Batch& batch, int tokens_per_tile);
 
   const Context& context_;
@@ -47,16 +54,21 @@ class AttentionOp {
   int max_tile_queries_ = 0;
   int max_head_dim_ = 0;
 
-  // [KV head][row][head in its group][padded dimension], scaled for the softmax.
+  // [KV head][row][head in its group][padded dimension], scaled for the softmax. For an int8 cache
+  // they are 16-bit codes, and each has a scale.
   MemoryBlock queries_;
+  MemoryBlock query_scales_;
   int batch_rows_ = 0;
   std::vector<Tile> tiles_;
   // One row for each thread.
   Rows<float> scores_;
+  Rows<int16_t> weight_codes_;
+  Rows<float> weight_scales_;
   Rows<float> merged_;
   Rows<float> segment_;
   // The segments' results, when threads share the keys of a query.
   MemoryBlock shared_segments_;
+  std::vector<std::atomic<int>> segments_left_;
 };
 
 }  // namespace octavo::cpu

@@ -23,6 +23,15 @@ std::optional<float> scale_of(const std::vector<float>& scales, int kv_head) {
 
 }  // namespace
 
+void AttentionOp::store_query(std::span<const float> query, ptrdiff_t index, DType cache) const {
+  if (cache != DType::kInt8) {
+    std::ranges::copy(query, queries_.as<float>() + index * query.size());
+    return;
+  }
+  query_scales_.as<float>()[index] =
+      context_.vectors.quantize_wide(query, queries_.as<int16_t>() + index * query.size());
+}
+
 void AttentionOp::store(const Batch& batch, const AttentionSpec& layer,
                         const HostActivations& angles, const HostActivations& qkv,
                         const KvCache& cache) {
@@ -50,17 +59,15 @@ void AttentionOp::store(const Batch& batch, const AttentionSpec& layer,
       return padded;
     };
 
+    alignas(64) float head[kMaxHeadDim];
     for (int i = 0; i < group; ++i) {
-      float* query = queries(layer, kv_head, row) + i * padded_dim;
-      for (float& value :
-           prepare(layer.query_at(kv_head * group + i), layer.query_norm, true, query)) {
-        value *= query_scale;
-      }
+      const auto query = prepare(layer.query_at(kv_head * group + i), layer.query_norm, true, head);
+      for (float& value : query) value *= query_scale;
+      store_query(query, query_index(layer, kv_head, row) + i, cache.dtype());
     }
     const int position = batch.positions[row];
     const HeadPage page = cache.head_page(
         batch.page_at(batch.spans[batch.span_of_row[row]], position), layer.cache_layer, kv_head);
-    alignas(64) float head[kMaxHeadDim];
     cache.store_key(vectors, prepare(layer.key_at(kv_head), layer.key_norm, true, head), page,
                     position % kPageTokens, scale_of(layer.key_scales, kv_head));
     cache.store_value(vectors, prepare(layer.value_at(kv_head), {}, false, head), page,

@@ -3,11 +3,16 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <type_traits>
 
 namespace octavo::cpu {
 namespace {
 
 static_assert(kPageTokens == kTileColumns && kHeadAlignment == kTileColumns);
+
+// How many steps of a sum lie side by side.
+template <class Code>
+constexpr int kTogether = std::is_same_v<Code, int8_t> ? 2 : 1;
 
 size_t head_page_bytes(int padded_head_dim, DType dtype) {
   return (sizeof(float) + padded_head_dim * size_of(dtype)) * 2 * kPageTokens;
@@ -76,22 +81,27 @@ HeadPage KvCache::head_page(PageId page, int layer, int kv_head) const {
 
 void KvCache::store_key(const VectorKernels& vectors, std::span<const float> key,
                         const HeadPage& page, int token, std::optional<float> fp8_scale) const {
-  page.key_scales[token] = encode(vectors, key, dtype_, fp8_scale, [&](const auto* encoded) {
-    std::byte* out = page.keys + token * sizeof *encoded;
-    for (size_t i = 0, size = key.size(); i < size; ++i) {
-      std::memcpy(out + i * kPageTokens * sizeof *encoded, encoded + i, sizeof *encoded);
-    }
-  });
+  page.key_scales[token] =
+      encode(vectors, key, dtype_, fp8_scale, [&]<class Code>(const Code* head) {
+        constexpr size_t kUnitBytes = kTogether<Code> * sizeof(Code);
+        std::byte* out = page.keys + token * kUnitBytes;
+        for (size_t i = 0, size = key.size(); i < size; i += kTogether<Code>) {
+          std::memcpy(out + i * kPageTokens * sizeof(Code), head + i, kUnitBytes);
+        }
+      });
 }
 
 void KvCache::store_value(const VectorKernels& vectors, std::span<const float> value,
                           const HeadPage& page, int token, std::optional<float> fp8_scale) const {
-  page.value_scales[token] = encode(vectors, value, dtype_, fp8_scale, [&](const auto* encoded) {
-    for (size_t i = 0; i < value.size(); i += kTileColumns) {
-      std::memcpy(page.values + (i * kPageTokens + token * kTileColumns) * sizeof *encoded,
-                  encoded + i, kTileColumns * sizeof *encoded);
-    }
-  });
+  page.value_scales[token] =
+      encode(vectors, value, dtype_, fp8_scale, [&]<class Code>(const Code* head) {
+        const int within = token % kTogether<Code>;
+        Code* out = reinterpret_cast<Code*>(page.values) + (token - within) * kTileColumns + within;
+        for (size_t i = 0, size = value.size(); i < size; i += kTileColumns) {
+          for (int c = 0; c < kTileColumns; ++c)
+            out[i * kPageTokens + c * kTogether<Code>] = head[i + c];
+        }
+      });
 }
 
 }  // namespace octavo::cpu

@@ -10,7 +10,8 @@ namespace octavo::cpu {
 // One head's part of one page. Real value = stored value * its token's scale, in every format.
 //
 // Keys are [dimension][token] and values are [dimension / 32][token][dimension % 32]. Each is then
-// the right side of a FloatTile as it lies, and attention needs no horizontal sums.
+// the right side of a FloatTile as it lies, and attention needs no horizontal sums. In int8,
+// dimensions of keys and tokens of values lie in pairs, as a CodeTile takes them.
 struct HeadPage {
   float* key_scales;
   float* value_scales;

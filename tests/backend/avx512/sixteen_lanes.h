@@ -7,6 +7,7 @@
 #include <bit>
 #include <cmath>
 #include <cstring>
+#include <limits>
 #include <numeric>
 
 #include "base/number_formats.h"
@@ -98,8 +99,10 @@ inline auto DemoteTo(ScalableTag<hwy::float16_t> /*tag*/, Lanes<float> v) {
   return each<hwy::float16_t>([&](size_t i) { return hwy::float16_t{octavo::to_float16(v[i])}; });
 }
 
-inline auto DemoteTo(ScalableTag<int8_t> /*tag*/, Lanes<int32_t> v) {
-  return each<int8_t>([&](size_t i) { return std::clamp(v[i], -128, 127); });
+template <class T>
+auto DemoteTo(ScalableTag<T> /*tag*/, Lanes<int32_t> v) {
+  using Limits = std::numeric_limits<T>;
+  return each<T>([&](size_t i) { return std::clamp<int>(v[i], Limits::min(), Limits::max()); });
 }
 
 }  // namespace hn

@@ -6,6 +6,8 @@
 #include "backend/cpu/kernels/reduce_inl.h"
 #include "backend/cpu/kernels/quantize_inl.h"
 #include "backend/cpu/kernels/multiply_inl.h"
+#include "backend/cpu/kernels/pairs_inl.h"
+#include "backend/cpu/kernels/code_tile_inl.h"
 #include "backend/cpu/kernels/softmax_inl.h"
 #include "backend/cpu/kernels/delta_inl.h"
 // clang-format on
@@ -22,12 +24,14 @@ constexpr VectorKernels kKernels = {
     .gate_by_silu = gate_by<silu>,
     .rotate = rotate,
     .quantize = quantize,
+    .quantize_wide = quantize_wide,
     .to_float16 = to_float16,
     .blend = blend,
     .softmax = softmax,
     .convolve = convolve,
     .delta_rule = delta_rule,
     .multiply = multiply,
+    .multiply_codes = multiply_codes,
     .dequantize = dequantize,
     .finish_linear = finish_linear,
 };

@@ -13,7 +13,6 @@ HWY_INLINE Floats widen(const std::byte* array, ptrdiff_t index) {
     return hn::BitCast(kFloats, hn::ShiftLeft<16>(hn::PromoteTo(TagOf<uint32_t>(), bits)));
   } else {
     const auto codes = hn::LoadU(TagOf<int8_t>(), reinterpret_cast<const int8_t*>(at));
-    if (kDType == DType::kInt8) return hn::ConvertTo(kFloats, hn::PromoteTo(kInts, codes));
     // Sign extension and the shift put the sign in bits 15 and 14. The mask clears the second.
     constexpr TagOf<uint16_t> kBits;
     const auto extended = hn::BitCast(kBits, hn::PromoteTo(TagOf<int16_t>(), codes));
@@ -113,7 +112,7 @@ inline void multiply(const FloatTile& tile) {
     case DType::kFloat8:
       return multiply_as<DType::kFloat8>(tile);
     case DType::kInt8:
-      return multiply_as<DType::kInt8>(tile);
+      std::abort();
   }
 }
 

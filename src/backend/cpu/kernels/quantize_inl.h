@@ -59,27 +59,39 @@ HWY_INLINE auto round_to_int(Floats values) {
   return hn::Sub(hn::BitCast(kInts, hn::Add(values, rounder)), hn::BitCast(kInts, rounder));
 }
 
-inline Quantized quantize(std::span<const float> values, int8_t* codes) {
+template <class Code>
+HWY_INLINE Quantized quantize_to(std::span<const float> values, float range, Code* codes) {
   // As integers, magnitudes keep their order, and infinity and NaN are the largest.
   auto largest_bits = hn::Set(kInts, 0);
   for (size_t at = 0; at < values.size(); at += kLanes) {
     largest_bits = hn::Max(largest_bits, hn::BitCast(kInts, hn::Abs(load(values.data() + at))));
   }
   const float largest = hn::GetLane(hn::BitCast(kFloats, hn::MaxOfLanes(kInts, largest_bits)));
-  const float inverse = 127 / largest;
+  const float inverse = range / largest;
   if (!std::isfinite(largest) || !std::isfinite(inverse)) {
-    std::memset(codes, 0, values.size());
+    std::fill_n(codes, values.size(), 0);
     return {.scale = std::isfinite(largest) ? 0 : std::nanf(""), .code_sum = 0};
   }
 
-  constexpr TagOf<int8_t> kCodes;
+  constexpr TagOf<Code> kCodes;
   auto sum = hn::Set(kInts, 0);
   for (size_t at = 0; at < values.size(); at += kLanes) {
     const auto rounded = round_to_int(hn::Mul(load(values.data() + at), splat(inverse)));
     hn::StoreU(hn::DemoteTo(kCodes, rounded), kCodes, codes + at);
     sum = hn::Add(sum, rounded);
   }
-  return {.scale = largest / 127, .code_sum = hn::GetLane(hn::SumOfLanes(kInts, sum))};
+  return {.scale = largest / range, .code_sum = hn::GetLane(hn::SumOfLanes(kInts, sum))};
+}
+
+inline Quantized quantize(std::span<const float> values, int8_t* codes) {
+  return quantize_to(values, 127, codes);
+}
+
+inline float quantize_wide(std::span<const float> values, int16_t* codes) {
+  constexpr size_t kFullRangeDepth = INT32_MAX / INT16_MAX / 127;
+  const size_t range =
+      values.size() <= kFullRangeDepth ? INT16_MAX : INT32_MAX / 127 / values.size();
+  return quantize_to(values, static_cast<float>(range), codes).scale;
 }
 
 inline void to_float16(std::span<const float> values, uint16_t* out) {

@@ -2,7 +2,9 @@
 #include "backend/cpu/kernels/vector_kernels.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
+#include <cstdlib>
 #include <cstring>
 #include <limits>
 

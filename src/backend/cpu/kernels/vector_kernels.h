@@ -1,5 +1,5 @@
-// The floating-point kernels. They are written once in Highway, in the *_inl.h files here, and
-// compiled for each instruction set. No pointer needs alignment.
+// All kernels but those of int8 layers. They are written once in Highway, in the *_inl.h files
+// here, and compiled for each instruction set. No pointer needs alignment.
 #pragma once
 
 #include <cstddef>
@@ -23,7 +23,7 @@ struct FloatTile {
   const float* left;
   ptrdiff_t left_stride;
   int rows;
-  // Laid out as right[i][c].
+  // Laid out as right[i][c], in any format but int8.
   const std::byte* right;
   DType right_dtype;
   int depth;
@@ -33,6 +33,27 @@ struct FloatTile {
   ptrdiff_t out_stride;
   // The chains start from `out` instead of zero.
   bool accumulate;
+};
+
+struct CodePiece {
+  // Laid out as codes[i / 2][c][i % 2].
+  const int8_t* codes;
+  // The codes of a later call, to prefetch.
+  const int8_t* upcoming;
+};
+
+// out[r][c] = row_scales[r] * sum over i of left[r][i] * right[i][c], for kTileColumns columns. The
+// sums are exact.
+struct CodeTile {
+  const int16_t* left;
+  ptrdiff_t left_stride;
+  const float* row_scales;
+  int rows;
+  // The right side, in consecutive pieces. Their depth is a multiple of 4.
+  std::span<const CodePiece> pieces;
+  int piece_depth;
+  float* out;
+  ptrdiff_t out_stride;
 };
 
 // The end of a linear layer, for sums[token][kTileColumns].
@@ -108,6 +129,8 @@ struct VectorKernels {
   void (*rotate)(std::span<float> values, int width);
   // To -127..127, with one scale.
   Quantized (*quantize)(std::span<const float> values, int8_t* codes);
+  // To as many of 16 bits as a CodeTile of this depth can add up. Returns the scale, or NaN.
+  float (*quantize_wide)(std::span<const float> values, int16_t* codes);
   // Saturates.
   void (*to_float16)(std::span<const float> values, uint16_t* out);
   // values = values * own_weight + other * other_weight
@@ -122,6 +145,7 @@ struct VectorKernels {
 
   void (*delta_rule)(const DeltaTile& tile);
   void (*multiply)(const FloatTile& tile);
+  void (*multiply_codes)(const CodeTile& tile);
   // out[token][c] = sums[token][c] * column_scales[c] * token_scales[token]
   void (*dequantize)(const int32_t* sums, const float* column_scales,
                      std::span<const float> token_scales, float* out);

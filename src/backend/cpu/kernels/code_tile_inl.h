@@ -1,0 +1,66 @@
+// The integer tile, which serves attention over an int8 cache. One instruction multiplies twice as
+// many values as with floats, and widening the cache takes half the work.
+
+constexpr int kCodePassVectors = 2;
+constexpr int kCodePasses = kTileColumns / kLanes / kCodePassVectors;
+constexpr int kCodePassRows = 6;
+constexpr int kPairStepBytes = 2 * kTileColumns;
+
+template <int kRows, bool kPrefetch>
+void multiply_code_pass(const CodeTile& tile, int first_row, int pass) {
+  const ptrdiff_t left_stride = tile.left_stride;
+  const int16_t* left = tile.left + first_row * left_stride;
+  const int first_column = pass * kCodePassVectors * kLanes;
+  const ptrdiff_t piece_bytes = tile.piece_depth * kTileColumns;
+
+  PairSums sums[kRows][kCodePassVectors];
+  for (const CodePiece& piece : tile.pieces) {
+    // Each pass asks for its share, so that the requests are spread over the whole tile.
+    const int8_t* upcoming = piece.upcoming + pass * piece_bytes / kCodePasses;
+    const int8_t* right = piece.codes + 2 * first_column;
+    for (const int8_t* end = right + piece_bytes; right != end;) {
+      if (kPrefetch) {
+        for (int line = 0; line < 2 * kPairStepBytes / kCodePasses; line += 64) {
+          __builtin_prefetch(upcoming + line, 0, 2);
+        }
+        upcoming += 2 * kPairStepBytes / kCodePasses;
+      }
+#pragma GCC unroll 2
+      for (int step = 0; step < 2; ++step, right += kPairStepBytes, left += 2) {
+        const Pairs first = widen_pairs(right);
+        const Pairs second = widen_pairs(right + 2 * kLanes);
+#pragma GCC unroll 6
+        for (int row = 0; row < kRows; ++row) {
+          const Pairs pair = splat_pair(left + row * left_stride);
+          sums[row][0].add(pair, first);
+          sums[row][1].add(pair, second);
+        }
+      }
+    }
+  }
+#pragma GCC unroll 6
+  for (int row = 0; row < kRows; ++row) {
+    const Floats scale = splat(tile.row_scales[first_row + row]);
+    float* out = tile.out + (first_row + row) * tile.out_stride + first_column;
+    store(hn::Mul(sums[row][0].total(), scale), out);
+    store(hn::Mul(sums[row][1].total(), scale), out + kLanes);
+  }
+}
+
+template <int kRows = kCodePassRows>
+void multiply_code_rows(const CodeTile& tile, int row) {
+  for (; row + kRows <= tile.rows; row += kRows) {
+    for (int pass = 0; pass < kCodePasses; ++pass) {
+      if (row == 0) {
+        multiply_code_pass<kRows, true>(tile, row, pass);
+      } else {
+        multiply_code_pass<kRows, false>(tile, row, pass);
+      }
+    }
+  }
+  if constexpr (kRows > 1) {
+    if (row < tile.rows) multiply_code_rows<kRows - 1>(tile, row);
+  }
+}
+
+inline void multiply_codes(const CodeTile& tile) { multiply_code_rows(tile, 0); }
