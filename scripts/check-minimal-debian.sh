@@ -19,6 +19,7 @@ checkout=$(mktemp -d "$root/root/octavo-XXXXXX")
 git clone --quiet --no-hardlinks "$repository" "$checkout"
 
 # The mounts and every process end with the namespace.
+# shellcheck disable=SC2016
 in_root=(unshare --pid --kill-child --mount-proc="$root/proc" sh -c
   'mount --rbind /dev "$0/dev" && mount --rbind /sys "$0/sys" && exec chroot "$0" "$@"' "$root"
   env HOME=/root PATH=/usr/sbin:/usr/bin:/sbin:/bin make -C "${checkout#"$root"}")
