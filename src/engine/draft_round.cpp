@@ -1,8 +1,22 @@
 #include "engine/draft_round.h"
 
+#include <algorithm>
+#include <cmath>
 #include <numeric>
 
 namespace octavo {
+namespace {
+
+// That the first `count` drafts are all right.
+double chance_of(const Turn& turn, int count) {
+  double chance = 1;
+  for (const float doubt : std::span(turn.doubts).first(count)) {
+    chance *= std::max(0.0, 1 - turn.misses_per_doubt * doubt);
+  }
+  return chance;
+}
+
+}  // namespace
 
 void DraftRound::start(std::span<Turn> turns) {
   depth_ = 0;
@@ -31,7 +45,8 @@ std::span<const int32_t> DraftRound::draw(Backend& backend, Activations& logits)
     history.insert(history.end(), turn.drafts.begin(), turn.drafts.begin() + depth_);
     rows_[i] = {.params = &turn.generation->request().sampling,
                 .history = history,
-                .prompt_tokens = turn.generation->record().prompt_tokens};
+                .prompt_tokens = turn.generation->record().prompt_tokens,
+                .top_logprobs = 0};
   }
   backend.sample(logits, std::span(rows_).first(count), std::span(results_).first(count));
 
@@ -41,7 +56,8 @@ std::span<const int32_t> DraftRound::draw(Backend& backend, Activations& logits)
     const SampleResult& result = results_[i];
     turn.drafts[place] = result.chosen.token;
     if (!result.finite || result.chosen.token == kNoTokenLeft) turn.draft_count = place;
-    if (turn.draft_count <= depth_) return false;
+    turn.doubts[place] = 1 - std::exp(result.chosen.logprob);
+    if (turn.draft_count <= depth_ || chance_of(turn, depth_) < turn.least_chance) return false;
     going_on_.push_back(static_cast<int32_t>(i));
     return true;
   });

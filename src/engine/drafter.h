@@ -19,6 +19,10 @@ struct Turn {
   std::array<TokenId, kMaxDrafts> drafts{};
   int draft_count = 0;
   int accepted = 0;
+  // For a drafter that is a model. sched/draft_budget.h says what they mean.
+  std::array<float, kMaxDrafts> doubts{};
+  double misses_per_doubt = 0;
+  double least_chance = 0;
 };
 
 // Guesses tokens. A wrong guess costs time, and never changes a result.
@@ -28,6 +32,8 @@ class Drafter {
 
   // The time of guessing one more token, over that of the model's step.
   virtual double cost() const = 0;
+  // It fills a turn's doubts, and stops when its drafts have less than their least chance.
+  virtual bool doubts() const = 0;
   virtual bool can_draft(const Turn& turn) const = 0;
   // Fills each turn's drafts. It may lower their count. The sequences have the pages for them.
   virtual void propose(std::span<Turn> turns) = 0;

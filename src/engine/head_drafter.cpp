@@ -29,6 +29,7 @@ class HeadDrafter final : public Drafter {
   }
 
   double cost() const override { return cost_; }
+  bool doubts() const override { return true; }
   bool can_draft(const Turn& /*turn*/) const override { return true; }
 
   void propose(std::span<Turn> turns) override {

@@ -22,6 +22,7 @@ class ModelDrafter final : public Drafter {
   }
 
   double cost() const override { return cost_; }
+  bool doubts() const override { return true; }
 
   // A long prompt is worth reading only for an answer that has proved long, and may go on.
   bool can_draft(const Turn& turn) const override {

@@ -11,6 +11,7 @@ class NgramDrafter final : public Drafter {
       : shortest_(options.shortest_match), longest_(options.longest_match) {}
 
   double cost() const override { return 0; }
+  bool doubts() const override { return false; }
   bool can_draft(const Turn& turn) const override {
     return end_of_match(*turn.sequence->tokens) > 0;
   }

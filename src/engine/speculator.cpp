@@ -8,12 +8,12 @@
 namespace octavo {
 namespace {
 
-// With AVX2, int8 layers take 1.5, 2.4 and 4.2 times as long for 4, 8 and 16 rows as for one. The
+// With AVX2, int8 layers take 1.3, 1.9 and 3.3 times as long for 4, 8 and 16 rows as for one. The
 // other figures follow from the instructions' rates.
 double balanced_rows_of(const ModelReport& report) {
   const bool wide = report.instruction_set == name_of(Isa::kAvx512);
   if (report.weight_dtype != DType::kInt8) return wide ? 8 : 3;
-  return wide ? 16 : 4;
+  return wide ? 16 : 5;
 }
 
 StepCosts costs_of(const ModelReport& report, const Drafter& drafter) {
@@ -57,15 +57,20 @@ void Speculator::add_drafts(std::span<Turn> turns, CacheState& cache) {
                        .rate = acceptance_of(*turn.sequence).rate()});
   }
   choose_draft_counts(offers_, costs_, max_rows_);
+  if (drafter_->doubts()) leave_room_for_sure_drafts(offers_, max_rows_);
   for (size_t i = 0; i < turns.size(); ++i) {
+    turns[i].misses_per_doubt = acceptance_of(*turns[i].sequence).misses_per_doubt();
+    turns[i].least_chance = offers_[i].least_chance;
     turns[i].draft_count = make_room_for_drafts(*turns[i].sequence, offers_[i].count, cache);
   }
   drafter_->propose(turns);
 }
 
 void Speculator::follow(std::span<const Turn> turns) {
-  for (const Turn& turn : turns)
-    acceptance_of(*turn.sequence).note(turn.draft_count, turn.accepted);
+  for (const Turn& turn : turns) {
+    acceptance_of(*turn.sequence)
+        .note(std::span(turn.doubts).first(turn.draft_count), turn.accepted);
+  }
   drafter_->follow(turns);
 }
 

@@ -2,8 +2,17 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 namespace octavo {
+namespace {
+
+// A new sequence counts as if it had had these drafts.
+constexpr double kAssumedDrafts = 2;
+constexpr double kAssumedRate = 0.6;
+constexpr double kAssumedDoubt = 0.5;
+
+}  // namespace
 
 double StepCosts::step_time(int rows) const {
   // Each further token chooses some experts that none before it has.
@@ -13,15 +22,19 @@ double StepCosts::step_time(int rows) const {
 }
 
 double Acceptance::rate() const {
-  constexpr double kAssumedRate = 0.6;
-  constexpr double kAssumedDrafts = 2;
   return (right_ + kAssumedRate * kAssumedDrafts) / (checked_ + kAssumedDrafts);
 }
 
-void Acceptance::note(int drafted, int accepted) {
-  const double kept = drafted > 0 ? 0.92 : 0.99;
+double Acceptance::misses_per_doubt() const {
+  return (1 - rate()) * (checked_ + kAssumedDrafts) / (doubt_ + kAssumedDoubt * kAssumedDrafts);
+}
+
+void Acceptance::note(std::span<const float> doubts, int accepted) {
+  const double kept = doubts.empty() ? 0.99 : 0.92;
+  const auto checked = doubts.first(std::min<size_t>(doubts.size(), accepted + 1));
   right_ = right_ * kept + accepted;
-  checked_ = checked_ * kept + std::min(drafted, accepted + 1);
+  checked_ = checked_ * kept + static_cast<double>(checked.size());
+  doubt_ = std::accumulate(checked.begin(), checked.end(), doubt_ * kept);
 }
 
 void choose_draft_counts(std::span<DraftOffer> offers, const StepCosts& costs, int max_rows) {
@@ -42,8 +55,25 @@ void choose_draft_counts(std::span<DraftOffer> offers, const StepCosts& costs, i
     }
     drafting_time += costs.draft_round * std::hypot(1, added / costs.balanced_rows);
     if (added > 0 && tokens / (costs.step_time(rows) + drafting_time) > speed) continue;
-    for (DraftOffer& offer : offers) offer.count = std::min(offer.count, depth - 1);
+    // A further round may serve one sequence alone.
+    const double price = speed * (costs.step_time(rows - added + 1) -
+                                  costs.step_time(rows - added) + costs.draft_round);
+    for (DraftOffer& offer : offers) {
+      offer.count = std::min(offer.count, depth - 1);
+      offer.least_chance = price / offer.rate;
+    }
     return;
+  }
+}
+
+void leave_room_for_sure_drafts(std::span<DraftOffer> offers, int max_rows) {
+  int spare_rows = max_rows;
+  for (const DraftOffer& offer : offers) spare_rows -= 1 + offer.count;
+  for (DraftOffer& offer : offers) {
+    if (offer.count == 0) continue;
+    const int more = std::min(offer.most - offer.count, spare_rows);
+    offer.count += more;
+    spare_rows -= more;
   }
 }
 

@@ -24,22 +24,33 @@ class Acceptance {
  public:
   // The chance of a draft, given that those before it are right.
   double rate() const;
-  // Without drafts, the past fades, so that a sequence tries again in time.
-  void note(int drafted, int accepted);
+  // A drafting model's doubt is the probability that it gave to the tokens that it did not choose.
+  // This many drafts were wrong for each unit of it.
+  double misses_per_doubt() const;
+  // There is a doubt for each draft. Without drafts, the past fades, so that a sequence tries again
+  // in time.
+  void note(std::span<const float> doubts, int accepted);
 
  private:
   double right_ = 0;
   double checked_ = 0;
+  double doubt_ = 0;
 };
 
 struct DraftOffer {
   int most = 0;
   double rate = 0;
   int count = 0;
+  // One more draft pays if those before it are all right with at least this chance.
+  double least_chance = 0;
 };
 
 // There is an offer for each sequence of the step. Sets the counts that give the most tokens in a
 // given time, with at most `max_rows` rows in all.
 void choose_draft_counts(std::span<DraftOffer> offers, const StepCosts& costs, int max_rows);
+
+// For a drafter that stops by itself at `least_chance`: raises each count that is not zero as far
+// as its `most` and the rows allow.
+void leave_room_for_sure_drafts(std::span<DraftOffer> offers, int max_rows);
 
 }  // namespace octavo

@@ -30,13 +30,38 @@ TEST(DraftBudget, BacksOffWhenRowsOrDraftsAreDear) {
   EXPECT_EQ(total_drafts(1, 0.6, {.balanced_rows = 6, .expert_share = 1, .chosen_share = 0.03}), 0);
 }
 
+TEST(DraftBudget, DoubtCountsAsMuchAsItHasPredictedMisses) {
+  const std::vector<float> doubts = {0.8F, 0.8F};
+  Acceptance always_right;
+  Acceptance half_right;
+  for (int step = 0; step < 100; ++step) {
+    always_right.note(doubts, 2);
+    half_right.note(doubts, 1);
+  }
+  EXPECT_LT(always_right.misses_per_doubt(), 0.05);
+  EXPECT_NEAR(half_right.misses_per_doubt(), 0.5 / 0.8, 0.02);
+}
+
+TEST(DraftBudget, SureDraftsMayGoPastTheCountButNotPastTheRows) {
+  DraftOffer offers[] = {
+      {.most = 4, .rate = 0.6}, {.most = 4, .rate = 0.01}, {.most = 8, .rate = 0.6}};
+  choose_draft_counts(offers, {.balanced_rows = 12, .draft_round = 0.1}, 12);
+  ASSERT_LT(offers[0].count, 4);
+  EXPECT_GT(offers[0].least_chance, 0.6 * 0.6 * 0.6);
+  EXPECT_LT(offers[0].least_chance, 1);
+  leave_room_for_sure_drafts(offers, 12);
+  EXPECT_EQ(offers[0].count, 4);
+  EXPECT_EQ(offers[1].count, 0);
+  EXPECT_EQ(offers[2].count, 5);
+}
+
 TEST(DraftBudget, ASequenceThatFailedTriesAgainInTime) {
   Acceptance acceptance;
   int drafted_steps = 0;
   int last_drafted_step = 0;
   for (int step = 0; step < 1000; ++step) {
     const int drafts = total_drafts(1, acceptance.rate(), {.balanced_rows = 6, .draft_round = 0.1});
-    acceptance.note(drafts, 0);
+    acceptance.note(std::vector<float>(drafts), 0);
     if (drafts == 0) continue;
     ++drafted_steps;
     last_drafted_step = step;
