@@ -163,6 +163,30 @@ TEST_P(Attention, StaysAccurateOver100000Keys) {
   EXPECT_LT(relative_error(last_row_at(kKeys - kPageTokens), last_row_at(0)), 5e-5);
 }
 
+TEST_P(Attention, EveryFloat8CodeComesBackFromTheCache) {
+  const AttentionSpec spec = {
+      .heads = 1, .kv_heads = 1, .head_dim = 256, .key_scales = {1}, .value_scales = {1}};
+  Values values(spec.head_dim);
+  for (int code = 0; code < 256; ++code) values[code] = code % 128 == 127 ? 0 : from_float8(code);
+  Values qkv(2 * spec.head_dim);
+  qkv.insert(qkv.end(), values.begin(), values.end());
+  EXPECT_EQ(Sequence(make_backend({.kv_cache = DType::kFloat8}), spec, 1).run(qkv, 1), values);
+}
+
+TEST_P(Attention, ALaterNanLeavesEarlierTokensAlone) {
+  const AttentionSpec spec = {.heads = 2, .kv_heads = 1, .head_dim = 160};
+  const Values clean = normal_values(5 * spec.qkv_width(), 1);
+  Values broken = clean;
+  broken.back() = NAN;
+  for (const DType cache : {DType::kFloat16, DType::kFloat8, DType::kInt8}) {
+    const Values wanted = Sequence(make_ref_backend({.kv_cache = cache}), spec, 5).run(clean, 5);
+    Values got = Sequence(make_backend({.kv_cache = cache}), spec, 5).run(broken, 5);
+    EXPECT_TRUE(std::isnan(got.back()));
+    std::copy(wanted.end() - 320, wanted.end(), got.end() - 320);
+    EXPECT_LT(relative_error(got, wanted), 5e-3);
+  }
+}
+
 OCTAVO_FOR_EACH_BACKEND(Attention);
 
 }  // namespace

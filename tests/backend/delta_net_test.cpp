@@ -135,6 +135,15 @@ TEST_P(DeltaNet, KeepsNothingOfASlotsLastSequence) {
   EXPECT_TRUE(same_bits(layer.run_in_chunks(kTokens), clean));
 }
 
+TEST_P(DeltaNet, TakesWideHeads) {
+  constexpr DeltaNetShape kWide = {
+      .key_heads = 1, .value_heads = 1, .key_dim = 256, .value_dim = 80, .taps = 4};
+  const Batch batch = Layer::batch_of(0, 5);
+  EXPECT_LT(relative_error(Layer(make_backend({}), kWide).run(batch),
+                           Layer(make_ref_backend({}), kWide).run(batch)),
+            1e-4);
+}
+
 OCTAVO_FOR_EACH_BACKEND(DeltaNet);
 
 }  // namespace

@@ -120,6 +120,30 @@ TEST_P(Experts, FailOnlyTheTokensThatMeetANaN) {
   EXPECT_TRUE(same_bits(std::span(got).last(kHidden), std::span(clean).last(kHidden)));
 }
 
+TEST_P(Experts, AreChosenAmongHundreds) {
+  Case layer(7, /*shared=*/false);
+  layer.spec.routed_count = layer.score_count = 300;
+  layer.spec.first_expert = 255;
+  layer.scores = normal_values(7 * 300, 3);
+  for (int token = 0; token < 7; ++token) layer.scores[token * 300 + 254 + token] = 3;
+  EXPECT_LT(relative_error(layer.run(*make_backend({}), 7), layer.run(*make_ref_backend({}), 7)),
+            2e-5);
+}
+
+TEST_P(Experts, EachRoundTheirInputWithTheirOwnScale) {
+  constexpr Numerics kCheckpoint = {.mode = Numerics::Mode::kCheckpoint};
+  Case layer(6);
+  // The last one is left out of the rounding.
+  for (int i = 0; i + 1 < kRouted; ++i) {
+    for (QuantizedTensor& part : layer.spec.routed[i].gate_up.parts) {
+      part.input_rounding = {DType::kInt8, std::ldexp(0.05F, i)};
+    }
+  }
+  const Values got = layer.run(*make_backend(kCheckpoint), 6);
+  EXPECT_LT(relative_error(got, layer.run(*make_ref_backend(kCheckpoint), 6)), 2e-5);
+  EXPECT_GT(relative_error(got, layer.run(*make_ref_backend({}), 6)), 0.05);
+}
+
 OCTAVO_FOR_EACH_BACKEND(Experts);
 
 }  // namespace

@@ -176,6 +176,20 @@ TEST_P(Linear, FusedLayersShareTheirLargestInputScale) {
             std::string::npos);
 }
 
+TEST_P(Linear, WideInputsMatchTheReferenceAloneAndInABatch) {
+  constexpr int kColumns = 2304;
+  const LinearSpec spec = fused_spec(5, kColumns, false);
+  const Values input = normal_values(18 * kColumns, 6);
+  const auto last = std::span(input).last(kColumns);
+  for (const Numerics& numerics : kAllNumerics) {
+    const Values alone = apply(*make_backend(numerics), spec, last);
+    EXPECT_LT(relative_error(alone, apply(*make_ref_backend(numerics), spec, last)),
+              numerics.mode == kInt8.mode ? 5e-3 : 2e-5);
+    const Values together = apply(*make_backend(numerics), spec, input);
+    EXPECT_TRUE(same_bits(alone, std::span(together).last(alone.size())));
+  }
+}
+
 OCTAVO_FOR_EACH_BACKEND(Linear);
 
 }  // namespace

@@ -130,6 +130,37 @@ TEST_P(Sampler, ReportsLogitsThatAreNotFinite) {
   EXPECT_FALSE(sample(*backend_, {1, INFINITY, 2}, {.params = &params}).finite);
 }
 
+TEST_P(Sampler, MatchesTheReferenceOnAWholeVocabulary) {
+  constexpr int kVocabulary = 140'001;
+  Values logits = normal_values(kVocabulary, 1, 3);
+  // The likeliest tie, and lie a power of two apart, where a strided search puts them together.
+  for (int i = 0; i < 18; ++i) logits[kVocabulary - 1 - i * 8192] = 14;
+  const SamplingParams params[] = {
+      {.temperature = 0}, {.top_k = 300, .top_p = 0.9F, .seed = 1}, {.temperature = 0.7F}};
+  std::vector<SampleRow> rows;
+  Values all;
+  for (const SamplingParams& own : params) {
+    rows.push_back({.params = &own, .top_logprobs = kMaxTopLogprobs});
+    all.insert(all.end(), logits.begin(), logits.end());
+  }
+  rows[0].logits_row = 2;
+  rows[2].logits_row = 0;
+  rows[2].given_token = 77;
+  std::vector<SampleResult> results(rows.size());
+  backend_->sample(*upload(*backend_, all, kVocabulary), rows, results);
+
+  for (size_t i = 0; i < rows.size(); ++i) {
+    rows[i].logits_row.reset();
+    const SampleResult wanted = sample(*make_ref_backend({}), logits, rows[i]);
+    EXPECT_EQ(results[i].chosen.token, wanted.chosen.token);
+    EXPECT_EQ(results[i].chosen.rank, wanted.chosen.rank);
+    EXPECT_NEAR(results[i].chosen.logprob, wanted.chosen.logprob, 2e-5);
+    for (int place = 0; place < kMaxTopLogprobs; ++place) {
+      EXPECT_EQ(results[i].top[place].token, wanted.top[place].token);
+    }
+  }
+}
+
 OCTAVO_FOR_EACH_BACKEND(Sampler);
 
 }  // namespace
