@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cstring>
 
 #include "backend/gpu/context.h"
 
@@ -12,7 +13,8 @@ static_assert(kPageKeys == kPageTokens);
 
 template <class Value>
 bool same_bytes(const std::vector<Value>& a, const std::vector<Value>& b) {
-  return std::ranges::equal(std::as_bytes(std::span(a)), std::as_bytes(std::span(b)));
+  return a.size() == b.size() &&
+         (a.empty() || std::memcmp(a.data(), b.data(), std::span(a).size_bytes()) == 0);
 }
 
 // The positions and the span of each row follow from the spans.

@@ -156,7 +156,7 @@ attend(GLOBAL const int* batch, GLOBAL const float* queries, GLOBAL float* parti
       GLOBAL float* extra =
           partials + partial_at(shape, own[query].partial, own[query].head) + shape.padded_dim;
       float total = 0.0f;
-      for (int part = 0; part < kSoftmaxParts; ++part) total += totals[part * kGroupQueries + query];
+      for (int i = query; i < kMediumGroup; i += kGroupQueries) total += totals[i];
       const struct Merge merge = merge_of(start == first_key ? largest : extra[0], largest);
       merges[query] = merge;
       extra[0] = merge.largest;

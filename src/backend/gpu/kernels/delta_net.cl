@@ -72,7 +72,7 @@ delta_mix(GLOBAL const int* batch, GLOBAL const float* qkvz, GLOBAL const float*
   if (value_head < 0) {
     const float length = GROUP_Y < args.key_heads ? 1.0f / sqrt((float)args.key_dim) : 1.0f;
     const float factor = length / sqrt(squares + 1e-6f);
-    for (int channel = first + THREAD; channel < end; channel += kSmallGroup) row[channel] *= factor;
+    for (int i = first + THREAD; i < end; i += kSmallGroup) row[i] *= factor;
   } else if (THREAD == 0) {
     GLOBAL const float* own_gates = gates + (size_t)GROUP_X * 2 * args.value_heads + value_head;
     GLOBAL const float* own = constants + args.taps * channels + value_head;
@@ -81,77 +81,153 @@ delta_mix(GLOBAL const int* batch, GLOBAL const float* qkvz, GLOBAL const float*
   }
 }
 
-// A thread keeps every kKeySlices-th entry of one column of the memory in registers.
-enum { kKeySlices = kMediumGroup / kDeltaColumns, kSliceEntries = kLargestDeltaKey / kKeySlices };
+// A work-group has kDeltaColumns columns of a head's memory. A thread keeps every kKeySlices-th
+// four entries of one column in registers.
+enum {
+  kKeySlices = kMediumGroup / kDeltaColumns,
+  kOwnQuads = kLargestDeltaKey / 4 / kKeySlices,
+  kStagedTokens = 8
+};
 
-#define FOR_OWN_ENTRIES(entry, index)                                                  \
-  UNROLL for (int entry = 0, index = THREAD / kDeltaColumns; entry < kSliceEntries;    \
-              ++entry, index += kKeySlices) if (index < args.key_dim)
+// One token's inputs for a work-group. The key and the query are padded with zeros.
+struct DeltaStep {
+  float4 key[kLargestDeltaKey / 4];
+  float4 query[kLargestDeltaKey / 4];
+  float values[kDeltaColumns];
+  float decay;
+  float rate;
+};
 
-FUNCTION void save_column(const float* memory, GLOBAL float* column, struct DeltaArgs args) {
-  FOR_OWN_ENTRIES(entry, index) column[index * args.value_dim] = memory[entry];
+FUNCTION int own_column(void) { return GROUP_Z * kDeltaColumns + THREAD % kDeltaColumns; }
+
+FUNCTION int own_quad(int quad) { return quad * kKeySlices + THREAD / kDeltaColumns; }
+
+FUNCTION bool has_quad(struct DeltaArgs args, int quad) {
+  return 4 * quad * kKeySlices < args.key_dim;
+}
+
+// Copies between a slot and the thread's entries.
+FUNCTION void move_memory(float* memory, GLOBAL float* slot, struct DeltaArgs args, bool to_slot) {
+  if (own_column() >= args.value_dim) return;
+  int at = (GROUP_Y * args.key_dim + 4 * own_quad(0)) * args.value_dim + own_column();
+  UNROLL for (int i = 0; i < 4 * kOwnQuads; ++i) {
+    if (4 * own_quad(i / 4) + i % 4 >= args.key_dim) continue;
+    if (to_slot) {
+      slot[at] = memory[i];
+    } else {
+      memory[i] = slot[at];
+    }
+    at += (i % 4 == 3 ? 4 * kKeySlices - 3 : 1) * args.value_dim;
+  }
+}
+
+FUNCTION void stage_step(GLOBAL const float* row, struct DeltaArgs args,
+                         LOCAL struct DeltaStep* step) {
+  GLOBAL const float* query = row + GROUP_Y / (args.value_heads / args.key_heads) * args.key_dim;
+  GLOBAL const float* key = query + args.key_heads * args.key_dim;
+  UNROLL for (int done = 0; done < kLargestDeltaKey; done += kMediumGroup) {
+    const int i = done + THREAD;
+    ((LOCAL float*)step->key)[i] = i < args.key_dim ? key[i] : 0.0f;
+    ((LOCAL float*)step->query)[i] = i < args.key_dim ? query[i] : 0.0f;
+  }
+  if (THREAD < kDeltaColumns) {
+    const int column = GROUP_Y * args.value_dim + min(own_column(), args.value_dim - 1);
+    step->values[THREAD] = row[2 * args.key_heads * args.key_dim + column];
+  }
+  if (THREAD == 0) {
+    step->decay = row[delta_channels(args) + GROUP_Y];
+    step->rate = row[delta_channels(args) + args.value_heads + GROUP_Y];
+  }
+}
+
+// Takes a token into the memory, and returns what its query then recalls. That follows from the old
+// memory and key . query, so one exchange of sums is enough.
+FUNCTION float take_step(float* memory, LOCAL const struct DeltaStep* step, struct DeltaArgs args,
+                         LOCAL float4* room) {
+  // The memory times the key, the memory times the query, and the key times the query.
+  float4 dots = four_floats(0.0f, 0.0f, 0.0f, 0.0f);
+  UNROLL for (int quad = 0; quad < kOwnQuads; ++quad) {
+    if (!has_quad(args, quad)) continue;
+    float key[4];
+    float query[4];
+    put_four(step->key[own_quad(quad)], key);
+    put_four(step->query[own_quad(quad)], query);
+    UNROLL for (int i = 0; i < 4; ++i) {
+      dots.x = fma(memory[4 * quad + i], key[i], dots.x);
+      dots.y = fma(memory[4 * quad + i], query[i], dots.y);
+      dots.z = fma(key[i], query[i], dots.z);
+    }
+  }
+  room[THREAD] = dots;
+  BARRIER();
+  dots = room[THREAD % kDeltaColumns];
+  UNROLL for (int slice = 1; slice < kKeySlices; ++slice) {
+    dots = add4(dots, room[slice * kDeltaColumns + THREAD % kDeltaColumns]);
+  }
+  const float decay = step->decay;
+  const float correction = step->rate * (step->values[THREAD % kDeltaColumns] - decay * dots.x);
+  UNROLL for (int quad = 0; quad < kOwnQuads; ++quad) {
+    if (!has_quad(args, quad)) continue;
+    float key[4];
+    put_four(step->key[own_quad(quad)], key);
+    UNROLL for (int i = 0; i < 4; ++i) {
+      memory[4 * quad + i] = fma(correction, key[i], decay * memory[4 * quad + i]);
+    }
+  }
+  return fma(correction, dots.z, decay * dots.y);
+}
+
+// The slot that gets a snapshot after this token of the span, or -1.
+FUNCTION int snapshot_after(GLOBAL const int* batch, struct BatchSpan span, int token) {
+  const bool is_kept = token >= 0 && token < span.rows - span.drafts;
+  return is_kept ? batch_row(batch, span.first_row + token)->snapshot_slot : -1;
+}
+
+// Tokens are staged in runs, which end where a slot wants the state.
+FUNCTION int end_of_run(GLOBAL const int* batch, struct BatchSpan span, int first) {
+  int end = min(first + (int)kStagedTokens, span.rows);
+  UNROLL for (int i = kStagedTokens; i > 0; --i) {
+    if (first + i == span.rows - span.drafts || snapshot_after(batch, span, first + i - 1) >= 0) {
+      end = first + i;
+    }
+  }
+  return end;
 }
 
 // Along x are the spans, along y the value heads, and along z their groups of columns. The
 // accepted drafts of the last span come first, as tokens below 0.
-//
-// What the query recalls follows from the old memory and key . query, so a token needs only one
-// exchange of sums. Two rooms take turns, and so it needs only one barrier.
 KERNEL(kMediumGroup)
 delta_recur(GLOBAL const int* batch, GLOBAL const float* mixed, GLOBAL float* out, POOL_PARAMETERS,
             struct DeltaArgs args) {
+  LOCAL_ARRAY struct DeltaStep steps[kStagedTokens];
+  // They take turns, so a token needs only one barrier.
   LOCAL_ARRAY float4 rooms[2][kMediumGroup];
   const struct BatchSpan span = batch_span(batch, args, GROUP_X);
-  const int wanted_column = GROUP_Z * kDeltaColumns + THREAD % kDeltaColumns;
-  const bool has_column = wanted_column < args.value_dim;
-  const int column = min(wanted_column, args.value_dim - 1);
-  const int output = GROUP_Y * args.value_dim + column;
-  const int column_at = GROUP_Y * args.key_dim * args.value_dim + column;
-  const int query_at = GROUP_Y / (args.value_heads / args.key_heads) * args.key_dim;
-  const int key_at = query_at + args.key_heads * args.key_dim;
-  GLOBAL const float* source = slot_of(POOL, args, span.source_slot);
+  GLOBAL float* source = slot_of(POOL, args, span.source_slot);
+  float memory[4 * kOwnQuads] = {0.0f};
+  if (span.first_position > 0) move_memory(memory, source, args, false);
 
-  float memory[kSliceEntries] = {0.0f};
-  if (span.first_position > 0 && has_column) {
-    FOR_OWN_ENTRIES(entry, index) memory[entry] = source[column_at + index * args.value_dim];
-  }
-  for (int token = -span.accepted_drafts; token < span.rows; ++token) {
-    const int row = span.first_row + token;
-    GLOBAL const float* step =
-        token < 0 ? source + draft_log_at(args) + (token + span.accepted_drafts) * mixed_width(args)
-                  : mixed + (size_t)row * mixed_width(args);
-    const float value = step[2 * args.key_heads * args.key_dim + output];
-    const float decay = step[delta_channels(args) + GROUP_Y];
-    const float rate = step[delta_channels(args) + args.value_heads + GROUP_Y];
-    // The memory times the key, the memory times the query, and the key times the query.
-    float4 dots = four_floats(0.0f, 0.0f, 0.0f, 0.0f);
-    FOR_OWN_ENTRIES(entry, index) {
-      dots.x = fma(memory[entry], step[key_at + index], dots.x);
-      dots.y = fma(memory[entry], step[query_at + index], dots.y);
-      dots.z = fma(step[key_at + index], step[query_at + index], dots.z);
+  for (int first = -span.accepted_drafts, end = first; first < span.rows; first = end) {
+    end = end_of_run(batch, span, first);
+    UNROLL_BY_4 for (int token = first; token < end; ++token) {
+      const int logged = draft_log_at(args) + (token + span.accepted_drafts) * mixed_width(args);
+      const size_t fresh = (size_t)(span.first_row + token) * mixed_width(args);
+      stage_step(token < 0 ? source + logged : mixed + fresh, args, &steps[token - first]);
     }
-    rooms[token & 1][THREAD] = dots;
     BARRIER();
-    dots = rooms[token & 1][THREAD % kDeltaColumns];
-    UNROLL for (int slice = 1; slice < kKeySlices; ++slice) {
-      dots = add4(dots, rooms[token & 1][slice * kDeltaColumns + THREAD % kDeltaColumns]);
+    for (int token = first; token < end; ++token) {
+      const float recalled = take_step(memory, &steps[token - first], args, rooms[token & 1]);
+      if (token >= 0 && THREAD < kDeltaColumns && own_column() < args.value_dim) {
+        const size_t head = (size_t)(span.first_row + token) * args.value_heads + GROUP_Y;
+        out[head * args.value_dim + own_column()] = recalled;
+      }
     }
-    const float correction = rate * (value - decay * dots.x);
-    FOR_OWN_ENTRIES(entry, index) {
-      memory[entry] = fma(correction, step[key_at + index], decay * memory[entry]);
+    for (int copy = 0; copy < 2; ++copy) {
+      const int kept = end == span.rows - span.drafts ? span.state_slot : -1;
+      const int slot = copy == 0 ? snapshot_after(batch, span, end - 1) : kept;
+      if (slot >= 0) move_memory(memory, slot_of(POOL, args, slot), args, true);
     }
-
-    if (token < 0 || !has_column) continue;
-    if (THREAD < kDeltaColumns) {
-      out[(size_t)row * args.value_heads * args.value_dim + output] =
-          fma(correction, dots.z, decay * dots.y);
-    }
-    const int last_kept = span.rows - span.drafts - 1;
-    const int snapshot = token <= last_kept ? batch_row(batch, row)->snapshot_slot : -1;
-    if (snapshot >= 0) save_column(memory, slot_of(POOL, args, snapshot) + column_at, args);
-    if (token == last_kept) {
-      save_column(memory, slot_of(POOL, args, span.state_slot) + column_at, args);
-    }
+    BARRIER();
   }
 }
 
@@ -182,7 +258,7 @@ delta_keep(GLOBAL const int* batch, GLOBAL const float* qkvz, GLOBAL const float
   }
   if (channel >= delta_channels(args)) return;
   for (int token = 0; token < kept; ++token) {
-    const int snapshot = batch_row(batch, span.first_row + token)->snapshot_slot;
+    const int snapshot = snapshot_after(batch, span, token);
     if (snapshot < 0) continue;
     save_history(qkvz, source, slot_of(POOL, args, snapshot), args, span, token + 1, 0, channel);
   }

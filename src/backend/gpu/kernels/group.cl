@@ -63,8 +63,12 @@ FUNCTION struct Scan group_scan(u64 value, LOCAL u64* room) {
 FUNCTION float norm_factor(GLOBAL const float* values, int count, float epsilon, LOCAL float* room,
                            int threads) {
   float squares = 0.0f;
-  UNROLL_BY_4 for (int i = THREAD; i < count; i += threads) {
-    squares = fma(values[i], values[i], squares);
+  for (int first = THREAD; first < count; first += 4 * threads) {
+    float four[4];
+    UNROLL for (int i = 0; i < 4; ++i) {
+      four[i] = first + i * threads < count ? values[first + i * threads] : 0.0f;
+    }
+    UNROLL for (int i = 0; i < 4; ++i) squares = fma(four[i], four[i], squares);
   }
   return 1.0f / sqrt(group_sum(squares, room, threads) / (float)count + epsilon);
 }

@@ -130,6 +130,31 @@ FUNCTION float merged(struct Merge merge, float old_sum, float new_sum) {
   return fma(new_sum, merge.new_factor, old_sum * merge.old_factor);
 }
 
+// One channel over a head's partial results. Several are read at once, to hide their latency.
+FUNCTION float merged_average(GLOBAL const float* partials, struct HeadShape shape, int first,
+                              int count, int channel) {
+  enum { kAhead = 8 };
+  GLOBAL const float* own = partials + partial_at(shape, first, GROUP_Y);
+  float sum = own[channel];
+  float largest = own[shape.padded_dim];
+  float total = own[shape.padded_dim + 1];
+  for (int done = 1; done < count; done += kAhead) {
+    float4 ahead[kAhead];
+    UNROLL for (int i = 0; i < kAhead; ++i) {
+      own = partials + partial_at(shape, first + min(done + i, count - 1), GROUP_Y);
+      ahead[i] = four_floats(own[channel], own[shape.padded_dim], own[shape.padded_dim + 1], 0.0f);
+    }
+    UNROLL for (int i = 0; i < kAhead; ++i) {
+      if (done + i >= count) continue;
+      const struct Merge merge = merge_of(largest, ahead[i].y);
+      sum = merged(merge, sum, ahead[i].x);
+      total = merged(merge, total, ahead[i].z);
+      largest = merge.largest;
+    }
+  }
+  return sum / total;
+}
+
 // Merges a row's partial results, leaves the cache's basis, and applies the gates.
 KERNEL(kSmallGroup)
 finish_attention(GLOBAL const int* batch, GLOBAL const float* partials, GLOBAL const float* qkv,
@@ -138,18 +163,7 @@ finish_attention(GLOBAL const int* batch, GLOBAL const float* partials, GLOBAL c
   const int first = batch_row(batch, GROUP_X)->first_partial;
   const int count = batch_row(batch, GROUP_X)->partials;
   for (int i = THREAD; i < shape.padded_dim; i += kSmallGroup) {
-    GLOBAL const float* partial = partials + partial_at(shape, first, GROUP_Y);
-    float sum = partial[i];
-    float largest = partial[shape.padded_dim];
-    float total = partial[shape.padded_dim + 1];
-    UNROLL_BY_4 for (int next = 1; next < count; ++next) {
-      partial = partials + partial_at(shape, first + next, GROUP_Y);
-      const struct Merge merge = merge_of(largest, partial[shape.padded_dim]);
-      sum = merged(merge, sum, partial[i]);
-      total = merged(merge, total, partial[shape.padded_dim + 1]);
-      largest = merge.largest;
-    }
-    head[i] = sum / total;
+    head[i] = merged_average(partials, shape, first, count, i);
   }
   const float rotation = rotate_head(head, shape);
 

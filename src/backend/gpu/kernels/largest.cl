@@ -1,6 +1,6 @@
 // The largest logits of each row, and the head's second look at them.
 
-// A candidate orders logits by value, and equal ones by the lower token. One with a key of 0 is none.
+// Candidates order logits by value, and equal ones by the lower token. A key of 0 means none.
 FUNCTION u64 candidate(float logit, int token) { return (u64)rank_key(logit) << 32 | ~(u32)token; }
 
 FUNCTION u32 key_of(u64 candidate) { return (u32)(candidate >> 32); }
@@ -37,7 +37,8 @@ find_largest(GLOBAL const float* logits, GLOBAL const u64* folded, GLOBAL u64* t
     // Even the threads without a logit differ, so no two get one rank.
     u64 best = THREAD;
     if (stride > kFoldedLogits) {
-      best = max(best, best_logit(logits + (size_t)GROUP_X * args.width, args.width, start, stride));
+      GLOBAL const float* row = logits + (size_t)GROUP_X * args.width;
+      best = max(best, best_logit(row, args.width, start, stride));
     } else {
       UNROLL_BY_4 for (int i = start; i < min(args.width, (int)kFoldedLogits); i += stride) {
         best = max(best, folded[(size_t)GROUP_X * kFoldedLogits + i]);

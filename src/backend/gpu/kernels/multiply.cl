@@ -85,9 +85,9 @@ KERNEL(kMediumGroup) multiply_few_int8(PRODUCT_PARAMETERS) {
     UNROLL for (int i = 0; i < kBlockUnits; ++i) block[i] = own[(unit + i) * kPanelRows];
     UNROLL for (int token = 0; token < kFewRows; ++token) {
       if (token >= share.tokens) continue;
-      GLOBAL const uint4* codes = in + (size_t)token_row(routing, args, share, token) * units + unit;
+      GLOBAL const uint4* codes = in + (size_t)token_row(routing, args, share, token) * units;
       UNROLL for (int i = 0; i < kBlockUnits; ++i) {
-        sums[token] = dot_unit(block[i], codes[i], sums[token]);
+        sums[token] = dot_unit(block[i], codes[unit + i], sums[token]);
       }
     }
   }

@@ -60,6 +60,8 @@ FUNCTION int dot_word(u32 a, u32 b, int sum) { return __dp4a((int)a, (int)b, sum
 #else
 
 #pragma OPENCL FP_CONTRACT OFF
+// A loop that stays rolled is no news for a user's terminal.
+#pragma clang diagnostic ignored "-Wpass-failed"
 
 #define KERNEL(group_size) __kernel __attribute__((reqd_work_group_size(group_size, 1, 1))) void
 #define FUNCTION static inline __attribute__((always_inline))
@@ -98,19 +100,19 @@ FUNCTION void store_half(float value, GLOBAL u16* out) {
   vstore_half_rte(value, 0, (GLOBAL half*)out);
 }
 
-// The host defines PLAIN_DOT for a second try, if a driver names an instruction that it lacks.
-#if defined(__AMDGCN__) && !defined(PLAIN_DOT)
+#if defined(__AMDGCN__)
 #if __has_builtin(__builtin_amdgcn_sdot4)
 #define DOT_WORD(a, b, sum) __builtin_amdgcn_sdot4(a, b, sum, false)
 #elif __has_builtin(__builtin_amdgcn_sudot4)
 #define DOT_WORD(a, b, sum) __builtin_amdgcn_sudot4(true, a, true, b, sum, false)
 #endif
-#elif defined(__opencl_c_integer_dot_product_input_4x8bit_packed) && !defined(PLAIN_DOT)
+#elif defined(__opencl_c_integer_dot_product_input_4x8bit_packed)
 #define DOT_WORD(a, b, sum) ((sum) + dot_4x8packed_ss_int(a, b))
 #endif
 
+// The host defines PLAIN_DOT for a second try, if a driver names an instruction that it lacks.
 FUNCTION int dot_word(u32 a, u32 b, int sum) {
-#ifdef DOT_WORD
+#if defined(DOT_WORD) && !defined(PLAIN_DOT)
   return DOT_WORD(a, b, sum);
 #else
   const int4 products = convert_int4(as_char4(a)) * convert_int4(as_char4(b));

@@ -31,8 +31,10 @@ sample_mask(GLOBAL const int* tasks, GLOBAL const float* logits, GLOBAL float* c
 KERNEL(kLargeGroup)
 sample_adjust(GLOBAL const int* tasks, GLOBAL float* copies, struct SampleArgs args) {
   const struct SampleTask task = sample_task(tasks, GROUP_X);
+  GLOBAL const struct Adjustment* list =
+      (GLOBAL const struct Adjustment*)(tasks + task.adjustments_at);
   for (int i = THREAD; i < task.adjustments; i += kLargeGroup) {
-    const struct Adjustment own = ((GLOBAL const struct Adjustment*)(tasks + task.adjustments_at))[i];
+    const struct Adjustment own = list[i];
     GLOBAL float* at = copies + (size_t)GROUP_X * args.width + own.token;
     if (!is_finite(*at)) continue;
     float logit = *at + own.bias;
@@ -111,7 +113,9 @@ sample_floor(GLOBAL const int* tasks, GLOBAL const float* copies, GLOBAL const u
     UNROLL_BY_4 for (int token = THREAD; token < args.width; token += kLargeGroup) {
       const u32 key = rank_key(logits[token]);
       const u64 measure = key < low ? 0 : args.by_weight ? weight_of(logits[token], filter) : 1;
-      UNROLL for (int i = 0; i < kProbes; ++i) sums[i] += key >= probe_key(low, high, i) ? measure : 0;
+      UNROLL for (int i = 0; i < kProbes; ++i) {
+        sums[i] += key >= probe_key(low, high, i) ? measure : 0;
+      }
     }
     UNROLL for (int i = 0; i < kProbes; ++i) parts[i][THREAD] = sums[i];
     BARRIER();
@@ -176,7 +180,8 @@ sample_draw(GLOBAL const int* tasks, GLOBAL const float* copies, GLOBAL const u6
 
   if (THREAD != 0) return;
   outcome->finite = filter.largest != INFINITY;
-  outcome->token = task.given_token >= 0 ? task.given_token : filter.largest == -INFINITY ? -1 : first;
+  const int chosen = filter.largest == -INFINITY ? -1 : first;
+  outcome->token = task.given_token >= 0 ? task.given_token : chosen;
   outcome->logprob = 0.0f;
   outcome->rank = 0;
   outcome->top_count = 0;
