@@ -10,7 +10,8 @@ declare -A groups=(
   [package]="dpkg-dev file python3-venv"
   [test]="chromium chromium-driver clang-19 clang-format-19 clang-tidy-19 fish fonts-dejavu-core git
     iproute2 libbenchmark-dev libclang-rt-19-dev libgmock-dev libgtest-dev librapidcheck-dev
-    libsimde-dev mandoc python3-dev zsh"
+    libsimde-dev mandoc ocl-icd-libopencl1 oclgrind pocl-opencl-icd python3-dev rocm-device-libs
+    zsh"
 )
 if [[ $(uname -m) == x86_64 ]]; then
   groups[test]+=" g++-aarch64-linux-gnu intel-opencl-icd qemu-user"

@@ -4,4 +4,29 @@ target_link_libraries(octavo_opencl_test PRIVATE octavo_conformance octavo_backe
                                                  octavo_backend_opencl)
 target_compile_options(octavo_opencl_test PRIVATE -O0)
 add_dependencies(unit_tests octavo_opencl_test)
-gtest_discover_tests(octavo_opencl_test DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60)
+gtest_discover_tests(octavo_opencl_test TEST_FILTER -*DISABLED_* DISCOVERY_MODE PRE_TEST
+                     DISCOVERY_TIMEOUT 60)
+
+# PoCL can be made to spoil a build. It takes one set of flags a process, so each case has its own.
+function(octavo_spoiled_build_test name flags expected)
+  add_test(NAME OpenCl.${name} COMMAND octavo_opencl_test --gtest_filter=Rows.AreGathered*)
+  set_tests_properties(
+    OpenCl.${name} PROPERTIES ENVIRONMENT "OCL_ICD_VENDORS=pocl.icd;POCL_EXTRA_BUILD_FLAGS=${flags}"
+    PASS_REGULAR_EXPRESSION ${expected} SKIP_REGULAR_EXPRESSION "No OpenCL device")
+endfunction()
+octavo_spoiled_build_test(AFailedBuildShowsTheDriversLog -Dembed=1
+                          "cannot compile the kernels: CL_BUILD_PROGRAM_FAILURE.*rows.cl")
+octavo_spoiled_build_test(RunsWithoutADotProductThatFails -DDOT_WORD=no_such_instruction
+                          "without its dot product instructions.*PASSED  . 1 test")
+
+get_target_property(program octavo_backend_opencl PROGRAM)
+set(compile_for ${CMAKE_CURRENT_SOURCE_DIR}/compile_for.sh)
+add_test(NAME OpenCl.CompilesForAmdWave64 COMMAND ${compile_for} amd ${program} gfx90a)
+add_test(NAME OpenCl.CompilesForAmdWave32 COMMAND ${compile_for} amd ${program} gfx1030)
+add_test(NAME OpenCl.CompilesForIntelArc COMMAND ${compile_for} intel ${program} dg2)
+add_test(NAME OpenCl.HasNoRaceOrOverrunInOclgrind
+         COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/oclgrind.sh $<TARGET_FILE:octavo_opencl_test>
+                 Steps.ReachEveryKernel/*:Steps.MergeSegments*:DeltaNet.TakesWideHeads/*)
+set_tests_properties(OpenCl.CompilesForAmdWave64 OpenCl.CompilesForAmdWave32
+                     OpenCl.CompilesForIntelArc OpenCl.HasNoRaceOrOverrunInOclgrind
+                     PROPERTIES SKIP_RETURN_CODE 77 LABELS slow)

@@ -4,9 +4,9 @@
 set -euo pipefail
 
 # Octavo opens libOpenCL itself, so the simulator must be a driver and not a preloaded library.
-driver=$(find /usr/lib /usr/local/lib -maxdepth 3 -name liboclgrind-rt-icd.so -print -quit 2>/dev/null || true)
-if [[ -z $driver ]]; then
-  echo "Skipped: Oclgrind is not installed."
+driver=/usr/lib/oclgrind/liboclgrind-rt-icd.so
+if [[ ! -e $driver ]]; then
+  echo "Skipped: needs oclgrind"
   exit 77
 fi
 export OCL_ICD_VENDORS=$driver OCLGRIND_DATA_RACES=1 OCLGRIND_CHECK_API=1 OCLGRIND_MAX_ERRORS=20
@@ -15,13 +15,18 @@ OCLGRIND_LOG=$(mktemp)
 export OCLGRIND_LOG
 trap 'rm -f "$OCLGRIND_LOG"' EXIT
 
-"$1" --gtest_also_run_disabled_tests --gtest_filter='Steps.DISABLED_WithARaceAndAnOverrun/*'
+control=$("$1" --gtest_also_run_disabled_tests --gtest_filter='Steps.DISABLED_WithARace*')
+if [[ $control == *"No OpenCL device"* ]]; then
+  echo "Skipped: needs libOpenCL, and a build with its headers"
+  exit 77
+fi
 if ! grep -q 'data race' "$OCLGRIND_LOG" || ! grep -q 'Invalid write' "$OCLGRIND_LOG"; then
   echo "Oclgrind missed the faults that it was given."
   exit 1
 fi
 
 : >"$OCLGRIND_LOG"
-"$1" --gtest_filter="$2"
+# A filter that matches nothing would pass too.
+"$1" --gtest_filter="$2" | tee /dev/stderr | grep ' OK ' >/dev/null
 cat "$OCLGRIND_LOG"
 [[ ! -s $OCLGRIND_LOG ]]

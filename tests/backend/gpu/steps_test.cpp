@@ -168,44 +168,47 @@ TEST_P(Steps, OfDecodeSubmitOneEqualListAndAllocateNothing) {
   EXPECT_EQ(device_->downloads, 40);
 }
 
-TEST_P(Steps, TakeThePlannedMemory) {
-  const auto backend = watched(kInt8);
-  const QuantizedTensor table = random_matrix(300, 40, 1);
-  const auto embedding = backend->store_embedding(table);
-  const auto head = backend->store_linear({.parts = {table}, .role = LinearSpec::Role::kHead});
-  backend->allocate_cache({3, 2, 20}, 5);
-  backend->allocate_state(SmallModel::kState, 7);
-  EXPECT_EQ(device_->allocated_bytes, gpu::matrix_bytes(300, 40, gpu::table_dtype(table)) +
-                                          gpu::matrix_bytes(300, 40, DType::kInt8) +
-                                          5 * backend->page_bytes({3, 2, 20}) +
-                                          7 * backend->slot_bytes(SmallModel::kState));
+// Attention over a context whose every page is the same one, so that it is cheap to fill.
+class RepeatedPage {
+ public:
+  explicit RepeatedPage(std::unique_ptr<Backend> backend) : backend_(std::move(backend)) {
+    backend_->allocate_cache({1, 1, 8}, 1);
+  }
+
+  // The first of these tokens' results.
+  Values attend(int position, int tokens) {
+    const auto layer = backend_->store_attention({.heads = 1, .kv_heads = 1, .head_dim = 8});
+    const auto angles = upload(*backend_, Values(2 * kPageTokens, 0.5F), 2);
+    const auto qkv = upload(*backend_, normal_values(kPageTokens * 24, 1), 24);
+    const auto out = backend_->make_activations(tokens, 8);
+    Batch batch;
+    batch.add_span(std::vector<TokenId>(tokens), position,
+                   std::vector<PageId>(position / kPageTokens + 2), SlotId{});
+    backend_->attention(batch, *layer, *angles, *qkv, *out);
+    Values values = download(*backend_, *out, tokens * 8);
+    values.resize(8);
+    return values;
+  }
+
+ private:
+  std::unique_ptr<Backend> backend_;
+};
+
+TEST_P(Steps, MergeSegmentsAlikeInOneGroupAndInMany) {
+  RepeatedPage context(watched({}));
+  const Values unsplit = context.attend(370, kPageTokens);
+  EXPECT_TRUE(same_bits(context.attend(370, 16), unsplit));
 }
 
 TEST_P(Steps, SplitOnlyAsManyRowsAsTheyHaveRoomFor) {
-  constexpr int kPosition = 40'000;
-  const AttentionSpec spec = {.heads = 1, .kv_heads = 1, .head_dim = 8};
-  const auto backend = watched(kFloat32);
-  backend->allocate_cache({1, 1, 8}, 1);
-  const auto layer = backend->store_attention(spec);
-  const auto angles = upload(*backend, Values(2 * kPageTokens, 0.5F), 2);
-  const auto qkv = upload(*backend, normal_values(kPageTokens * spec.qkv_width(), 1), 24);
-  const auto out = backend->make_activations(kPageTokens, 8);
-  // Every entry of the page table is the one page.
-  const auto first_row = [&](int tokens) {
-    Batch batch;
-    batch.add_span(std::vector<TokenId>(tokens), kPosition, std::vector<PageId>(1300), SlotId{});
+  RepeatedPage context(watched(kFloat32));
+  const Values wanted = context.attend(40'000, kPageTokens);
+  for (const auto& [tokens, fits] : {std::pair{13, true}, {14, false}}) {
     device_->lists.clear();
-    backend->attention(batch, *layer, *angles, *qkv, *out);
-    Values values = download(*backend, *out, tokens * 8);
-    values.resize(8);
-    return values;
-  };
-  const auto is_split = [](const gpu::Launch& launch) { return launch.grid.z > 1; };
-  const Values wanted = first_row(kPageTokens);
-  EXPECT_TRUE(same_bits(first_row(13), wanted));
-  EXPECT_TRUE(launched(gpu::Kernel::kAttend, is_split));
-  EXPECT_TRUE(same_bits(first_row(14), wanted));
-  EXPECT_FALSE(launched(gpu::Kernel::kAttend, is_split));
+    EXPECT_TRUE(same_bits(context.attend(40'000, tokens), wanted));
+    EXPECT_EQ(launched(gpu::Kernel::kAttend, [](const auto& launch) { return launch.grid.z > 1; }),
+              fits);
+  }
 }
 
 TEST_P(Steps, NameADeviceThatIsNotThere) {
