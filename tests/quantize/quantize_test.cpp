@@ -9,13 +9,10 @@
 #include "engine/tiny_model.h"
 #include "quantize/quantize_job.h"
 #include "quantize/rounding.h"
-#include "support/input_error.h"
 #include "support/temp_folder.h"
 
 namespace octavo {
 namespace {
-
-using testing::HasSubstr;
 
 // No size is a multiple of a panel.
 constexpr int kRows = 37;
