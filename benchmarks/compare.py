@@ -1,61 +1,79 @@
-"""Measure Octavo beside a llama.cpp-style peer: a 512-token prefill, and the decode after it.
+"""Measure Octavo beside its peers on one kind of work, and print the medians as JSON.
 
-Runs alternate, and each figure is a median. Octavo is measured over HTTP, and the peer by its own
-llama-bench, once for each setting. The ratios are against the peer's best setting for that figure.
+Runs alternate. Octavo and each --url are measured over HTTP by `octavo bench`. Each --peer is a
+command with the flags and table of llama.cpp's llama-batched-bench. Settings of one peer share a
+name, and each of its figures is that of its best setting.
 
-example: compare.py --peer-bench PATH/llama-bench --peer '-m q8_0.gguf -rtr 1' \\
+example: compare.py --work short --peer 'ik=PATH/llama-batched-bench -m q8_0.gguf -rtr' \\
              -- HuggingFaceTB/SmolLM2-360M-Instruct --quantization int8
 """
 
 import argparse
 import json
 import os
-import random
-import re
 import shlex
 import statistics
 import subprocess
-import time
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
 
-from octavo_server import events, serving
-
-PROMPT_TOKENS = 512
-DECODE_TOKENS = 128
 Figures = dict[str, float]
 
 
-def stream_rates(port: int, seed: int) -> Figures:
-    body = {
-        "prompt": random.Random(seed).choices(range(100, 30000), k=PROMPT_TOKENS),
-        "max_tokens": DECODE_TOKENS + 1,
-        "temperature": 0,
-        "ignore_eos": True,
-        "return_token_ids": True,
+@dataclass(frozen=True)
+class Work:
+    prompt_tokens: int
+    output_tokens: int
+    streams: int = 1
+
+
+WORKS = {"short": Work(512, 128), "streams": Work(128, 128, streams=16), "long": Work(7000, 128)}
+
+
+def run_bench(command: list[str], work: Work) -> Figures:
+    flags = (
+        f"--prompt-tokens {work.prompt_tokens} --output-tokens {work.output_tokens} "
+        f"--concurrency {work.streams} --repeats 1 --no-gates --json"
+    )
+    record = json.loads(subprocess.check_output([*command, *flags.split()]))
+    level, limits = record["levels"][-1], record["limits"] or {}
+    if work.streams > 1:
+        figures = {"total": level["throughputOut"], "total_share": level["arithmeticShare"]}
+    else:
+        figures = {
+            "prefill": record["tokSPrefill"],
+            "decode": record["tokSOut"],
+            "prefill_share": limits.get("prefillShare"),
+            "decode_share": limits.get("decodeShare"),
+        }
+    figures |= {
+        "read_gb_s": limits.get("readGbS"),
+        "int8_gop_s": limits.get("int8GopS"),
+        "peak_gb": record["peakRamGb"],
     }
-    start = time.perf_counter()
-    times = [when for when, _ in events(port, "/v1/completions", body)]
-    if len(times) != DECODE_TOKENS + 1:
-        raise SystemExit(f"expected {DECODE_TOKENS + 1} chunks, but got {len(times)}")
-    return {
-        "prefill": PROMPT_TOKENS / (times[0] - start),
-        "decode": DECODE_TOKENS / (times[-1] - times[0]),
-    }
+    return {key: value for key, value in figures.items() if value is not None}
 
 
-def run_octavo(program: str, arguments: list[str]) -> Figures:
-    with serving(program, arguments) as server:
-        stream_rates(server.port, seed=0)  # The peer warms up too.
-        rates = stream_rates(server.port, seed=1)
-        return rates | {"ready_s": server.ready_s, "peak_mb": server.peak_resident_mb()}
-
-
-def run_peer(command: list[str]) -> Figures:
-    work = ["-p", str(PROMPT_TOKENS), "-n", "0", "-gp", f"{PROMPT_TOKENS},{DECODE_TOKENS}"]
-    output = subprocess.run(
-        [*command, *work, "-r", "1", "-o", "json"], capture_output=True, text=True, check=True
-    ).stdout
-    prefill, decode = map(float, re.findall(r'"avg_ts": ([\d.]+)', output))
+def run_peer(command: list[str], work: Work) -> Figures:
+    context = work.streams * (work.prompt_tokens + work.output_tokens)
+    # A first row warms it up with the whole prompt, as `octavo bench` does, unless the run is long.
+    outputs = f"8,{work.output_tokens}" if context < 1024 else work.output_tokens
+    flags = f"-c {context} -npp {work.prompt_tokens} -ntg {outputs} -npl {work.streams}"
+    output = subprocess.check_output([*command, *flags.split()], stderr=subprocess.STDOUT)
+    row = [line for line in output.splitlines() if line.startswith(b"|")][-1]
+    prefill, _, decode, seconds = map(float, row.split(b"|")[6:10])
+    if work.streams > 1:
+        return {"total": work.streams * work.output_tokens / seconds}
     return {"prefill": prefill, "decode": decode}
+
+
+def best_medians(settings: list[list[Figures]]) -> Figures:
+    return {
+        key: round(max(statistics.median(run[key] for run in runs) for runs in settings), 3)
+        for key in settings[0][0]
+    }
 
 
 def main() -> None:
@@ -63,30 +81,34 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
     parser.add_argument("--octavo", default="build/octavo")
-    parser.add_argument("--peer-bench", default="llama-bench")
-    parser.add_argument("--peer", action="append", default=[], help="one setting; repeatable")
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--work", choices=WORKS, default="short")
+    parser.add_argument("--peer", action="append", default=[], metavar="NAME=COMMAND")
+    parser.add_argument("--url", action="append", default=[], metavar="NAME=URL")
+    parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
-    parser.add_argument("serve", nargs="+", help="the model and flags for `octavo serve`")
+    parser.add_argument("model", nargs="+", help="the model and flags for `octavo bench`")
     args = parser.parse_args()
 
-    threads = ["--threads", str(args.threads)]
-    runs: dict[str, list[Figures]] = {name: [] for name in ["octavo", *args.peer]}
-    for _ in range(args.rounds):
-        runs["octavo"].append(run_octavo(args.octavo, [*args.serve, *threads]))
-        for setting in args.peer:
-            runs[setting].append(run_peer([args.peer_bench, *shlex.split(setting), *threads]))
+    work, threads = WORKS[args.work], ["--threads", str(args.threads)]
+    bench = [args.octavo, "bench"]
+    runners: list[tuple[str, Callable[[], Figures]]] = [
+        ("Octavo", partial(run_bench, [*bench, *args.model, *threads], work))
+    ]
+    for name, command in (peer.split("=", 1) for peer in args.peer):
+        runners.append((name, partial(run_peer, [*shlex.split(command), *threads], work)))
+    for name, url in (server.split("=", 1) for server in args.url):
+        runners.append((name, partial(run_bench, [*bench, "--url", url], work)))
 
-    medians = {
-        name: {key: round(statistics.median(run[key] for run in own), 2) for key in own[0]}
-        for name, own in runs.items()
-    }
-    if args.peer:
-        medians["octavo over the best peer"] = {
-            key: round(medians["octavo"][key] / max(medians[name][key] for name in args.peer), 2)
-            for key in ("prefill", "decode")
-        }
-    print(json.dumps(medians, indent=2))
+    runs: list[list[Figures]] = [[] for _ in runners]
+    for _ in range(args.rounds):
+        for (name, run), own in zip(runners, runs, strict=True):
+            own.append(run())
+            print(name, own[-1], file=sys.stderr)
+
+    settings: dict[str, list[list[Figures]]] = {}
+    for (name, _run), own in zip(runners, runs, strict=True):
+        settings.setdefault(name, []).append(own)
+    print(json.dumps({name: best_medians(own) for name, own in settings.items()}, indent=2))
 
 
 if __name__ == "__main__":
