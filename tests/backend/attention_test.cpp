@@ -178,7 +178,7 @@ TEST_P(Attention, ALaterNanLeavesEarlierTokensAlone) {
   const Values clean = normal_values(5 * spec.qkv_width(), 1);
   Values broken = clean;
   broken.back() = NAN;
-  for (const DType cache : {DType::kFloat16, DType::kFloat8, DType::kInt8}) {
+  for (const DType cache : kCacheTypes) {
     const Values wanted = Sequence(make_ref_backend({.kv_cache = cache}), spec, 5).run(clean, 5);
     Values got = Sequence(make_backend({.kv_cache = cache}), spec, 5).run(broken, 5);
     EXPECT_TRUE(std::isnan(got.back()));

@@ -26,8 +26,9 @@ float encode_float8(std::span<const float> head, std::optional<float> fixed_scal
   return scale * kFloat8WideningFactor;
 }
 
-// Calls place(pointer to the head in the cache's format), and returns the scale. Saturation would
-// hide a value that is not finite, so the scale carries it on as NaN.
+// Calls place(pointer to the head in the cache's format), and returns the scale. A head that is
+// not finite is stored as zeros with a scale of NaN: saturation would hide it, and a stored NaN
+// would reach the earlier tokens of its chunk, which give it a weight of zero.
 template <class Place>
 float encode(const VectorKernels& vectors, std::span<const float> head, DType dtype,
              std::optional<float> fp8_scale, const Place& place) {
@@ -36,6 +37,11 @@ float encode(const VectorKernels& vectors, std::span<const float> head, DType dt
     const float scale = vectors.quantize(head, codes).scale;
     place(codes);
     return scale;
+  }
+  if (!vectors.all_finite(head)) {
+    static constexpr float kZeros[kMaxHeadDim] = {};
+    encode(vectors, {kZeros, head.size()}, dtype, fp8_scale, place);
+    return std::nanf("");
   }
   float scale = 1;
   if (dtype == DType::kFloat8) {
@@ -49,7 +55,7 @@ float encode(const VectorKernels& vectors, std::span<const float> head, DType dt
   } else {
     place(head.data());
   }
-  return vectors.all_finite(head) ? scale : std::nanf("");
+  return scale;
 }
 
 }  // namespace
