@@ -7,32 +7,19 @@ import subprocess
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 
-@dataclass
-class Server:
-    port: int
-    pid: int
-    ready_s: float
-
-    def peak_resident_mb(self) -> float:
-        status = Path(f"/proc/{self.pid}/status").read_text()
-        return int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
-
-
 @contextmanager
-def serving(program: str, arguments: list[str]) -> Iterator[Server]:
-    start = time.perf_counter()
+def serving(program: str, arguments: list[str]) -> Iterator[int]:
+    """Gives the port."""
     command = [program, "serve", *arguments, "--port", "0"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         try:
             address = re.search(r":(\d+)/", process.stdout.readline() if process.stdout else "")
             if address is None:
                 raise SystemExit("Octavo did not start")
-            yield Server(int(address[1]), process.pid, time.perf_counter() - start)
+            yield int(address[1])
         finally:
             process.terminate()
 

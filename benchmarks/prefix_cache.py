@@ -41,7 +41,7 @@ def main() -> None:
     args = parser.parse_args()
 
     firsts, seconds = [], []
-    with serving(args.octavo, args.serve) as server:
+    with serving(args.octavo, args.serve) as port:
         for number in range(ROUNDS):
             # Each sentence is ten tokens. The number keeps one round from hitting another's pages.
             rules = " Keep every answer short, plain and kind too." * (PREFIX_TOKENS // 10)
@@ -49,12 +49,12 @@ def main() -> None:
                 {"role": "system", "content": f"{number}{rules}"},
                 {"role": "user", "content": "What is the capital of France?"},
             ]
-            firsts.append(turn(server.port, messages))
+            firsts.append(turn(port, messages))
             messages += [
                 {"role": "assistant", "content": firsts[-1]["text"]},
                 {"role": "user", "content": "And what is the capital of Spain?"},
             ]
-            seconds.append(turn(server.port, messages))
+            seconds.append(turn(port, messages))
 
     keys = ("seconds", "prompt_tokens", "cached_tokens")
     first, second = (

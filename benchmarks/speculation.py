@@ -65,15 +65,15 @@ def main() -> None:
     }
     with ExitStack() as stack:
         plain = stack.enter_context(serving(args.octavo, args.serve))
-        servers = {
+        ports = {
             config: stack.enter_context(serving(args.octavo, [*args.serve, "-sc", config]))
             for config in args.config
         }
         work = [(task, prompt) for task, prompts in TASKS.items() for prompt in prompts]
         for task, prompt in work * args.rounds:
-            plain_s, wanted = decode(plain.port, prompt, args.tokens)
-            for config, server in servers.items():
-                seconds, tokens = decode(server.port, prompt, args.tokens)
+            plain_s, wanted = decode(plain, prompt, args.tokens)
+            for config, port in ports.items():
+                seconds, tokens = decode(port, prompt, args.tokens)
                 if tokens != wanted:
                     raise SystemExit(f"{config} changed the answer to: {prompt}")
                 ratios[config][task].append(plain_s / seconds)

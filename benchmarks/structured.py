@@ -70,8 +70,7 @@ def main() -> None:
     parser.add_argument("serve", nargs="+", help="the model and flags for `octavo serve`")
     args = parser.parse_args()
 
-    with serving(args.octavo, args.serve) as server:
-        port = server.port
+    with serving(args.octavo, args.serve) as port:
         decode(port, {"max_tokens": 16, "ignore_eos": True})
         results = {name: compare(port, schema, args.rounds) for name, schema in SCHEMAS.items()}
     print(json.dumps(results, indent=2))
