@@ -35,3 +35,9 @@ std::vector<TestedBackend> tested_backends() {
 }
 
 }  // namespace octavo
+
+// PoCL never frees its compiler.
+// NOLINTNEXTLINE(readability-identifier-naming)
+extern "C" const char* __lsan_default_suppressions() {
+  return "leak:libpocl\nleak:libLLVM\nleak:libclang-cpp\n";
+}
