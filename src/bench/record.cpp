@@ -88,15 +88,23 @@ Json model_json(const Measurement& run) {
 Json hardware_json(const Measurement& run) {
   Json hardware = nulls({"hwClass", "cpu", "ramGb", "os", "instructionSet", "threads", "gpuName",
                          "gpuCount", "vramGb", "powerWatts", "chipVendor", "chipFamily",
-                         "chipVariant", "unifiedMemoryGb", "npuTops"});
+                         "chipVariant", "unifiedMemoryGb", "npuTops", "device", "driver"});
   hardware["cpu"] = or_null(run.hardware.cpu);
   hardware["ramGb"] = gigabytes(run.hardware.ram_bytes);
   hardware["os"] = or_null(run.hardware.os);
-  if (run.local) {
+  if (!run.local) return hardware;
+  hardware["instructionSet"] = or_null(run.local->instruction_set);
+  hardware["threads"] = run.local->threads;
+  const std::optional<DeviceUsed>& device = run.local->device;
+  if (device) hardware.update({{"device", device->name}, {"driver", device->driver}});
+  if (!device || !device->is_gpu) {
     hardware["hwClass"] = "CPU_ONLY";
-    hardware["instructionSet"] = run.local->instruction_set;
-    hardware["threads"] = run.local->threads;
+    return hardware;
   }
+  hardware.update({{"hwClass", device->own_bytes ? Json("DISCRETE_GPU") : Json()},
+                   {"gpuName", device->name},
+                   {"gpuCount", device->count},
+                   {"vramGb", gigabytes(device->own_bytes)}});
   return hardware;
 }
 
@@ -104,7 +112,7 @@ Json engine_json(const Measurement& run) {
   return {{"engineName", or_null(run.target.engine_name)},
           {"engineVersion", or_null(run.target.engine_version)},
           {"quantization", run.local ? Json(run.local->quantization) : Json()},
-          {"backend", run.local ? Json("cpu") : Json()}};
+          {"backend", run.local ? Json(run.local->backend) : Json()}};
 }
 
 Json flags_json(const std::optional<LocalServer>& local) {
@@ -166,8 +174,8 @@ Json latency_json(std::vector<double> seconds) {
 }
 
 Json arithmetic_share(const std::optional<LocalServer>& local, RequestSize size, double seconds) {
-  if (!local || !local->limits.arithmetic) return nullptr;
-  return rounded(arithmetic_seconds(local->cost, size, *local->limits.arithmetic) / seconds);
+  if (!local || !local->limits || !local->limits->arithmetic) return nullptr;
+  return rounded(arithmetic_seconds(local->cost, size, *local->limits->arithmetic) / seconds);
 }
 
 Json level_json(const Level& level, const std::optional<LocalServer>& local) {
@@ -192,17 +200,17 @@ Json level_json(const Level& level, const std::optional<LocalServer>& local) {
 
 Json limits_json(const Measurement& run) {
   if (!run.local) return nullptr;
-  const MachineLimits& limits = run.local->limits;
+  const std::optional<MachineLimits>& limits = run.local->limits;
   const Level& alone = run.levels.front();
   const RequestSize size = mean_size(alone);
   const double token_bytes = decode_bytes_per_token(run.local->cost, size);
   const double decode_gb_s = alone.mean(&StreamTiming::tok_s_out) * token_bytes / 1e9;
-  const auto& rates = limits.arithmetic;
-  return {{"readGbS", rounded(limits.read_gb_s)},
+  const ArithmeticRates* rates = limits && limits->arithmetic ? &*limits->arithmetic : nullptr;
+  return {{"readGbS", limits ? Json(rounded(limits->read_gb_s)) : Json()},
           {"int8GopS", rates ? Json(rounded(rates->int8_gop_s)) : Json()},
           {"fp32GflopS", rates ? Json(rounded(rates->float_gflop_s)) : Json()},
           {"decodeBytesPerToken", std::llround(token_bytes)},
-          {"decodeShare", rounded(decode_gb_s / limits.read_gb_s)},
+          {"decodeShare", limits ? Json(rounded(decode_gb_s / limits->read_gb_s)) : Json()},
           {"prefillShare", arithmetic_share(run.local, {size.prompt_tokens, 1},
                                             alone.mean(&StreamTiming::first_chunk_s))}};
 }

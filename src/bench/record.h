@@ -32,6 +32,9 @@ struct LocalServer {
   int step_tokens = 0;
   int max_running_requests = 0;
   std::optional<double> memory_share;
+  std::string backend = "cpu";
+  // Only one of these two is set.
+  std::optional<DeviceUsed> device;
   std::string instruction_set;
   int ranks = 1;
   // Of all ranks together.
@@ -40,7 +43,8 @@ struct LocalServer {
   int max_drafts = 0;
 
   std::optional<uint64_t> peak_resident_bytes;
-  MachineLimits limits;
+  // They are the CPU's, so a server on another device has none.
+  std::optional<MachineLimits> limits;
   std::vector<OperationTime> profile;
 };
 

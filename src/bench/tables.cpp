@@ -28,6 +28,7 @@ constexpr Line kSetup[] = {
     {"Quantization", "engine.quantization", Unit::kText},
     {"KV cache", "engineFlags.kvCacheDtype", Unit::kText},
     {"Processor", "hardware.cpu", Unit::kText},
+    {"Device", "hardware.device", Unit::kText},
     {"Instruction set", "hardware.instructionSet", Unit::kText},
     {"Threads", "hardware.threads", Unit::kCount},
     {"Date", "createdAt", Unit::kText},

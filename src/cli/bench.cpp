@@ -30,6 +30,16 @@ std::string describe_quantization(const ModelReport& report) {
   return held == source ? held : held + " from " + source;
 }
 
+std::optional<bench::DeviceUsed> describe_device(const std::optional<GpuReport>& gpu, int ranks) {
+  if (!gpu) return std::nullopt;
+  return bench::DeviceUsed{
+      .name = gpu->name,
+      .driver = gpu->driver,
+      .is_gpu = gpu->is_real,
+      .count = std::min(ranks, gpu->alike),
+      .own_bytes = gpu->shares_host_memory ? std::nullopt : std::optional(gpu->total_bytes)};
+}
+
 bench::LocalServer describe_server(const BenchCommand& command, const ModelPlan& plan) {
   const EngineOptions& options = command.engine;
   const ModelReport& report = plan.report;
@@ -49,7 +59,9 @@ bench::LocalServer describe_server(const BenchCommand& command, const ModelPlan&
       .step_tokens = options.max_num_batched_tokens,
       .max_running_requests = options.max_num_seqs,
       .memory_share = options.gpu_memory_utilization,
-      .instruction_set = report.instruction_set,
+      .backend = std::string(name_of(plan.processor.kind())),
+      .device = describe_device(report.gpu, options.tensor_parallel_size),
+      .instruction_set = report.gpu ? "" : report.instruction_set,
       .ranks = options.tensor_parallel_size,
       .threads = report.threads * options.tensor_parallel_size,
       .draft_method = name_of(plan.speculation.method),
@@ -77,17 +89,17 @@ Measurement measure_url(const BenchCommand& command, const std::optional<Baselin
 Measurement measure_model(const BenchCommand& command, const std::optional<Baseline>& baseline) {
   EngineOptions options = command.engine;
   options.enable_prefix_caching = false;
+  std::optional<ChildServer> server(options);
   const ModelPlan plan = plan_model(options);
   bench::check_fit(command.workload, plan.report.max_model_len);
   log_info("Loading {}.", options.model);
-  std::optional<ChildServer> server(options);
   Measurement run =
-      measure_speed(command, {.root = server->url(), .timeout = command.endpoint.timeout});
+      measure_speed(command, {.root = server->start(), .timeout = command.endpoint.timeout});
 
   // Before the gates, whose needle would set the peak, and while the machine is as it just was.
   bench::LocalServer& local = run.local.emplace(describe_server(command, plan));
   local.peak_resident_bytes = bench::peak_resident_bytes(server->process_id());
-  local.limits = bench::measure_limits(selected_isa(), local.threads);
+  if (!plan.report.gpu) local.limits = bench::measure_limits(selected_isa(), local.threads);
   if (!command.no_gates) run.gates = bench::run_gates(run.target, baseline);
   server.reset();
 

@@ -35,10 +35,6 @@ std::vector<int> parse_concurrency(const std::string& text) {
 }
 
 // No message shows the key.
-bool fits_a_header(std::string_view key) {
-  return std::ranges::all_of(key, [](char c) { return c >= ' ' && c <= '~'; });
-}
-
 std::string parse_key(const std::string& text) {
   if (!fits_a_header(text)) throw UsageError("must be printable ASCII");
   return text;

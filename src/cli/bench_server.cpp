@@ -1,7 +1,6 @@
 #include "cli/bench_server.h"
 
-#include <fcntl.h>
-#include <sys/prctl.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -10,32 +9,16 @@
 #include <csignal>
 #include <cstdio>
 #include <cstring>
-#include <new>
 
 #include "base/error.h"
 #include "base/log.h"
 #include "base/printable.h"
 #include "cli/commands.h"
+#include "comm/parent_process.h"
+#include "engine/failure.h"
 
 namespace octavo {
 namespace {
-
-// The first line on `output` is the ready server's curl example, or else why it failed.
-[[noreturn]] void serve_in_child(const EngineOptions& options, int output, pid_t parent) {
-  ::prctl(PR_SET_PDEATHSIG, SIGKILL);
-  if (::getppid() != parent || ::dup2(output, STDOUT_FILENO) < 0) ::_exit(1);
-  set_log_level(LogLevel::kWarning);
-  try {
-    execute(ServeCommand{.engine = options, .port = 0});
-    ::_exit(0);
-  } catch (const std::bad_alloc&) {
-    std::puts("Out of memory. `octavo inspect` says how much the model needs.");
-  } catch (const std::exception& error) {
-    std::puts(escape_controls(error.what()).c_str());
-  }
-  std::fflush(stdout);
-  ::_exit(1);
-}
 
 std::string read_line(int descriptor) {
   std::string line;
@@ -43,29 +26,50 @@ std::string read_line(int descriptor) {
   return line;
 }
 
+// It waits for a line on `socket`. Its first line there is the ready server's curl example, or else
+// why it failed.
+[[noreturn]] void serve_in_child(const EngineOptions& options, int socket, pid_t parent) {
+  signal_at_death_of(parent, SIGKILL);
+  if (read_line(socket).empty() || ::dup2(socket, STDOUT_FILENO) < 0) ::_exit(1);
+  set_log_level(LogLevel::kWarning);
+  try {
+    execute(ServeCommand{.engine = options, .port = 0});
+    ::_exit(0);
+  } catch (const std::exception& error) {
+    std::puts(escape_controls(message_of(error)).c_str());
+  }
+  std::fflush(stdout);
+  ::_exit(1);
+}
+
 }  // namespace
 
 ChildServer::ChildServer(const EngineOptions& options) {
   const pid_t parent = ::getpid();
   std::array<int, 2> ends{};
-  process_id_ = ::pipe2(ends.data(), O_CLOEXEC) == 0 ? ::fork() : -1;
+  const bool joined = ::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) == 0;
+  process_id_ = joined ? ::fork() : -1;
   if (process_id_ < 0) throw_input_error("Cannot start the server: {}.", std::strerror(errno));
+  ::close(ends[process_id_ == 0 ? 0 : 1]);
   if (process_id_ == 0) serve_in_child(options, ends[1], parent);
-  ::close(ends[1]);
-  const std::string line = read_line(ends[0]);
-  ::close(ends[0]);
-
-  constexpr std::string_view kReady = "curl '";
-  if (!line.starts_with(kReady)) {
-    stop();
-    throw InputError(line.empty() ? "The server was killed while it loaded the model." : line);
-  }
-  url_ = line.substr(kReady.size(), line.find("/v1/") - kReady.size());
+  socket_ = Descriptor(ends[0]);
 }
 
-void ChildServer::stop() const {
+ChildServer::~ChildServer() {
+  socket_ = {};
   ::kill(process_id_, SIGTERM);
   ::waitpid(process_id_, nullptr, 0);
+}
+
+std::string ChildServer::start() {
+  constexpr std::string_view kStart = "start\n";
+  ::send(socket_.number(), kStart.data(), kStart.size(), MSG_NOSIGNAL);
+  const std::string line = read_line(socket_.number());
+  constexpr std::string_view kReady = "curl '";
+  if (!line.starts_with(kReady)) {
+    throw InputError(line.empty() ? "The server was killed while it loaded the model." : line);
+  }
+  return line.substr(kReady.size(), line.find("/v1/") - kReady.size());
 }
 
 }  // namespace octavo

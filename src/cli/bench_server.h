@@ -4,6 +4,7 @@
 
 #include <string>
 
+#include "comm/descriptor.h"
 #include "engine/engine_options.h"
 
 namespace octavo {
@@ -12,21 +13,19 @@ namespace octavo {
 // alone. It ends with this object, and also if this process is killed.
 class ChildServer {
  public:
-  // Call it while the process has one thread. Returns once the server is ready, or throws the
-  // InputError that stopped it.
+  // Call it while the process has one thread and no GPU's driver. The child then waits.
   explicit ChildServer(const EngineOptions& options);
-  ~ChildServer() { stop(); }
+  ~ChildServer();
   ChildServer(const ChildServer&) = delete;
   ChildServer& operator=(const ChildServer&) = delete;
 
-  const std::string& url() const { return url_; }
+  // Gives the URL once the server is ready, or throws the InputError that stopped it.
+  std::string start();
   pid_t process_id() const { return process_id_; }
 
  private:
-  void stop() const;
-
   pid_t process_id_ = 0;
-  std::string url_;
+  Descriptor socket_;
 };
 
 }  // namespace octavo

@@ -2,6 +2,7 @@
 
 #include "cli/flag_values.h"
 #include "comm/transport.h"
+#include "engine/devices.h"
 
 namespace octavo {
 namespace {
@@ -65,6 +66,23 @@ void add_engine_flags(FlagTable& table, EngineOptions& engine) {
             [](const std::string& text) { return static_cast<int>(parse_size(text, INT32_MAX)); });
 }
 
+void add_device_flags(FlagTable& table, EngineOptions& engine) {
+  table.add_reader(Flag::Kind::kValue, "--device", "NAME",
+                   "auto, cpu, cuda or opencl; cuda:1 is the second GPU",
+                   [&](const std::string& text) {
+                     try {
+                       const DeviceChoice choice = parse_device(text);
+                       engine.device = choice.device;
+                       engine.device_index = choice.index;
+                     } catch (const InputError&) {
+                       refuse_value(text, "auto, cpu, cuda, opencl, cuda:N or opencl:N");
+                     }
+                   });
+  table.add_switch("--enforce-eager", "With CUDA, capture no graphs", engine.enforce_eager);
+  table.add("--threads", "N", "By default, the cores that this process may use", engine.threads,
+            [](const std::string& text) { return parse_in_range(text, 1, kMaxThreads); });
+}
+
 }  // namespace
 
 void add_source_flags(FlagTable& table, EngineOptions& engine) {
@@ -81,8 +99,7 @@ void add_source_flags(FlagTable& table, EngineOptions& engine) {
             engine.hub.cache_folder, parse_text);
   table.add("--load-format", "NAME", "auto, safetensors, or dummy for random weights",
             engine.load_format, parse_load_format);
-  table.add("--threads", "N", "By default, the cores that this process may use", engine.threads,
-            [](const std::string& text) { return parse_in_range(text, 1, kMaxThreads); });
+  add_device_flags(table, engine);
 }
 
 void add_model_flags(FlagTable& table, EngineOptions& engine) {
@@ -154,6 +171,11 @@ void add_flags(FlagTable& table, QuantizeCommand& command) {
 void add_flags(FlagTable& table, InspectCommand& inspect) {
   table.add_switch("--json", "Print JSON", inspect.json);
   add_model_flags(table, inspect.engine);
+}
+
+void add_flags(FlagTable& table, SelfTestCommand& test) {
+  table.add_switch("--quick", "Time only a tiny model, as suits a slow device", test.quick);
+  add_device_flags(table, test.engine);
 }
 
 }  // namespace octavo

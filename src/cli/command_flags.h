@@ -6,7 +6,7 @@
 
 namespace octavo {
 
-// Those that say which files a model has, and how many threads read them.
+// Those that say which files a model has, and what it runs on.
 void add_source_flags(FlagTable& table, EngineOptions& engine);
 // Those, and the ones that say how the model runs.
 void add_model_flags(FlagTable& table, EngineOptions& engine);
@@ -16,6 +16,7 @@ void add_flags(FlagTable& table, RunCommand& run);
 void add_flags(FlagTable& table, EvalCommand& eval);
 void add_flags(FlagTable& table, QuantizeCommand& command);
 void add_flags(FlagTable& table, InspectCommand& inspect);
+void add_flags(FlagTable& table, SelfTestCommand& test);
 
 // The flags of `vllm serve` that only leave a note in `notes`, or are refused with a reason.
 void add_unused_vllm_flags(FlagTable& table, std::vector<std::string>& notes);

@@ -43,9 +43,9 @@ class Subcommand {
  public:
   Subcommand(CLI::App& program, const std::string& name, const std::string& summary,
              const std::string& example_flags, Command command)
-      : app_(program.add_subcommand(name, summary)),
-        example_(fmt::format("octavo {} {} {}", name, kExampleModel, example_flags)),
-        command_(std::move(command)) {
+      : app_(program.add_subcommand(name, summary)), command_(std::move(command)) {
+    example_ = takes_model() ? fmt::format("octavo {} {} {}", name, kExampleModel, example_flags)
+                             : fmt::format("octavo {} {}", name, example_flags);
     app_->footer("Example:\n  " + example_);
   }
 
@@ -55,7 +55,9 @@ class Subcommand {
   std::vector<std::string> prepare(const std::vector<std::string>& arguments) {
     std::visit([&](auto& command) { add_flags_of(command); }, command_);
     std::vector<std::string> respelled = respell_arguments(arguments, table_);
-    app_->add_option("MODEL", positional_, "A Hugging Face id or a folder")->type_name("");
+    if (takes_model()) {
+      app_->add_option("MODEL", positional_, "A Hugging Face id or a folder")->type_name("");
+    }
     if (auto* run = std::get_if<RunCommand>(&command_)) {
       app_->add_option("PROMPT", run->prompt, "Without it: piped input, or a chat in the terminal")
           ->type_name("");
@@ -72,7 +74,7 @@ class Subcommand {
       read_config_file(config->values.back(), table_);
     }
     auto* bench = std::get_if<BenchCommand>(&command_);
-    if (model_flag().values.empty() && bench == nullptr) {
+    if (takes_model() && model_flag().values.empty() && bench == nullptr) {
       throw UsageError(
           fmt::format("Name a model, as in `octavo {} {}`.", app_->get_name(), kExampleModel));
     }
@@ -103,6 +105,7 @@ class Subcommand {
     if constexpr (!std::is_same_v<CommandType, PrintCommand>) add_flags(table_, command);
   }
 
+  bool takes_model() const { return !std::holds_alternative<SelfTestCommand>(command_); }
   Flag& model_flag() { return *table_.find("--model").flag; }
 
   void declare(Flag& flag) {
@@ -155,6 +158,8 @@ std::deque<Subcommand> add_subcommands(CLI::App& program) {
                    "-q int8 --concurrency 1,4 -o record.json --html report.html", BenchCommand());
   all.emplace_back(program, "inspect", "Say what a model is, and whether it will run here",
                    "-q int8 --json", InspectCommand());
+  all.emplace_back(program, "self-test", "Check a device against the reference, and time it",
+                   "--device opencl --quick", SelfTestCommand());
   return all;
 }
 

@@ -5,7 +5,6 @@
 
 #include "base/json.h"
 #include "base/machine.h"
-#include "base/printable.h"
 #include "base/text_file.h"
 #include "cli/terminal.h"
 #include "engine/model_text.h"
@@ -49,7 +48,10 @@ Outcome measure(const EvalCommand& command, const EngineOptions& options) {
   ModelPredictor model(options, plan);
   std::optional<ModelPredictor> baseline;
   if (baseline_plan) {
-    baseline_plan->report.available_bytes = available_memory_bytes();
+    // What the model has left.
+    baseline_plan->report.available_bytes =
+        plan.report.gpu ? plan.report.available_bytes - plan.report.needed_bytes
+                        : available_memory_bytes();
     baseline.emplace(baseline_options, *baseline_plan);
   }
   outcome.scores = score(windows, baseline ? &*baseline : nullptr,
@@ -119,7 +121,7 @@ std::string to_text(const EvalCommand& command, const Outcome& outcome) {
   const Score& model = outcome.scores.models.front();
   std::string text;
   const auto row = [&](std::string_view label, const std::string& value) {
-    text += fmt::format("{:<13}{}\n", label, escape_controls(value));
+    text += labelled_line(label, 13, value);
   };
   const auto perplexity = [](const Score& of) {
     return fmt::format("{:.4f} ± {:.4f}", of.perplexity, of.perplexity_standard_error);

@@ -33,6 +33,10 @@ std::vector<std::string> split_at(char separator, std::string_view text) {
   return parts;
 }
 
+bool fits_a_header(std::string_view text) {
+  return std::ranges::all_of(text, [](char c) { return c >= ' ' && c <= '~'; });
+}
+
 std::string any_text(const std::string& text) { return text; }
 
 std::string parse_text(const std::string& text) {

@@ -39,6 +39,8 @@ Value choose(std::string_view text, const Choices& choices) {
 }
 
 std::vector<std::string> split_at(char separator, std::string_view text);
+// Whether it is all printable ASCII.
+bool fits_a_header(std::string_view text);
 
 std::string any_text(const std::string& text);
 // Any but the empty one.

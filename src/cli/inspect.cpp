@@ -16,6 +16,14 @@ int64_t linear_attention_layers(const ModelConfig& config) {
   return std::ranges::count_if(config.layers, &LayerKind::linear_attention);
 }
 
+Json to_json(const GpuReport& gpu) {
+  return {{"device", gpu.id()},
+          {"name", gpu.name},
+          {"driver", gpu.driver},
+          {"is_gpu", gpu.is_real},
+          {"total_bytes", gpu.total_bytes}};
+}
+
 // Scripts depend on these keys: add to them, but never rename one.
 Json to_json(const EngineOptions& options, const ModelReport& report) {
   const ModelConfig& config = report.config;
@@ -50,6 +58,7 @@ Json to_json(const EngineOptions& options, const ModelReport& report) {
   json["runtime"] = {{"weight_dtype", name_of(report.weight_dtype)},
                      {"kv_cache_dtype", name_of(report.kv_cache_dtype)},
                      {"max_model_len", report.max_model_len},
+                     {"device", report.gpu ? report.gpu->id() : "cpu"},
                      {"instruction_set", report.instruction_set},
                      {"threads", report.threads},
                      {"tensor_parallel_size", options.tensor_parallel_size}};
@@ -61,6 +70,8 @@ Json to_json(const EngineOptions& options, const ModelReport& report) {
       {"needed_bytes", report.needed_bytes},
       {"available_bytes", report.available_bytes},
       {"fits", report.fits()}};
+  json["devices"] = Json::array();
+  for (const GpuReport& gpu : list_gpus()) json["devices"].push_back(to_json(gpu));
   return json;
 }
 
@@ -93,7 +104,7 @@ std::string to_text(const EngineOptions& options, const ModelReport& report) {
   const ModelConfig& config = report.config;
   std::string text;
   const auto row = [&](std::string_view label, const std::string& value) {
-    text += fmt::format("{:<15}{}\n", label, escape_controls(value));
+    text += labelled_line(label, 15, value);
   };
   row("Model", options.model);
   row("Architecture",
@@ -123,15 +134,14 @@ std::string to_text(const EngineOptions& options, const ModelReport& report) {
       fmt::format("{}, {}", name_of(report.weight_dtype), format_bytes(report.weight_bytes)));
   row("KV cache", fmt::format("{}, {} per token", name_of(report.kv_cache_dtype),
                               format_bytes(report.kv_bytes_per_token)));
-  row("Processor", fmt::format("{}, {} thread{}", report.instruction_set, report.threads,
-                               report.threads == 1 ? "" : "s"));
+  row("Processor", report.gpu ? report.describe_processor()
+                              : fmt::format("{}, {} thread{}", report.instruction_set,
+                                            report.threads, report.threads == 1 ? "" : "s"));
+  for (const GpuReport& gpu : list_gpus()) row("Device", gpu.describe());
   row("Memory",
       fmt::format("{} with one full context; {} available", format_bytes(report.needed_bytes),
                   format_bytes(report.available_bytes)));
-  row("Runs here", report.fits() ? "yes"
-                   : size_of(report.weight_dtype) == 1
-                       ? "no: try a smaller --max-model-len, or a smaller model"
-                       : "no: try --quantization int8, or a smaller --max-model-len");
+  row("Runs here", report.fits() ? "yes" : "no: try " + report.advice_for_fitting(options));
   return text;
 }
 

@@ -1,8 +1,7 @@
-#include <new>
-
 #include "cli/command_line.h"
 #include "cli/flag_values.h"
 #include "cli/terminal.h"
+#include "engine/failure.h"
 
 namespace {
 
@@ -26,9 +25,7 @@ int main(int argc, char** argv) {
     return fail(error.what(), kUsageStatus);
   } catch (const octavo::GateFailure& error) {
     return fail(error.what(), kGateStatus);
-  } catch (const std::bad_alloc&) {
-    return fail("Out of memory. `octavo inspect` says how much the model needs.", kFailureStatus);
   } catch (const std::exception& error) {
-    return fail(error.what(), kFailureStatus);
+    return fail(octavo::message_of(error), kFailureStatus);
   }
 }

@@ -6,7 +6,7 @@
 namespace octavo {
 
 struct QuantizeCommand {
-  // Only `model`, `hub`, `chat_template`, `load_format` and `threads` apply.
+  // Only `model`, `hub`, `chat_template`, `load_format`, the device and `threads` apply.
   EngineOptions engine;
   QuantizeOptions quantize;
   bool json = false;

@@ -18,8 +18,7 @@ constexpr const char* kCacheVariable = "VLLM_CPU_KVCACHE_SPACE";
 
 // No message shows the key.
 std::string parse_api_key(const std::string& text) {
-  const bool fits_a_header = std::ranges::all_of(text, [](char c) { return c >= ' ' && c <= '~'; });
-  if (text.empty() || !fits_a_header || text.front() == ' ' || text.back() == ' ') {
+  if (text.empty() || !fits_a_header(text) || text.front() == ' ' || text.back() == ' ') {
     throw UsageError("must be printable ASCII, not empty, and with no space at either end");
   }
   return text;

@@ -49,6 +49,10 @@ void print_untrusted(std::string_view text) {
   }
 }
 
+std::string labelled_line(std::string_view label, int column, std::string_view value) {
+  return fmt::format("{:<{}}{}\n", label, column, escape_controls(value));
+}
+
 void print_note(std::string_view message) {
   std::fputs((escape_controls(message) + '\n').c_str(), stderr);
 }

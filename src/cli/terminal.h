@@ -11,6 +11,9 @@ void print(std::string_view text);
 // The same for a model's text, which must not send commands to a terminal.
 void print_untrusted(std::string_view text);
 
+// A line of a report, with the value from that column on and its control characters escaped.
+std::string labelled_line(std::string_view label, int column, std::string_view value);
+
 // One line on stderr.
 void print_note(std::string_view message);
 void print_error(std::string_view message);

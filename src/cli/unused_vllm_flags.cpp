@@ -12,7 +12,8 @@ namespace {
 
 using enum Flag::Kind;
 
-constexpr const char* kNoGraphs = "nothing is compiled or captured at run time";
+constexpr const char* kNoGraphs =
+    "CUDA captures its graphs in one way, unless --enforce-eager is set";
 constexpr const char* kTextOnly = "only text is served";
 constexpr const char* kOnlyTensorParallel =
     "only tensor parallelism is built. Use --tensor-parallel-size";
@@ -34,7 +35,6 @@ constexpr NotedFlag kNoted[] = {
     {kSwitch, "--trust-remote-code", "no code from a model's repository is run"},
     {kSwitch, "--language-model-only", kTextOnly},
     {kJson, "--limit-mm-per-prompt", kTextOnly},
-    {kSwitch, "--enforce-eager", kNoGraphs},
     {kJson, "--compilation-config,-cc", kNoGraphs},
     {kJson, "--optimization-level,-O", kNoGraphs},
     {kValue, "--distributed-executor-backend", "ranks are always MPI processes"},
@@ -44,7 +44,7 @@ constexpr NotedFlag kNoted[] = {
     {kSwitch, "--async-scheduling", "there is one way of scheduling"},
     {kValue, "--block-size", "the KV cache has one page size"},
     {kValue, "--attention-backend", kOwnKernels},
-    {kValue, "--mamba-cache-mode", "no supported model has recurrent state"},
+    {kValue, "--mamba-cache-mode", "recurrent state is cached in one way, as snapshots"},
     {kValue, "--swap-space", "a preempted request is computed again, not swapped out"},
     {kSwitch, "--enable-prompt-tokens-details", "cached tokens are always reported"},
     {kSwitch, "--enable-auto-tool-choice", "tool calls need no flag"},

@@ -33,6 +33,8 @@ class Alarm {
     handler_(reason);
   }
 
+  bool is_raised() const { return raised_; }
+
   void throw_if_raised() const {
     if (!raised_) return;
     // Waits for the handler, which may end the process with a message of its own.

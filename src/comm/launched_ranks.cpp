@@ -1,7 +1,6 @@
 // Ranks that mpirun has started, perhaps on several machines. It acts when a process dies,
 // but not when a machine does, so rank 0 also trades a heartbeat with each of the others.
 #include <atomic>
-#include <charconv>
 #include <chrono>
 #include <csignal>
 #include <cstdlib>
@@ -10,6 +9,7 @@
 #include <thread>
 #include <vector>
 
+#include "base/strings.h"
 #include "comm/mpi_library.h"
 #include "comm/parent_process.h"
 #include "comm/start_ranks.h"
@@ -28,11 +28,10 @@ std::chrono::seconds longest_silence() {
   constexpr const char* kVariable = "OCTAVO_RANK_TIMEOUT";
   const char* value = std::getenv(kVariable);
   if (value == nullptr || *value == '\0') return 60s;
-  const std::string_view text = value;
-  int seconds = 0;
-  if (std::from_chars(text.begin(), text.end(), seconds).ptr != text.end() || seconds < 1) {
+  const int seconds = parse_number<int>(value).value_or(0);
+  if (seconds < 1) {
     throw_input_error("{} must be a whole number of seconds, at least 1, not '{}'.", kVariable,
-                      text);
+                      value);
   }
   return std::chrono::seconds(seconds);
 }

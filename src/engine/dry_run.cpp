@@ -14,11 +14,15 @@ std::vector<float> ShapeReader::vector(const std::string& /*tensor_name*/, int s
   return std::vector<float>(size);
 }
 
+uint64_t SizeCounter::matrix_bytes(int rows, int columns, DType dtype) const {
+  const size_t scale_bytes = dtype == DType::kInt8 ? sizeof(float) : 0;
+  return (size_of(dtype) * columns + scale_bytes) * rows;
+}
+
 uint64_t SizeCounter::bytes_of(const LinearSpec& spec) {
   const DType dtype = numerics_.weight_dtype(spec);
-  const size_t scale_bytes = dtype == DType::kInt8 ? sizeof(float) : 0;
   if (spec.role == LinearSpec::Role::kLayer) layer_dtype_ = dtype;
-  return (size_of(dtype) * spec.inputs() + scale_bytes) * spec.rows();
+  return matrix_bytes(spec.rows(), spec.inputs(), dtype);
 }
 
 std::unique_ptr<LinearWeights> SizeCounter::store_linear(const LinearSpec& spec) {

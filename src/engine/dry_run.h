@@ -1,9 +1,6 @@
 // Stand-ins that let a Model be built without its values, to learn its size and check its files.
 #pragma once
 
-#include <algorithm>
-#include <climits>
-
 #include "checkpoint/model_config.h"
 #include "checkpoint/quantization_config.h"
 #include "checkpoint/weight_reader.h"
@@ -39,7 +36,7 @@ class ShapeReader : public WeightReader {
   uint64_t parameters_ = 0;
 };
 
-// Adds up what a back end would hold in memory. The embedding stays in its file.
+// Adds up what the CPU back end would hold in memory. The embedding stays in its file.
 class SizeCounter : public WeightStore {
  public:
   explicit SizeCounter(const Numerics& numerics) : numerics_(numerics) {}
@@ -58,17 +55,18 @@ class SizeCounter : public WeightStore {
   }
   std::unique_ptr<ExpertsWeights> store_experts(const ExpertsSpec& spec) override;
 
-  // With at most this many routed experts in each layer.
-  uint64_t size_bytes(int resident_experts = INT_MAX) const {
-    return other_bytes_ + bytes_per_expert_ * std::min(resident_experts, experts_per_layer_);
-  }
+  uint64_t size_bytes() const { return other_bytes_ + bytes_per_expert_ * experts_per_layer_; }
   // Of one routed expert in every layer.
   uint64_t bytes_per_expert() const { return bytes_per_expert_; }
   uint64_t parameters_per_expert() const { return parameters_per_expert_; }
   int experts_per_layer() const { return experts_per_layer_; }
   DType layer_dtype() const { return layer_dtype_; }
 
+ protected:
+  const Numerics& numerics() const { return numerics_; }
+
  private:
+  virtual uint64_t matrix_bytes(int rows, int columns, DType dtype) const;
   uint64_t bytes_of(const LinearSpec& spec);
 
   Numerics numerics_;

@@ -27,14 +27,15 @@ struct Inbox {
   bool empty() const { return submitted.empty() && cancelled.empty() && !stopping; }
 };
 
-// Unless the user sized the cache, old prefixes may not grow into all of it: pages that were
-// never touched cost no memory.
+// Unless the user sized the cache, old prefixes may not grow into all of it: on the CPU, pages that
+// were never touched cost no memory.
 CacheState make_cache_state(const EngineOptions& options, const ModelPlan& plan) {
   constexpr uint64_t kIdleBytes = uint64_t{1} << 30;
   const uint64_t idle_tokens = std::max<uint64_t>(kIdleBytes / plan.report.kv_bytes_per_token,
                                                   plan.report.max_model_len + kPageTokens);
-  int max_idle = options.kv_cache_memory_bytes ? plan.cache_pages
-                                               : static_cast<int>(idle_tokens / kPageTokens);
+  int max_idle = options.kv_cache_memory_bytes || plan.report.gpu
+                     ? plan.cache_pages
+                     : static_cast<int>(idle_tokens / kPageTokens);
   if (!options.enable_prefix_caching) max_idle = 0;
   CacheState cache = {PagePool(plan.cache_pages, max_idle), FreeList<SlotId>(plan.running_slots)};
   if (plan.snapshot_slots > 0) cache.snapshots.emplace(plan.running_slots, plan.snapshot_slots);
@@ -43,11 +44,13 @@ CacheState make_cache_state(const EngineOptions& options, const ModelPlan& plan)
 
 void log_loaded(const EngineOptions& options, const ModelPlan& plan) {
   const ModelReport& report = plan.report;
-  log_info("Loaded {}: {} of {} weights, {} KV cache for {} tokens, {} on {} thread{}{}",
-           plan.source->name(), format_bytes(report.weight_bytes), name_of(report.weight_dtype),
+  log_info("Loaded {}: {} of {} weights, {} KV cache for {} tokens, {}{}", plan.source->name(),
+           format_bytes(report.weight_bytes), name_of(report.weight_dtype),
            name_of(report.kv_cache_dtype), int64_t{plan.cache_pages} * kPageTokens,
-           report.instruction_set, report.threads, report.threads == 1 ? "" : "s",
-           on_each_rank(options));
+           report.describe_processor(), on_each_rank(options));
+  if (options.enforce_eager && plan.processor.kind() != Device::kCuda) {
+    log_info("--enforce-eager has no effect: only CUDA captures graphs.");
+  }
   if (report.resident_experts) {
     log_info("{} of each layer's experts stay in memory. The others are read when they are chosen.",
              *report.resident_experts);

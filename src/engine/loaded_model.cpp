@@ -12,13 +12,12 @@ namespace {
 
 void check_fit(const EngineOptions& options, const ModelReport& report) {
   if (report.fits()) return;
-  throw_input_error(
-      "{} needs {} of memory{}, {} of it for weights, but {} is available. {}",
-      report.config.path.string(), format_bytes(report.needed_bytes), on_each_rank(options),
-      format_bytes(report.weight_bytes), format_bytes(report.available_bytes),
-      report.weight_dtype != DType::kInt8 && options.dtype != DType::kFloat32
-          ? "Try --quantization int8, or a lower --max-model-len."
-          : "Try a lower --max-model-len or --max-num-batched-tokens, or a smaller model.");
+  throw_input_error("{} needs {} of memory{}, {} of it for weights, but {} is {}. Try {}.",
+                    report.config.path.string(), format_bytes(report.needed_bytes),
+                    on_each_rank(options), format_bytes(report.weight_bytes),
+                    format_bytes(report.available_bytes),
+                    report.gpu ? "free on " + report.describe_processor() : "available",
+                    report.advice_for_fitting(options));
 }
 
 }  // namespace
@@ -43,17 +42,16 @@ std::unique_ptr<WeightReader> open_model_weights(const EngineOptions& options,
 LoadedModel load_shard(const EngineOptions& options, const ModelPlan& plan, WeightReader& weights) {
   const ModelConfig& config = plan.report.config;
   RankGroup* const group = options.rank_group;
-  auto backend = make_backend(options.device, plan.numerics, plan.report.threads);
-  if (group != nullptr) {
-    backend = make_rank_backend(std::move(backend), *group, config, plan.max_step_tokens);
-  }
+  auto backend = plan.processor.make_backend(plan.numerics, plan.report.threads);
+  if (group != nullptr) backend = make_rank_backend(std::move(backend), *group, plan);
   Model model(config, weights, *backend, group != nullptr ? group->shard() : Shard{},
               plan.speculation.uses_draft_head());
   backend->allocate_cache(model.kv_cache_shape(), plan.cache_pages);
   backend->allocate_state(plan.state_shape(model), plan.running_slots + plan.snapshot_slots);
   Scratch scratch = model.make_scratch(*backend, plan.max_step_tokens);
-  if (group != nullptr)
+  if (group != nullptr) {
     scratch.logits = backend->make_activations(kMaxLogitRows, config.vocab_size);
+  }
   return {.backend = std::move(backend),
           .model = std::move(model),
           .scratch = std::move(scratch),

@@ -1,7 +1,6 @@
 #include "engine/memory_plan.h"
 
 #include <algorithm>
-#include <limits>
 
 #include "base/arithmetic.h"
 #include "base/log.h"
@@ -27,8 +26,7 @@ uint64_t share_of(uint64_t bytes, double share) {
 // Empty if all of them stay in memory.
 std::optional<int> choose_resident_experts(const EngineOptions& options, const MemoryNeeds& needs,
                                            uint64_t available_bytes) {
-  const SizeCounter& weights = needs.weights;
-  if (weights.experts_per_layer() == 0) {
+  if (needs.movable_experts == 0) {
     if (options.resident_experts) log_info("--resident-experts: this model has no experts.");
     return std::nullopt;
   }
@@ -38,28 +36,45 @@ std::optional<int> choose_resident_experts(const EngineOptions& options, const M
   constexpr double kWeightShare = 0.85;
   const uint64_t room_bytes = less_or_zero(
       share_of(available_bytes, kWeightShare * options.gpu_memory_utilization.value_or(1)),
-      weights.size_bytes(0) + needs.scratch_bytes + kOverheadBytes +
+      needs.weight_bytes_with(0) + needs.scratch_bytes + kOverheadBytes +
           options.kv_cache_memory_bytes.value_or(0));
   const uint64_t count = options.resident_experts
                              ? *options.resident_experts
-                             : std::max<uint64_t>(room_bytes / weights.bytes_per_expert(), 1);
-  if (count >= static_cast<uint64_t>(weights.experts_per_layer())) return std::nullopt;
+                             : std::max<uint64_t>(room_bytes / needs.bytes_per_expert, 1);
+  if (count >= static_cast<uint64_t>(needs.movable_experts)) return std::nullopt;
   return static_cast<int>(count);
 }
 
-uint64_t cache_budget_bytes(const EngineOptions& options, uint64_t available_bytes,
+uint64_t cache_budget_bytes(const EngineOptions& options, const ModelReport& report,
                             uint64_t other_bytes) {
-  // Half is left to the rest of the machine.
-  if (!options.gpu_memory_utilization) return less_or_zero(available_bytes, other_bytes) / 2;
-  return less_or_zero(share_of(available_bytes, *options.gpu_memory_utilization), other_bytes);
+  // The rest is for the driver, its graphs and NCCL.
+  constexpr double kShareOfCard = 0.9;
+  const bool on_card = report.gpu && !report.gpu->shares_host_memory;
+  if (!options.gpu_memory_utilization && !on_card) {
+    // Half is left to the rest of the machine.
+    return less_or_zero(report.available_bytes, other_bytes) / 2;
+  }
+  const double share = options.gpu_memory_utilization.value_or(kShareOfCard);
+  return less_or_zero(share_of(report.available_bytes, share), other_bytes);
+}
+
+// What the flags ask of the KV cache. On the CPU its pages cost nothing until they are used, but a
+// GPU must have room for all of them at once.
+uint64_t promised_cache_bytes(const EngineOptions& options, uint64_t page_bytes,
+                              const ModelReport& report) {
+  if (!report.gpu) return 0;
+  return options.kv_cache_memory_bytes.value_or(
+      page_bytes * divide_up(options.max_model_len.value_or(0), kPageTokens));
 }
 
 // Returns the bytes that the slots take: up to half of the budget for running sequences, and a
 // quarter for snapshots.
-uint64_t plan_slots(const EngineOptions& options, uint64_t slot_bytes, uint64_t budget_bytes,
+uint64_t plan_slots(const EngineOptions& options, const MemoryNeeds& needs, uint64_t budget_bytes,
                     ModelPlan& plan) {
+  const uint64_t slot_bytes = needs.slot_bytes;
   plan.running_slots = options.max_num_seqs;
   if (slot_bytes == 0) return 0;
+  budget_bytes = std::min(budget_bytes, needs.max_slots * slot_bytes);
   plan.running_slots = static_cast<int>(
       std::clamp<uint64_t>(budget_bytes / 2 / slot_bytes, 1, options.max_num_seqs));
   if (plan.running_slots < options.max_num_seqs) {
@@ -86,12 +101,18 @@ int choose_context(const EngineOptions& options, const ModelConfig& config, uint
   return static_cast<int>(cache_tokens);
 }
 
-void plan_pages(const EngineOptions& options, uint64_t page_bytes, uint64_t budget_bytes,
+void plan_pages(const EngineOptions& options, const MemoryNeeds& needs, uint64_t budget_bytes,
                 uint64_t other_bytes, ModelPlan& plan) {
   ModelReport& report = plan.report;
-  const uint64_t budget_pages = options.kv_cache_memory_bytes.value_or(budget_bytes) / page_bytes;
+  const uint64_t page_bytes = needs.page_bytes;
+  const uint64_t budget_pages =
+      std::min(options.kv_cache_memory_bytes.value_or(budget_bytes) / page_bytes, needs.max_pages);
   report.max_model_len = choose_context(options, report.config, budget_pages * kPageTokens);
   const uint64_t context_pages = divide_up(report.max_model_len, kPageTokens);
+  if (context_pages > needs.max_pages) {
+    throw_input_error("The GPU's buffers hold a KV cache of {} tokens. Lower --max-model-len.",
+                      needs.max_pages * kPageTokens);
+  }
   if (options.kv_cache_memory_bytes && budget_pages < context_pages) {
     throw_input_error(
         "--kv-cache-memory-bytes is {}, but a context of {} tokens needs {}. Raise it, or lower "
@@ -106,10 +127,10 @@ void plan_pages(const EngineOptions& options, uint64_t page_bytes, uint64_t budg
         format_bytes(other_bytes + context_pages * page_bytes));
   }
   const uint64_t useful_pages = context_pages * plan.running_slots;
-  plan.cache_pages = static_cast<int>(std::min<uint64_t>(
-      std::clamp(budget_pages, context_pages, useful_pages), std::numeric_limits<int>::max()));
+  plan.cache_pages = static_cast<int>(std::clamp(budget_pages, context_pages, useful_pages));
   report.kv_bytes_per_token = page_bytes / kPageTokens;
-  report.needed_bytes = other_bytes + context_pages * page_bytes;
+  report.needed_bytes = other_bytes + std::max(context_pages * page_bytes,
+                                               promised_cache_bytes(options, page_bytes, report));
 }
 
 }  // namespace
@@ -118,13 +139,16 @@ void plan_memory(const EngineOptions& options, const MemoryNeeds& needs, ModelPl
   ModelReport& report = plan.report;
   report.resident_experts = plan.numerics.resident_experts =
       choose_resident_experts(options, needs, report.available_bytes);
-  report.weight_bytes = needs.weights.size_bytes(report.resident_experts.value_or(INT_MAX));
+  report.weight_bytes =
+      needs.weight_bytes_with(report.resident_experts.value_or(needs.movable_experts));
   report.state_bytes_per_sequence = needs.slot_bytes;
 
   const uint64_t fixed_bytes = report.weight_bytes + needs.scratch_bytes + kOverheadBytes;
-  const uint64_t budget_bytes = cache_budget_bytes(options, report.available_bytes, fixed_bytes);
-  const uint64_t state_bytes = plan_slots(options, needs.slot_bytes, budget_bytes, plan);
-  plan_pages(options, needs.page_bytes, less_or_zero(budget_bytes, state_bytes),
+  const uint64_t budget_bytes = cache_budget_bytes(options, report, fixed_bytes);
+  const uint64_t promised_bytes = promised_cache_bytes(options, needs.page_bytes, report);
+  const uint64_t state_bytes =
+      plan_slots(options, needs, less_or_zero(budget_bytes, promised_bytes), plan);
+  plan_pages(options, needs, less_or_zero(budget_bytes, state_bytes),
              fixed_bytes + needs.slot_bytes * (1 + plan.snapshot_slots), plan);
 }
 

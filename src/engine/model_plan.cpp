@@ -1,12 +1,13 @@
 #include "engine/model_plan.h"
 
-#include "backend/cpu/cpu_backend.h"
-#include "backend/ref/ref_backend.h"
+#include "base/arithmetic.h"
 #include "base/log.h"
+#include "base/machine.h"
 #include "checkpoint/hub/digest.h"
 #include "engine/dry_run.h"
+#include "engine/gpu.h"
 #include "engine/memory_plan.h"
-#include "engine/rank_backend.h"
+#include "engine/rank_group.h"
 #include "model/model.h"
 
 namespace octavo {
@@ -71,6 +72,26 @@ MachineShare share_of_machine(const EngineOptions& options) {
   return share_of(std::vector(options.tensor_parallel_size, own_place()), 0);
 }
 
+uint64_t share_of_gpu_bytes(const EngineOptions& options, const Gpu& gpu) {
+  if (options.rank_group != nullptr) return options.rank_group->gpu_share().available_bytes;
+  return gpu.free_bytes() / divide_up(options.tensor_parallel_size, gpu.report().alike);
+}
+
+void describe_machine(const EngineOptions& options, ModelPlan& plan) {
+  ModelReport& report = plan.report;
+  const MachineShare share = share_of_machine(options);
+  report.instruction_set = name_of(selected_isa());
+  report.threads = options.threads.value_or(share.threads);
+  report.available_bytes = share.available_bytes;
+  plan.processor = Processor(options, share.rank_on_machine);
+  const Gpu* gpu = plan.processor.gpu();
+  if (gpu == nullptr) return;
+  report.gpu = gpu->report();
+  const uint64_t bytes = share_of_gpu_bytes(options, *gpu);
+  report.available_bytes =
+      report.gpu->shares_host_memory ? std::min(bytes, share.available_bytes) : bytes;
+}
+
 // A file of the hub's cache lies in snapshots/COMMIT.
 std::string commit_of(const std::filesystem::path& config_file) {
   const std::string folder = config_file.parent_path().filename();
@@ -91,15 +112,9 @@ void describe_whole_model(ModelPlan& plan) {
   report.kv_cache_dtype = plan.numerics.kv_cache;
 }
 
-// All but the memory.
-ModelPlan describe_model(const EngineOptions& options) {
+void describe_model(const EngineOptions& options, ModelPlan& plan) {
   OCTAVO_CHECK(options.max_num_seqs > 0 && options.max_num_batched_tokens > 0);
-  ModelPlan plan;
   ModelReport& report = plan.report;
-  report.instruction_set = name_of(selected_isa());
-  const MachineShare share = share_of_machine(options);
-  report.threads = options.threads.value_or(share.threads);
-  report.available_bytes = share.available_bytes;
   plan.source = open_model_source(options.model, options.hub);
   plan.source->override_config(options.hf_overrides);
   report.config = read_model_config(*plan.source, known_model_types());
@@ -108,22 +123,19 @@ ModelPlan describe_model(const EngineOptions& options) {
   plan.numerics = choose_numerics(options, report);
   plan.max_step_tokens = options.max_num_batched_tokens;
   describe_whole_model(plan);
-  return plan;
 }
 
-// Of the last shard, whose parts are the largest, so that every rank makes the same plan.
-MemoryNeeds measure_needs(Device device, const ModelPlan& plan, int ranks) {
-  const ModelConfig& config = plan.report.config;
-  ShapeReader shapes(config, plan.report.quantization);
-  MemoryNeeds needs = {.weights = SizeCounter(plan.numerics)};
-  const Model model(config, shapes, needs.weights, Shard{ranks - 1, ranks},
-                    plan.speculation.uses_draft_head());
-  const auto backend = make_backend(device, plan.numerics, 1);
-  needs.scratch_bytes = model.scratch_bytes(plan.max_step_tokens) +
-                        (ranks > 1 ? rank_backend_bytes(config, plan.max_step_tokens) : 0);
-  needs.page_bytes = backend->page_bytes(model.kv_cache_shape());
-  needs.slot_bytes = backend->slot_bytes(plan.state_shape(model));
-  return needs;
+// It shares the model's processor, and its memory counts as the model's.
+void plan_draft_model(const EngineOptions& options, ModelPlan& plan, MemoryNeeds& needs) {
+  plan.draft =
+      std::make_unique<ModelPlan>(ModelPlan{.report = plan.report, .processor = plan.processor});
+  describe_model(options_for_draft(options, plan), *plan.draft);
+  check_draft_model(plan.draft->report.config, plan.report.config);
+  const MemoryNeeds draft = measure_needs(*plan.draft, 1);
+  needs.scratch_bytes += draft.weight_bytes + draft.scratch_bytes;
+  needs.page_bytes += draft.page_bytes;
+  needs.max_pages = std::min(needs.max_pages, draft.max_pages);
+  plan.draft->report.kv_bytes_per_token = draft.page_bytes / kPageTokens;
 }
 
 }  // namespace
@@ -135,19 +147,12 @@ StateShape ModelPlan::state_shape(const Model& model) const {
 }
 
 ModelPlan plan_model(const EngineOptions& options) {
-  const SpeculationOptions speculation = parse_speculation(options.speculative_config);
-  ModelPlan plan = describe_model(options);
-  plan.speculation = speculation;
-  if (speculation.uses_draft_head()) check_draft_head(options, plan.report.config);
-  MemoryNeeds needs = measure_needs(options.device, plan, options.tensor_parallel_size);
-  if (speculation.method == DraftMethod::kDraftModel) {
-    plan.draft = std::make_unique<ModelPlan>(describe_model(options_for_draft(options, plan)));
-    check_draft_model(plan.draft->report.config, plan.report.config);
-    const MemoryNeeds draft = measure_needs(options.device, *plan.draft, 1);
-    needs.scratch_bytes += draft.weights.size_bytes() + draft.scratch_bytes;
-    needs.page_bytes += draft.page_bytes;
-    plan.draft->report.kv_bytes_per_token = draft.page_bytes / kPageTokens;
-  }
+  ModelPlan plan = {.speculation = parse_speculation(options.speculative_config)};
+  describe_machine(options, plan);
+  describe_model(options, plan);
+  if (plan.speculation.uses_draft_head()) check_draft_head(options, plan.report.config);
+  MemoryNeeds needs = measure_needs(plan, options.tensor_parallel_size);
+  if (plan.speculation.method == DraftMethod::kDraftModel) plan_draft_model(options, plan, needs);
   plan_memory(options, needs, plan);
   if (plan.draft) plan.draft->cache_pages = plan.cache_pages;
   return plan;
@@ -157,11 +162,9 @@ EngineOptions options_for_draft(const EngineOptions& options, const ModelPlan& p
   EngineOptions draft = {.model = plan.speculation.model,
                          .hub = options.hub,
                          .load_format = options.load_format,
-                         .device = options.device,
                          // A draft only has to be quick, since every token of it is checked.
                          .quantization = "int8",
-                         .max_num_batched_tokens = options.max_num_batched_tokens,
-                         .threads = plan.report.threads};
+                         .max_num_batched_tokens = options.max_num_batched_tokens};
   draft.hub.revision = plan.speculation.revision;
   return draft;
 }
@@ -178,11 +181,6 @@ std::unique_ptr<WeightReader> open_checked_weights(const ModelPlan& plan) {
   SizeCounter nowhere(plan.numerics);
   const Model checked(plan.report.config, *weights, nowhere, {}, draft_head);
   return weights;
-}
-
-std::unique_ptr<Backend> make_backend(Device device, const Numerics& numerics, int threads) {
-  if (device == Device::kReference) return make_ref_backend(numerics);
-  return make_cpu_backend(numerics, selected_isa(), threads);
 }
 
 }  // namespace octavo

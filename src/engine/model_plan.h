@@ -18,6 +18,7 @@ class Model;
 struct ModelPlan {
   std::unique_ptr<ModelSource> source;
   ModelReport report;
+  Processor processor;
   Numerics numerics;
   int max_step_tokens = 0;
   int cache_pages = 0;
@@ -32,7 +33,8 @@ struct ModelPlan {
   StateShape state_shape(const Model& model) const;
 };
 
-// Reads the configs, and no weights. Throws an InputError if the options do not suit the model.
+// Reads the configs, and no weights. It may load a GPU's driver, so no fork may follow. Throws an
+// InputError if the options do not suit the model or the machine.
 ModelPlan plan_model(const EngineOptions& options);
 
 // Those of the plan's draft model, which runs on the first rank alone.
@@ -40,7 +42,5 @@ EngineOptions options_for_draft(const EngineOptions& options, const ModelPlan& p
 
 // The checkpoint's tensors, after checking that the model finds each one with its right shape.
 std::unique_ptr<WeightReader> open_checked_weights(const ModelPlan& plan);
-
-std::unique_ptr<Backend> make_backend(Device device, const Numerics& numerics, int threads);
 
 }  // namespace octavo

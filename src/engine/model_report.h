@@ -6,6 +6,7 @@
 
 #include "checkpoint/model_config.h"
 #include "checkpoint/quantization_config.h"
+#include "engine/devices.h"
 #include "engine/engine_options.h"
 
 namespace octavo {
@@ -35,11 +36,17 @@ struct ModelReport {
   uint64_t needed_bytes = 0;
   uint64_t available_bytes = 0;
 
+  // If set, the model runs there, and the sizes above are of its memory.
+  std::optional<GpuReport> gpu;
   // Such as "avx2".
   std::string instruction_set;
   int threads = 0;
 
   bool fits() const { return needed_bytes <= available_bytes; }
+  // Such as "avx2 on 2 threads", or "cuda:0 (NVIDIA H100)".
+  std::string describe_processor() const;
+  // What to try if it does not fit.
+  std::string advice_for_fitting(const EngineOptions& options) const;
 };
 
 // Downloads no weights. Those of a folder are checked for names, shapes and scales. Throws an

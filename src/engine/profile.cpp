@@ -56,7 +56,8 @@ class LoneRequest {
 std::vector<OperationTime> profile_model(const EngineOptions& options, const ModelPlan& plan,
                                          int prompt_tokens, int output_tokens) {
   LoadedModel loaded = load_model(options, plan);
-  loaded.backend = std::make_unique<TimedBackend>(std::move(loaded.backend));
+  loaded.backend =
+      std::make_unique<TimedBackend>(std::move(loaded.backend), plan.report.gpu.has_value());
   auto& timed = static_cast<TimedBackend&>(*loaded.backend);
   loaded.scratch = loaded.model.make_scratch(timed, loaded.max_step_tokens);
   const int vocab_size = plan.report.config.vocab_size;

@@ -4,7 +4,9 @@
 #include <utility>
 #include <vector>
 
+#include "backend/gpu/gpu_backend.h"
 #include "base/memory_block.h"
+#include "engine/gpu.h"
 #include "model/model.h"
 #include "ops/forwarding_backend.h"
 
@@ -22,9 +24,10 @@ uint64_t staging_bytes(const ModelConfig& config, int max_tokens) {
 class RankBackend final : public ForwardingBackend {
  public:
   RankBackend(std::unique_ptr<Backend> backend, RankGroup& group, const ModelConfig& config,
-              int max_tokens)
+              int max_tokens, std::shared_ptr<gpu::Collective> collective)
       : ForwardingBackend(std::move(backend)),
         group_(group),
+        collective_(std::move(collective)),
         shard_(group.shard()),
         hidden_size_(config.hidden_size),
         staging_(staging_bytes(config, max_tokens)),
@@ -78,6 +81,11 @@ class RankBackend final : public ForwardingBackend {
   Epilogue own_epilogue(Epilogue epilogue) const { return leads() ? epilogue : Epilogue::kStore; }
 
   void sum_across_ranks(Activations& hidden) {
+    if (collective_) {
+      auto& backend = static_cast<GpuBackend&>(inner());
+      return collective_->sum_in_rank_order(backend.hand_over(hidden, static_cast<int>(rows_)),
+                                            rows_ * hidden_size_);
+    }
     const std::span values(staging_.as<float>(), rows_ * hidden_size_);
     inner().read(hidden, values);
     group_.ranks().sum_in_rank_order(values);
@@ -100,6 +108,8 @@ class RankBackend final : public ForwardingBackend {
   }
 
   RankGroup& group_;
+  // If set, sums stay on the GPUs.
+  std::shared_ptr<gpu::Collective> collective_;
   Shard shard_;
   size_t hidden_size_;
   // Where each rank's part of the vocabulary starts, and where the last one ends.
@@ -115,8 +125,11 @@ class RankBackend final : public ForwardingBackend {
 }  // namespace
 
 std::unique_ptr<Backend> make_rank_backend(std::unique_ptr<Backend> inner, RankGroup& group,
-                                           const ModelConfig& config, int max_tokens) {
-  return std::make_unique<RankBackend>(std::move(inner), group, config, max_tokens);
+                                           const ModelPlan& plan) {
+  const Gpu* gpu = plan.processor.gpu();
+  return std::make_unique<RankBackend>(std::move(inner), group, plan.report.config,
+                                       plan.max_step_tokens,
+                                       gpu != nullptr ? gpu->collective() : nullptr);
 }
 
 uint64_t rank_backend_bytes(const ModelConfig& config, int max_tokens) {

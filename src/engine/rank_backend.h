@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <memory>
 
-#include "checkpoint/model_config.h"
+#include "engine/model_plan.h"
 #include "engine/rank_group.h"
 #include "ops/backend.h"
 
@@ -15,8 +15,10 @@ namespace octavo {
 // - The head's output, which must be as wide as the vocabulary, gets every rank's part on rank 0.
 // - On rank 0, `embed` and `gather_rows`, with which Model::forward and Model::compute_logits
 //   begin, order the other ranks to make the same call. So whatever drives a model drives them all.
+//
+// `inner` is from the plan's processor.
 std::unique_ptr<Backend> make_rank_backend(std::unique_ptr<Backend> inner, RankGroup& group,
-                                           const ModelConfig& config, int max_tokens);
+                                           const ModelPlan& plan);
 
 // The memory that this and the wider logits add to a shard's own.
 uint64_t rank_backend_bytes(const ModelConfig& config, int max_tokens);

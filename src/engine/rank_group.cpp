@@ -1,9 +1,12 @@
 #include "engine/rank_group.h"
 
-#include <new>
+#include <limits>
 #include <string>
 #include <utility>
 #include <vector>
+
+#include "engine/failure.h"
+#include "engine/gpu.h"
 
 namespace octavo {
 namespace {
@@ -13,19 +16,33 @@ std::string failure_of(const std::function<void()>& work) {
   try {
     work();
     return "";
-  } catch (const std::bad_alloc&) {
-    return "Out of memory. `octavo inspect` says how much each rank needs.";
   } catch (const std::exception& error) {
-    return error.what();
+    return message_of(error);
   }
+}
+
+// A rank without a GPU limits no other. If it should have one, its plan says what is wrong.
+Place place_of_gpu(const EngineOptions& options, int rank_on_machine) {
+  Place place = own_place();
+  place.available_bytes = std::numeric_limits<uint64_t>::max();
+  failure_of([&] {
+    const Processor processor(options, rank_on_machine);
+    if (processor.gpu() == nullptr) return;
+    place.machine_id += processor.gpu()->report().index;
+    place.available_bytes = processor.gpu()->free_bytes();
+  });
+  return place;
 }
 
 }  // namespace
 
-RankGroup::RankGroup(std::unique_ptr<Transport> transport, Alarm& alarm)
+RankGroup::RankGroup(std::unique_ptr<Transport> transport, Alarm& alarm,
+                     const EngineOptions& options)
     : ranks_(std::move(transport)),
       alarm_(alarm),
-      share_(share_of(ranks_.all_gather(own_place()), ranks_.rank())) {}
+      share_(share_of(ranks_.all_gather(own_place()), ranks_.rank())),
+      gpu_share_(share_of(ranks_.all_gather(place_of_gpu(options, share_.rank_on_machine)),
+                          ranks_.rank())) {}
 
 void RankGroup::reserve(int max_tokens, int max_page_entries) {
   // At most a span and four numbers for each token, and as much again for the arrays' sizes.

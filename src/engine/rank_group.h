@@ -6,6 +6,7 @@
 #include "comm/alarm.h"
 #include "comm/machine_share.h"
 #include "comm/ranks.h"
+#include "engine/engine_options.h"
 #include "engine/rank_order.h"
 #include "model/shard.h"
 
@@ -15,12 +16,14 @@ namespace octavo {
 class RankGroup {
  public:
   // Every rank makes its own at the same time.
-  RankGroup(std::unique_ptr<Transport> transport, Alarm& alarm);
+  RankGroup(std::unique_ptr<Transport> transport, Alarm& alarm, const EngineOptions& options);
 
   Ranks& ranks() { return ranks_; }
   Alarm& alarm() { return alarm_; }
   Shard shard() const { return {ranks_.rank(), ranks_.count()}; }
   const MachineShare& share() const { return share_; }
+  // The same, with each GPU taken for a machine.
+  const MachineShare& gpu_share() const { return gpu_share_; }
 
   // Makes room for the orders of steps within these sizes.
   void reserve(int max_tokens, int max_page_entries);
@@ -50,6 +53,7 @@ class RankGroup {
   Ranks ranks_;
   Alarm& alarm_;
   MachineShare share_;
+  MachineShare gpu_share_;
   RankOrder order_;
 };
 

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/text_file.h"
+#include "engine/gpu.h"
 #include "engine/rank_group.h"
 
 namespace octavo {
@@ -34,6 +35,7 @@ std::string without_blanks(std::string text) {
 std::vector<Trait> traits_of(const EngineOptions& options, const ModelPlan& plan) {
   const ModelReport& report = plan.report;
   const Numerics& numerics = plan.numerics;
+  const bool routes = report.config.experts.num_experts > 0;
   return {
       trait("config.json", without_blanks(read_text_file(report.config.path))),
       trait("--hf-overrides", options.hf_overrides),
@@ -42,9 +44,11 @@ std::vector<Trait> traits_of(const EngineOptions& options, const ModelPlan& plan
       trait("--quantization, --numerics or --dtype", static_cast<int>(numerics.mode),
             name_of(report.weight_dtype)),
       trait("--kv-cache-dtype", name_of(numerics.kv_cache)),
+      trait("--device", name_of(plan.processor.kind())),
       // Every rank routes each token, and they must round alike to choose the same experts.
       trait("instruction set (see OCTAVO_ISA)",
-            report.config.experts.num_experts > 0 ? report.instruction_set : ""),
+            routes && !report.gpu ? report.instruction_set : ""),
+      trait("GPU or driver", routes && report.gpu ? report.gpu->name + report.gpu->driver : ""),
       trait("--max-num-batched-tokens", plan.max_step_tokens),
       trait("context or cache size", report.max_model_len, plan.cache_pages, plan.running_slots,
             plan.snapshot_slots),
@@ -64,6 +68,10 @@ LoadedModel load_planned(const EngineOptions& options, const ModelPlan& plan) {
   RankGroup& group = *options.rank_group;
   std::unique_ptr<WeightReader> weights;
   group.in_turns([&] { weights = open_model_weights(options, plan); });
+  if (Gpu* gpu = plan.processor.gpu()) {
+    group.together([&] { gpu->open(); });
+    gpu->connect(group);
+  }
   std::optional<LoadedModel> loaded;
   group.together([&] {
     loaded.emplace(load_shard(options, plan, *weights));

@@ -110,7 +110,7 @@ void run_on_ranks(EngineOptions options, const LeadRanks& lead) {
   std::unique_ptr<Transport> transport = start_ranks(options.tensor_parallel_size, alarm);
   const bool follows = transport->rank() > 0;
   if (follows) alarm.replace_handler([](const std::string& /*reason*/) { end_all_ranks(); });
-  RankGroup group(std::move(transport), alarm);
+  RankGroup group(std::move(transport), alarm, options);
   options.rank_group = &group;
   follows ? follow_and_exit(options) : lead_and_dismiss(options, lead);
 }

@@ -12,8 +12,7 @@
 
 namespace octavo {
 
-// Passes every call on, and adds up the time of each operation. A back end that only enqueues
-// would show all of its time under `sample`.
+// Passes every call on, and adds up the time of each operation.
 class TimedBackend final : public ForwardingBackend {
  public:
   struct Total {
@@ -21,7 +20,14 @@ class TimedBackend final : public ForwardingBackend {
     double seconds = 0;
   };
 
-  using ForwardingBackend::ForwardingBackend;
+  // If `backend` only enqueues, each operation is waited for, and its time includes that round
+  // trip.
+  TimedBackend(std::unique_ptr<Backend> backend, bool only_enqueues)
+      : ForwardingBackend(std::move(backend)) {
+    if (!only_enqueues) return;
+    marker_ = inner().make_activations(1, 1);
+    inner().write(marker_value_, *marker_);
+  }
 
   // In the order of their first calls.
   const std::vector<Total>& totals() const { return totals_; }
@@ -74,11 +80,15 @@ class TimedBackend final : public ForwardingBackend {
   void time(const std::string& name, const Operation& operation) {
     const auto start = std::chrono::steady_clock::now();
     operation();
+    if (marker_) inner().read(*marker_, marker_value_);
     const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
     const auto found = std::ranges::find(totals_, name, &Total::name);
     (found == totals_.end() ? totals_.emplace_back(Total{name}) : *found).seconds += taken.count();
   }
 
+  // Reading it waits for all earlier work.
+  std::unique_ptr<Activations> marker_;
+  std::array<float, 1> marker_value_{};
   std::map<const Activations*, int> widths_;
   std::vector<Total> totals_;
 };

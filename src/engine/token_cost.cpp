@@ -8,7 +8,7 @@ namespace {
 
 class CostCounter final : public SizeCounter {
  public:
-  explicit CostCounter(const Numerics& numerics) : SizeCounter(numerics), numerics_(numerics) {}
+  using SizeCounter::SizeCounter;
 
   const TokenCost& cost() const { return cost_; }
 
@@ -45,13 +45,12 @@ class CostCounter final : public SizeCounter {
  private:
   void add(const LinearSpec& spec, double copies = 1) {
     const double weights = copies * spec.rows() * spec.inputs();
-    const DType dtype = numerics_.weight_dtype(spec);
+    const DType dtype = numerics().weight_dtype(spec);
     Arithmetic& work = spec.role == LinearSpec::Role::kHead ? cost_.head : cost_.layers;
     (dtype == DType::kInt8 ? work.int8_ops : work.float_ops) += 2 * weights;
     cost_.fixed_bytes += weights * static_cast<double>(size_of(dtype));
   }
 
-  Numerics numerics_;
   TokenCost cost_;
 };
 

@@ -26,6 +26,8 @@ EngineOptions options_for_baseline(const EngineOptions& scored, std::string mode
   options.model = std::move(model);
   options.load_format = scored.load_format;
   options.device = scored.device;
+  options.device_index = scored.device_index;
+  options.enforce_eager = scored.enforce_eager;
   options.dtype = DType::kFloat32;
   options.max_num_batched_tokens = scored.max_num_batched_tokens;
   options.threads = scored.threads;

@@ -50,14 +50,28 @@ std::vector<TokenId> make_prompt(const ModelText& text, int index) {
                                  {.add_special_tokens = false});
 }
 
+// Unlike the other stages, this one holds every layer. On the CPU they may lie on the disk.
+bool fits_on_gpu(const ModelReport& model) {
+  // A byte for each weight, half as much for the cache, and room for the 16-bit tables.
+  return model.gpu && 2 * model.parameters < model.available_bytes;
+}
+
+std::unique_ptr<Backend> make_whole_backend(const QuantizeJob& job) {
+  const ModelReport& model = job.plan.report;
+  if (fits_on_gpu(model)) return job.plan.processor.make_backend(kInt8, model.threads);
+  if (model.gpu)
+    log_info("The whole model does not fit on the GPU, so the CPU writes the samples.");
+  return make_cpu_backend(kInt8, selected_isa(), model.threads,
+                          nearest_folder_above(job.options.output));
+}
+
 class SampleWriter {
  public:
   SampleWriter(const QuantizeJob& job, int count)
       : job_(job),
         context_(job.options.sample_tokens),
         pages_per_sample_(divide_up(context_, kPageTokens)),
-        backend_(make_cpu_backend(kInt8, selected_isa(), job.plan.report.threads,
-                                  nearest_folder_above(job.options.output))),
+        backend_(make_whole_backend(job)),
         model_(job.plan.report.config, *job.weights, *backend_),
         scratch_(model_.make_scratch(*backend_, kMaxLogitRows)),
         at_once_(divide_up(count, divide_up(count, most_at_once()))),
@@ -143,7 +157,7 @@ class SampleWriter {
 
 Windows write_own_samples(const QuantizeJob& job, const ModelText& text, int count) {
   const ModelReport& model = job.plan.report;
-  if (model.parameters > model.available_bytes) {
+  if (!fits_on_gpu(model) && model.parameters > available_memory_bytes()) {
     log_warning(
         "The model does not fit in memory, so it will write its samples slowly. Give some with "
         "--calibration FILE.");

@@ -45,12 +45,12 @@ void check_weights(const QuantizeJob& job) {
 void check_memory(const ModelReport& model, const QuantizeOptions& options) {
   const uint64_t bytes =
       sizeof(float) * options.samples * options.sample_tokens * model.config.hidden_size;
-  if (bytes < model.available_bytes) return;
+  const uint64_t available_bytes = available_memory_bytes();
+  if (bytes < available_bytes) return;
   throw_input_error(
       "{} samples of {} tokens need {} of memory, but {} is available. Lower --samples or "
       "--sample-tokens.",
-      options.samples, options.sample_tokens, format_bytes(bytes),
-      format_bytes(model.available_bytes));
+      options.samples, options.sample_tokens, format_bytes(bytes), format_bytes(available_bytes));
 }
 
 // A model's files may be links into other folders, as in the hub's cache.

@@ -38,7 +38,8 @@ Score score_as_served(const QuantizeJob& job, const StreamRunner& runner, const 
 
 QuantizeReport run_job(const QuantizeJob& job, const std::atomic<bool>& stop) {
   const ModelReport& model = job.plan.report;
-  const StreamRunner runner(model.config, job.options.sample_tokens, model.threads, stop);
+  const StreamRunner runner(model.config, job.options.sample_tokens, job.plan.processor,
+                            model.threads, stop);
   StagedFolder folder(job.options.output);
   copy_side_files(job.side_files, folder.path());
 

@@ -1,6 +1,6 @@
 #include "quantize/stream_runner.h"
 
-#include "engine/model_plan.h"
+#include "quantize/mirrored_backend.h"
 
 namespace octavo {
 
@@ -37,7 +37,7 @@ void StreamRunner::check_stop() const {
 
 std::unique_ptr<Backend> StreamRunner::backend(const Numerics& numerics) const {
   check_stop();
-  return make_backend(Device::kCpu, numerics, threads_);
+  return processor_.make_backend(numerics, threads_);
 }
 
 Residuals StreamRunner::embed(WeightReader& weights, const Windows& windows) const {
@@ -63,9 +63,11 @@ LayerStatistics StreamRunner::advance_observed(WeightReader& weights, int layer,
                                                const Windows& windows, Residuals& rows,
                                                Workers& workers, ObservedShares shares) const {
   constexpr Numerics kInt8 = {.mode = Numerics::Mode::kInt8Everywhere, .kv_cache = DType::kFloat16};
+  std::unique_ptr<Backend> watched = backend(kInt8);
+  if (processor_.gpu() != nullptr) watched = make_mirrored_backend(std::move(watched));
   LayerStatistics statistics;
   Stage stage(config_, weights, {.first_layer = layer, .layers = 1},
-              make_observer(backend(kInt8), workers, shares, statistics), context_);
+              make_observer(std::move(watched), workers, shares, statistics), context_);
   advance(stage, windows, rows);
   return statistics;
 }

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/progress.h"
+#include "engine/devices.h"
 #include "eval/score.h"
 #include "ops/numerics.h"
 #include "quantize/observer.h"
@@ -16,8 +17,13 @@ namespace octavo {
 class StreamRunner {
  public:
   // Once `stop` is set, each method soon throws an InputError.
-  StreamRunner(const ModelConfig& config, int context, int threads, const std::atomic<bool>& stop)
-      : config_(config), context_(context), threads_(threads), stop_(stop) {}
+  StreamRunner(const ModelConfig& config, int context, Processor processor, int threads,
+               const std::atomic<bool>& stop)
+      : config_(config),
+        context_(context),
+        processor_(std::move(processor)),
+        threads_(threads),
+        stop_(stop) {}
 
   Residuals embed(WeightReader& weights, const Windows& windows) const;
   Stage load_layer(WeightReader& weights, int layer, const Numerics& numerics) const;
@@ -39,6 +45,7 @@ class StreamRunner {
 
   const ModelConfig& config_;
   int context_;
+  Processor processor_;
   int threads_;
   const std::atomic<bool>& stop_;
 };

@@ -71,7 +71,7 @@ TEST(Record, SharesAreWorkOverTheLimit) {
                           .head = {.float_ops = 1e9},
                           .kv_bytes_per_position = 1e5,
                           .attention_ops_per_position = 1e5};
-  const LocalServer local = {.cost = cost, .limits = {20, ArithmeticRates{100, 50}}};
+  const LocalServer local = {.cost = cost, .limits = MachineLimits{20, ArithmeticRates{100, 50}}};
   const Fields record = record_of({.levels = {{1, {stream_of(2, 12)}, 12}}, .local = local});
   EXPECT_EQ(record.number("limits.decodeBytesPerToken"), 1e8 + 768e5);
   EXPECT_NEAR(*record.number("limits.decodeShare"), 51.1 * 0.1768 / 20, 0.001);

@@ -82,10 +82,32 @@ TEST(VllmFlags, LastOfASwitchAndItsNegationWinsAndEndsAList) {
   EXPECT_THAT(command.access.api_keys, ElementsAre("a"));
 }
 
+TEST(DeviceFlag, IsOnEveryCommand) {
+  for (const std::string start : {"serve m", "run m", "eval m --text t", "bench m", "inspect m",
+                                  "quantize m -o d --scheme int8", "self-test"}) {
+    std::visit(
+        [&](const auto& command) {
+          if constexpr (requires { command.engine; }) {
+            EXPECT_EQ(command.engine.device, Device::kOpenCl) << start;
+            EXPECT_EQ(command.engine.device_index, 2) << start;
+            EXPECT_TRUE(command.engine.enforce_eager) << start;
+          } else {
+            ADD_FAILURE() << start;
+          }
+        },
+        parse(start + " --device opencl:2 --enforce-eager"));
+  }
+  for (const std::string value :
+       {"gpu", "cpu:0", "cuda:", "cuda:-1", "cuda:1x", "cuda:9999999999"}) {
+    EXPECT_THAT(usage_error_of("run m --device " + value), StartsWith("--device takes auto, cpu"));
+  }
+  EXPECT_THAT(usage_error_of("self-test m"), HasSubstr("did not expect 'm'"));
+}
+
 TEST(VllmFlags, HarmlessOnesLeaveANoteWithTheirName) {
   for (const std::string& flag : split_at(
            ';',
-           "--trust-remote-code;--language-model-only;--enforce-eager;--compilation-config {};"
+           "--trust-remote-code;--language-model-only;--compilation-config {};"
            "--distributed-executor-backend mp;--enable-chunked-prefill;--async-scheduling;"
            "--block-size 16;--attention-backend FLASH_ATTN;--enable-expert-parallel;"
            "--disable-custom-all-reduce;--limit-mm-per-prompt.image 0;--mm-encoder-tp-mode data;"

@@ -19,8 +19,8 @@ void lead_threads(const std::vector<EngineOptions>& by_rank, const LeadRanks& le
   const auto count = static_cast<int>(by_rank.size());
   on_thread_ranks(count, [&](std::unique_ptr<Transport> transport) {
     Alarm alarm([](const std::string& reason) { ADD_FAILURE() << reason; });
-    RankGroup group(std::move(transport), alarm);
-    EngineOptions options = by_rank[group.shard().rank];
+    EngineOptions options = by_rank[transport->rank()];
+    RankGroup group(std::move(transport), alarm, options);
     options.tensor_parallel_size = count;
     options.rank_group = &group;
     if (group.shard().rank > 0) {

@@ -11,7 +11,14 @@ from contextlib import contextmanager
 import pexpect
 import psutil
 import pytest
-from support.dummy_server import ENDLESS, SMALL, TEMPLATE, write_dummy_model
+from support.dummy_server import (
+    ENDLESS,
+    SMALL,
+    TEMPLATE,
+    assert_both_fail,
+    open_requests,
+    write_dummy_model,
+)
 from support.mock_hub import REPO, MockHub
 from support.model_files import edit_tensors
 from support.paths import OCTAVO
@@ -42,23 +49,6 @@ def doomed_server(model, launcher, *flags, **popen_options):
     command = [*launcher, OCTAVO, "serve", model, *DUMMY, "--port", 0, "-tp", RANKS, *flags]
     with started(command, **popen_options) as server, all_must_end(processes_of(server)):
         yield server
-
-
-@contextmanager
-def open_requests(server):
-    """A plain request and a stream, both running."""
-    body = ENDLESS | {"n": 16}
-    with send(server, body) as plain, send(server, body | {"stream": True}) as streamed:
-        stream = reply_on(streamed)
-        assert stream.readline().startswith(b"data: ")
-        wait_until(lambda: server.metric("vllm:num_requests_running") == 32)
-        yield plain, stream
-
-
-def assert_both_fail(plain, stream):
-    assert b'data: {"error":' in stream.read()
-    reply = reply_on(plain)
-    assert reply.status == 500 and "stopped" in json.load(reply)["error"]["message"]
 
 
 def refusal(*command, **variables):

@@ -7,6 +7,7 @@ import socket
 import subprocess
 
 import pytest
+from support.devices import require_opencl
 from support.dummy_server import SMALL, serve_dummy, write_dummy_model
 from support.paths import OCTAVO
 from support.ranks import ranks_of
@@ -35,24 +36,33 @@ def inspect(folder, *flags):
     return subprocess.run(command, capture_output=True, text=True)
 
 
-def test_recorded_command_line_runs_with_only_the_model_changed(tiny_qwen3_5_moe_quark_int8):
+@pytest.mark.parametrize("device", [None, pytest.param("opencl", marks=pytest.mark.slow)])
+def test_recorded_command_line_runs_with_only_the_model_changed(
+    tiny_qwen3_5_moe_quark_int8, device
+):
+    """`auto` never takes PoCL, so that must be named. It is slow, and gives a shorter answer."""
     try:
         socket.create_server(("127.0.0.1", 18080)).close()
     except OSError as error:
         pytest.skip(f"needs the recorded port, 18080: {error}")
     variables = {"VLLM_USE_V1": "1", "VLLM_TARGET_DEVICE": "xpu"}
-    flags = shlex.split(RECORDED_FLAGS)
+    flags, answer_tokens = shlex.split(RECORDED_FLAGS), 512
+    if device:
+        require_opencl()
+        flags, answer_tokens = [*flags, "--device", device], 16
     with serve(tiny_qwen3_5_moe_quark_int8, *flags, env=os.environ | variables) as server:
         assert server.port == 18080 and len(ranks_of(server)) == 4
         (card,) = server.client().models.list()
         assert (card.id, card.max_model_len) == ("qwen36-35b-a3b-fp8", 32768)
         # The record's workload: 512 tokens in and out, streamed and greedy.
-        body = {"prompt": list(range(100, 612)), "max_tokens": 512, "temperature": 0}
+        body = {"prompt": list(range(100, 612)), "max_tokens": answer_tokens, "temperature": 0}
         body |= {"ignore_eos": True, "stream_options": {"include_usage": True}}
-        assert server.stream("/v1/completions", body)[-1]["usage"]["total_tokens"] == 1024
+        usage = server.stream("/v1/completions", body)[-1]["usage"]
+        assert usage["total_tokens"] == 512 + answer_tokens
         assert server.metric("vllm:cache_config_info", enable_prefix_caching="False") == 1
         log = server.log()
     assert "--trust-remote-code has no effect" in log and "--compilation-config has no" in log
+    assert not device or f"{device}:0" in log
     assert log.count("VLLM_TARGET_DEVICE, VLLM_USE_V1") == 1
 
 

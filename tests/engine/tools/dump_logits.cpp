@@ -26,6 +26,11 @@ std::optional<DType> dtype_named(const std::string& name) {
   return std::nullopt;
 }
 
+Device device_named(const std::string& name) {
+  if (name == "ref") return Device::kReference;
+  return name.empty() ? Device::kCpu : parse_device(name).device;
+}
+
 void write_logits(LoadedModel& loaded, int batch_rows, size_t vocab_size,
                   decltype(&Model::compute_logits) compute = &Model::compute_logits) {
   for (int first = 0; first < batch_rows; first += kMaxLogitRows) {
@@ -49,7 +54,7 @@ void run_draft_head(LoadedModel& loaded, Batch batch, TokenId next) {
 
 EngineOptions options_of(const std::string& model, std::map<std::string, std::string>& settings) {
   return {.model = model,
-          .device = settings["device"] == "ref" ? Device::kReference : Device::kCpu,
+          .device = device_named(settings["device"]),
           .dtype = dtype_named(settings["dtype"]),
           .quantization = settings["quantization"],
           .kv_cache_dtype = dtype_named(settings["kv_cache_dtype"]),

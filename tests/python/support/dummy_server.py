@@ -5,7 +5,7 @@ import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 
-from support.server import serve
+from support.server import reply_on, send, serve, wait_until
 
 CONFIG = {
     "model_type": "llama",
@@ -36,3 +36,20 @@ def serve_dummy(*flags, name="tiny", **popen_options):
         write_dummy_model(folder)
         with serve(folder, *usual, "--served-model-name", name, *flags, **popen_options) as one:
             yield one
+
+
+@contextmanager
+def open_requests(server):
+    """A plain request and a stream, both running."""
+    body = ENDLESS | {"n": 16}
+    with send(server, body) as plain, send(server, body | {"stream": True}) as streamed:
+        stream = reply_on(streamed)
+        assert stream.readline().startswith(b"data: ")
+        wait_until(lambda: server.metric("vllm:num_requests_running") == 32)
+        yield plain, stream
+
+
+def assert_both_fail(plain, stream):
+    assert b'data: {"error":' in stream.read()
+    reply = reply_on(plain)
+    assert reply.status == 500 and "stopped" in json.load(reply)["error"]["message"]
