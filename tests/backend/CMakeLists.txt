@@ -33,3 +33,4 @@ if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
 endif()
 
 add_subdirectory(gpu)
+add_subdirectory(cuda)

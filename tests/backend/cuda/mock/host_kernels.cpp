@@ -1,0 +1,45 @@
+#include <cstring>
+#include <tuple>
+#include <utility>
+
+#include "backend/cuda/mock/emulated_kernels.h"
+#include "backend/gpu/launch.h"
+
+namespace octavo::mock {
+namespace {
+
+// As the driver does, it takes each parameter's size from the kernel.
+template <class... Parameters>
+std::function<void()> bind_to(void (*kernel)(Parameters...), void** parameters) {
+  std::tuple<Parameters...> values;
+  std::apply(
+      [&](auto&... value) {
+        (std::memcpy(static_cast<void*>(&value), *parameters++, sizeof(Parameters)), ...);
+      },
+      values);
+  return [kernel, values] { std::apply(kernel, values); };
+}
+
+#define OCTAVO_HOST_KERNEL(name, group_size) \
+  HostKernel{#name, group_size, [](void** parameters) { return bind_to(::name, parameters); }},
+#define OCTAVO_PORTABLE(enumerator, name, group_size) OCTAVO_HOST_KERNEL(name, group_size)
+
+// clang-format off
+constexpr std::array kHostKernels = {
+    OCTAVO_GPU_KERNELS(OCTAVO_PORTABLE)
+    OCTAVO_HOST_KERNEL(add_terms, kLargeGroup)
+    OCTAVO_HOST_KERNEL(attend_twin, kTwinGroup)
+    OCTAVO_HOST_KERNEL(multiply_few_bfloat16_twin, kTwinGroup)
+    OCTAVO_HOST_KERNEL(multiply_few_float16_twin, kTwinGroup)
+    OCTAVO_HOST_KERNEL(multiply_few_int8_twin, kTwinGroup)
+    OCTAVO_HOST_KERNEL(multiply_tiled_bfloat16_twin, kTwinGroup)
+    OCTAVO_HOST_KERNEL(multiply_tiled_float16_twin, kTwinGroup)
+    OCTAVO_HOST_KERNEL(multiply_tiled_int8_twin, kTwinGroup)
+    OCTAVO_HOST_KERNEL(quantize_rows_twin, kTwinGroup)};
+// clang-format on
+
+}  // namespace
+
+std::span<const HostKernel> host_kernels() { return kHostKernels; }
+
+}  // namespace octavo::mock

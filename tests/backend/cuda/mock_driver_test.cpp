@@ -1,0 +1,169 @@
+// The host's side of CUDA, against mock/libcuda.cpp. None of this runs on a card.
+#include <gmock/gmock.h>
+
+#include <cstdlib>
+
+#include "engine/gpu.h"
+#include "engine/model_plan.h"
+#include "engine/tiny_model.h"
+#include "support/input_error.h"
+
+extern "C" int mock_cuda_live_objects();
+
+namespace octavo {
+namespace {
+
+using gpu::FastPath;
+using testing::ElementsAre;
+using testing::HasSubstr;
+
+class Driver : public testing::Test {
+ protected:
+  Driver() { options_.device = Device::kAuto; }
+  ~Driver() override {
+    for (const char* name : variables_) ::unsetenv(name);
+    EXPECT_EQ(mock_cuda_live_objects(), objects_before_);
+  }
+
+  void set(const char* name, const std::string& value) {
+    ::setenv(variables_.emplace_back(name), value.c_str(), 1);
+  }
+
+  // What the start-up comparison turned on, and what it found wrong, with a "!" before it.
+  std::vector<std::string> verdicts() {
+    const Processor processor(options_);
+    const auto& device = static_cast<gpu::CudaDevice&>(*processor.gpu()->open());
+    std::vector<std::string> names;
+    for (const Verdict& verdict : processor.gpu()->verdicts()) {
+      EXPECT_EQ(device.is_enabled(verdict.path), verdict.enabled);
+      if (verdict.enabled) names.push_back(verdict.name);
+      if (verdict.failed) names.push_back('!' + verdict.name);
+    }
+    return names;
+  }
+
+  TinyModel model_{kTinyHybrid};
+  EngineOptions options_ = model_.options();
+
+ private:
+  int objects_before_ = mock_cuda_live_objects();
+  std::vector<const char*> variables_;
+};
+
+TEST_F(Driver, EveryFastPathPassesTheStartUpComparison) {
+  EXPECT_THAT(verdicts(), ElementsAre("int8 twins", "16-bit twins", "attention twin", "graphs"));
+}
+
+TEST_F(Driver, AWrongFastPathIsLeftOffAndNoOther) {
+  set("OCTAVO_MOCK_FAULT", "tf32");
+  EXPECT_THAT(verdicts(), ElementsAre("int8 twins", "!16-bit twins", "!attention twin", "graphs"));
+  // This card has no use for the two.
+  set("OCTAVO_MOCK_CARDS", "89");
+  set("OCTAVO_MOCK_FAULT", "int8");
+  EXPECT_THAT(verdicts(), ElementsAre("!int8 twins", "graphs"));
+  set("OCTAVO_MOCK_FAULT", "graphs");
+  EXPECT_THAT(verdicts(), ElementsAre("int8 twins", "!graphs"));
+}
+
+TEST_F(Driver, AUserCanTurnTheFastPathsOff) {
+  set("OCTAVO_CUDA_TWINS", "0");
+  options_.enforce_eager = true;
+  EXPECT_THAT(verdicts(), ElementsAre());
+  set("OCTAVO_CUDA_TWINS", "off");
+  EXPECT_THAT(input_error_of([&] { verdicts(); }), HasSubstr("must be 0 or 1"));
+}
+
+TEST_F(Driver, RequestsGetTheSameBitsEagerAloneAndGraphedInABatch) {
+  set("OCTAVO_MOCK_CARDS", "89");
+  options_.quantization = "int8";
+  options_.max_num_batched_tokens = 29;
+  options_.max_num_seqs = 3;
+  Request request = random_request(7, 40, 8);
+  request.logprobs = 2;
+  Engine graphed(options_);
+  const std::vector<Answer> together =
+      answer_all(graphed, {random_request(1, 9, 14), request, random_request(2, 3, 5)});
+  EXPECT_GT(graphed.stats().shared_steps, 4);
+
+  // The int8 twins have the portable kernels' bits too.
+  set("OCTAVO_CUDA_TWINS", "0");
+  options_.enforce_eager = true;
+  Engine eager(options_);
+  const Answer alone = answer(eager, request);
+  ASSERT_EQ(alone.tokens.size(), 8);
+  EXPECT_TRUE(together[1].logprobs == alone.logprobs);
+}
+
+TEST_F(Driver, AGraphGoesWithAnyBuffer) {
+  const auto device = gpu::open_cuda_device(0);
+  device->enable(FastPath::kGraphs, true);
+  const std::array<float, 2> values = {3, 4};
+  const auto rows = device->allocate(sizeof(int));
+  const auto in = device->allocate(sizeof values);
+  device->upload(std::as_bytes(std::span<const int>(std::array{1})), *rows, 0);
+  device->upload(std::as_bytes(std::span(values)), *in, 0);
+  for (uint64_t round = 1; round <= 3; ++round) {
+    // The host's object may well get its old address, while the card's memory gets another.
+    const auto out = device->allocate(sizeof(float) << (8 * round));
+    const std::vector<gpu::Launch> launches(3, {.kernel = gpu::Kernel::kGatherRows,
+                                                .buffer_count = 3,
+                                                .buffers = {rows.get(), in.get(), out.get()},
+                                                .arguments = {1}});
+    for (int step = 0; step < 3; ++step) device->submit(launches);
+    EXPECT_EQ(device->uses(FastPath::kGraphs), round * 2 * launches.size());
+    float got = 0;
+    device->download(*out, std::as_writable_bytes(std::span(&got, 1)));
+    EXPECT_EQ(got, 4);
+  }
+}
+
+TEST_F(Driver, RanksTakeTurnsAmongCardsOfOneName) {
+  // The first is too old to be listed.
+  set("OCTAVO_MOCK_CARDS", "75 90 86 90");
+  const auto index_of = [&](int rank) { return Processor(options_, rank).gpu()->report().index; };
+  EXPECT_THAT((std::array{index_of(0), index_of(1), index_of(2)}), ElementsAre(0, 2, 0));
+  options_.device = Device::kCuda;
+  options_.device_index = 1;
+  EXPECT_THAT((std::array{index_of(0), index_of(1)}), ElementsAre(1, 1));
+  options_.device_index = 3;
+  EXPECT_THAT(input_error_of([&] { index_of(0); }), HasSubstr("the last is cuda:2"));
+}
+
+TEST_F(Driver, ResidentExpertsAreForTheCpu) {
+  options_.resident_experts = 2;
+  EXPECT_EQ(Processor(options_).kind(), Device::kCpu);
+  options_.device = Device::kCuda;
+  EXPECT_THAT(input_error_of([&] { plan_model(options_); }), HasSubstr("needs --device cpu"));
+}
+
+TEST_F(Driver, WhatIsPlannedFitsInItsShareOfTheCard) {
+  constexpr uint64_t kCardBytes = 400'000'000;
+  set("OCTAVO_MOCK_BYTES", std::to_string(kCardBytes));
+  set("OCTAVO_CUDA_TWINS", "0");
+  options_.enforce_eager = true;
+  options_.hf_overrides = R"({"max_position_embeddings": 100000})";
+  for (const std::optional<double> share : {std::optional<double>(), {0.5}}) {
+    options_.gpu_memory_utilization = share;
+    Engine engine(options_);
+    answer(engine, random_request(1, 5, 2));
+    const auto used_bytes = static_cast<double>(kCardBytes - gpu::free_cuda_bytes(0));
+    // The plan keeps about 120 MB for the driver and for the largest step.
+    EXPECT_LT(used_bytes, share.value_or(0.9) * kCardBytes - 100e6);
+    EXPECT_GT(used_bytes, share.value_or(0.9) * kCardBytes - 150e6);
+  }
+}
+
+TEST_F(Driver, ACacheThatCannotFitIsRefusedBeforeTheCardIsOpened) {
+  options_.kv_cache_memory_bytes = 500'000'000;
+  EXPECT_THAT(input_error_of([&] { const Engine engine(options_); }),
+              HasSubstr("but 400 MB is free on cuda:0 (Mock 90)"));
+}
+
+TEST_F(Driver, NoRoomIsAnInputError) {
+  const auto device = gpu::open_cuda_device(0);
+  EXPECT_THAT(input_error_of([&] { device->allocate(500'000'000); }),
+              HasSubstr("no room for another 500 MB: 400 MB is free"));
+}
+
+}  // namespace
+}  // namespace octavo
