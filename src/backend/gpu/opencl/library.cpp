@@ -53,6 +53,11 @@ DeviceInfo describe(cl_device_id device) {
           .max_buffer_bytes = device_value<cl_ulong>(device, CL_DEVICE_MAX_MEM_ALLOC_SIZE)};
 }
 
+// Lower is better.
+std::pair<bool, bool> preference(const FoundDevice& device) {
+  return {!device.info.is_gpu, device.info.shares_host_memory};
+}
+
 }  // namespace
 
 const Library& cl() {
@@ -101,12 +106,11 @@ std::vector<FoundDevice> find_devices() {
     };
     for (cl_device_id device : list_from<cl_device_id>(ask)) {
       if (device_value<cl_bool>(device, CL_DEVICE_AVAILABLE) == 0) continue;
-      found.push_back({device, describe(device)});
+      FoundDevice next = {device, describe(device)};
+      const auto place = std::ranges::upper_bound(found, preference(next), {}, preference);
+      found.insert(place, std::move(next));
     }
   }
-  std::ranges::stable_sort(found, {}, [](const FoundDevice& device) {
-    return std::pair(!device.info.is_gpu, device.info.shares_host_memory);
-  });
   return found;
 }
 

@@ -17,6 +17,7 @@ namespace octavo::gpu::opencl {
 struct Library {
   SharedLibrary file;
 
+// NOLINTNEXTLINE(bugprone-macro-parentheses): the argument is a name to declare.
 #define OCTAVO_FUNCTION(name) decltype(&::name) name = file.find<decltype(::name)>(#name)
   OCTAVO_FUNCTION(clGetPlatformIDs);
   OCTAVO_FUNCTION(clGetDeviceIDs);
