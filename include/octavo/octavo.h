@@ -34,6 +34,8 @@ struct LoadOptions {
   std::string chat_template{};
   // "dummy" makes random weights from config.json, for tests.
   std::string load_format{};
+  // "cpu", "cuda", "opencl", or one of the last two with an index, such as "cuda:1".
+  std::string device{};
 };
 
 // An empty field has the model's own default.

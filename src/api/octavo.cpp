@@ -6,6 +6,7 @@
 #include "api/pending_request.h"
 #include "base/log.h"
 #include "checkpoint/generation_config.h"
+#include "engine/devices.h"
 #include "text/chat_template.h"
 #include "text/tokenizer.h"
 #include "text/utf8.h"
@@ -47,10 +48,14 @@ LoadFormat to_load_format(const std::string& name) {
 EngineOptions to_engine_options(const std::string& name, const LoadOptions& options) {
   check_range("max_model_len", options.max_model_len, INT32_MAX);
   check_range("threads", options.threads, kMaxThreads);
+  const DeviceChoice choice =
+      options.device.empty() ? DeviceChoice() : parse_device(options.device);
   return {.model = name,
           .chat_template = options.chat_template,
           .hub = {.revision = options.revision},
           .load_format = to_load_format(options.load_format),
+          .device = choice.device,
+          .device_index = choice.index,
           .quantization = options.quantization,
           .max_model_len = options.max_model_len,
           .threads = options.threads};

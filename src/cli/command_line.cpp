@@ -10,12 +10,20 @@
 #include "cli/command_flags.h"
 #include "cli/command_help.h"
 #include "cli/flag_values.h"
+#include "engine/devices.h"
 #include "server/version.h"
 
 namespace octavo {
 namespace {
 
 constexpr const char* kExampleModel = "HuggingFaceTB/SmolLM2-360M-Instruct";
+
+std::string version_text() {
+  std::string backends;
+  for (const std::string& name : built_backends())
+    backends += (backends.empty() ? "" : ", ") + name;
+  return fmt::format("octavo {}\nback ends: {}\n", kVersion, backends);
+}
 
 // Names a flag without its value, which may be a secret.
 void refuse_leftovers(const CLI::App& app, const std::string& usage) {
@@ -177,7 +185,7 @@ Command parse_command_line(std::vector<std::string> arguments) {
   program.allow_extras()->require_subcommand(0, 1);
   program.get_formatter()->column_width(38);
   bool wants_version = false;
-  program.add_flag("--version", wants_version, "Print the version and exit");
+  program.add_flag("--version", wants_version, "Print the version and the back ends");
   program.footer(fmt::format("Example:\n  octavo serve {} -q int8", kExampleModel));
 
   std::deque<Subcommand> subcommands = add_subcommands(program);
@@ -196,7 +204,7 @@ Command parse_command_line(std::vector<std::string> arguments) {
     throw UsageError(fmt::format("{}. See --help.", error.what()));
   }
   refuse_leftovers(program, "octavo");
-  if (wants_version) return PrintCommand{fmt::format("octavo {}\n", kVersion)};
+  if (wants_version) return PrintCommand{version_text()};
   if (chosen != subcommands.end()) return chosen->finish();
   throw UsageError("Name a command, such as serve or run. See `octavo --help`.");
 }

@@ -24,6 +24,7 @@ Model load(LoadOptions options = {}, std::string_view generation_config = "{}") 
       "intermediate_size": 96, "num_hidden_layers": 2, "num_attention_heads": 2,
       "max_position_embeddings": 30000, "eos_token_id": null})");
   folder.write("generation_config.json", generation_config);
+  if (options.device.empty()) options.device = "cpu";
   if (!options.threads) options.threads = 1;
   if (options.load_format.empty()) options.load_format = "dummy";
   return Model(folder.path(), options);
@@ -140,6 +141,8 @@ TEST(Api, BadInputIsAnErrorThatNamesIt) {
       {[] { load({.max_model_len = 0}); }, "max_model_len must be"},
       {[] { load({.threads = -1}); }, "threads must be"},
       {[] { load({.load_format = "gguf"}); }, "'gguf'"},
+      {[] { load({.device = "tpu"}); }, "tpu"},
+      {[] { load({.device = "opencl:63"}); }, "opencl"},
       {[&] { model.generate(""); }, "at least one token"},
       {[&] { model.generate("\xff"); }, "UTF-8"},
       {[&] { model.generate("eleven long"); }, "context length is 10"},

@@ -299,7 +299,9 @@ def test_models_health_and_version(server, client, smollm):
     ]:
         assert server.request(method, path) == (200, b"")
     version = json.loads(server.request("GET", "/version")[1])["version"]
-    assert subprocess.check_output([OCTAVO, "--version"], text=True) == f"octavo {version}\n"
+    assert subprocess.check_output([OCTAVO, "--version"], text=True).startswith(
+        f"octavo {version}\n"
+    )
     with pytest.raises(openai.NotFoundError, match="smol"):
         client.completions.create(model="other", prompt="a")
 

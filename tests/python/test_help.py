@@ -49,6 +49,14 @@ def test_each_help_has_an_example_that_its_command_takes(helps, tmp_path):
             assert (result.returncode, result.stdout) == (1, b""), result.stderr
 
 
+def test_version_names_the_back_ends_that_were_compiled():
+    compiled = (BUILD / "compile_commands.json").read_text()
+    gpus = [name for name in ("cuda", "opencl") if f"{name}/{name}_device.cpp" in compiled]
+    version, backends = output_of(OCTAVO, "--version").splitlines()
+    assert re.fullmatch(r"octavo \d+\.\d+\.\d+", version)
+    assert backends == "back ends: " + ", ".join(["cpu", *gpus])
+
+
 def test_man_page_is_clean_and_has_every_flag_and_example(helps):
     page = MANUAL / "octavo.1"
     assert output_of("mandoc", "-Tlint", "-Wwarning", page) == ""
@@ -108,7 +116,17 @@ def test_shells_offer_commands_flags_and_paths(shell_offers, helps, tmp_path):
 def slow_eval(tmp_path):
     """Enough work for a progress bar, which leaves out the first tenth of a second."""
     write_dummy_model(tmp_path, hidden_size=512, intermediate_size=2048, num_hidden_layers=4)
-    flags = ["--load-format", "dummy", "--threads", "1", "--context", "128", "--json"]
+    flags = [
+        "--load-format",
+        "dummy",
+        "--threads",
+        "1",
+        "--device",
+        "cpu",
+        "--context",
+        "128",
+        "--json",
+    ]
     (tmp_path / "text.txt").write_text("Some words. " * 300)
     return [str(OCTAVO), "eval", str(tmp_path), "--text", str(tmp_path / "text.txt"), *flags]
 
