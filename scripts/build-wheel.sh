@@ -3,12 +3,13 @@
 # that has packaging/requirements.txt. What is opened at run time (MPI, OpenCL, CUDA) stays out.
 set -euo pipefail
 
-python=$1
+python=$(realpath --no-symlinks "$1")
 output=$2
-plain=$(mktemp -d)
-trap 'rm -rf "$plain"' EXIT
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
 
-"$python" -m pip wheel --verbose --no-build-isolation --no-deps --wheel-dir "$plain" \
+"$python" -m pip wheel --verbose --no-build-isolation --no-deps --wheel-dir "$work" \
   "$(realpath "$(dirname "$0")/..")"
 # auditwheel looks for patchelf on the PATH.
-PATH=$(dirname "$python"):$PATH "$python" -m auditwheel repair --wheel-dir "$output" "$plain"/*.whl
+PATH=$(dirname "$python"):$PATH "$python" -m auditwheel repair --wheel-dir "$work/whole" "$work"/*.whl
+install -D --mode 644 --target-directory "$output" "$work"/whole/*.whl

@@ -120,7 +120,9 @@ def test_wheel(tiny_llama, tmp_path, monkeypatch):
     # With the same compiler and flags, ccache has every object.
     same = ["CMAKE_CXX_COMPILER", "OCTAVO_WARNINGS_AS_ERRORS"]
     settings = {"CMAKE_ARGS": " ".join(f"-D{name}={build_setting(name)}" for name in same)}
-    run(ROOT / "scripts/build-wheel.sh", sys.executable, tmp_path, env=os.environ | settings)
+    # As the Makefile does, by a relative path.
+    python = os.path.relpath(sys.executable)
+    run(ROOT / "scripts/build-wheel.sh", python, tmp_path, env=os.environ | settings)
     (wheel,) = tmp_path.glob("octavo-*-py3-none-manylinux*.whl")
     assert wheel.stat().st_size < 50e6
     with zipfile.ZipFile(wheel) as archive:
