@@ -59,15 +59,20 @@ std::optional<std::string_view> find_window_key(const Settings& settings, ModelT
   const int layers = config.num_hidden_layers;
   // With experts, the window applies to every layer.
   const bool by_layer = config.experts.num_experts == 0;
+  const bool is_default = rule == ModelType::Window::kUnlessNull;
+  const bool has_size = !settings.is_explicit_null("sliding_window") &&
+                        (is_default || settings.flag("use_sliding_window") == true);
   if (by_layer && settings.has("layer_types")) {
-    return lists_sliding_layer(settings, layers) ? std::optional("layer_types") : std::nullopt;
+    if (!lists_sliding_layer(settings, layers)) return std::nullopt;
+    if (!has_size) settings.refuse("layer_types", "Sliding-window attention is not supported.");
+    return "layer_types";
   }
-  if (settings.is_explicit_null("sliding_window")) return std::nullopt;
-  if (rule == ModelType::Window::kUnlessNull) return "sliding_window";
-  const bool is_on =
-      settings.flag("use_sliding_window") == true &&
-      (!by_layer || settings.integer("max_window_layers", 0, INT_MAX).value_or(28) < layers);
-  return is_on ? std::optional("use_sliding_window") : std::nullopt;
+  if (!has_size) return std::nullopt;
+  if (is_default) return "sliding_window";
+  if (by_layer && settings.integer("max_window_layers", 0, INT_MAX).value_or(28) >= layers) {
+    return std::nullopt;
+  }
+  return "use_sliding_window";
 }
 
 }  // namespace

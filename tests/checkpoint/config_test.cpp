@@ -63,6 +63,8 @@ TEST_F(Configs, ImpossibleValuesAreRefusedByField) {
       {R"("eos_token_id":[1,"2"])", "'eos_token_id'"},
       {R"("use_sliding_window":true)", "Sliding-window"},
       {R"("num_hidden_layers":1,"layer_types":["sliding_attention"])", "Sliding-window"},
+      {R"("model_type":"mistral","num_hidden_layers":1,"layer_types":["sliding_attention"])",
+       "the window of 4096"},
       {R"("layer_types":["full_attention"])", "one entry a layer"},
       {R"("rope_theta":0)", "'rope_theta' is 0"},
       {R"("partial_rotary_factor":0.001)", "turns 0 values"},
