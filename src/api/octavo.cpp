@@ -11,7 +11,7 @@
 #include "text/tokenizer.h"
 #include "text/utf8.h"
 
-namespace octavo::v1 {
+namespace octavo::inline v1 {
 namespace {
 
 constexpr int kMaxThreads = 1024;
@@ -166,4 +166,4 @@ void set_verbosity(Verbosity verbosity) {
   if (verbosity == Verbosity::kInfo) set_log_level(LogLevel::kInfo);
 }
 
-}  // namespace octavo::v1
+}  // namespace octavo::inline v1

@@ -101,7 +101,9 @@ std::string zsh_case(const CommandHelp& command) {
     const std::string help = '[' + with_backslashes(flag.help, "\\[]:") + ']';
     const std::string rest =
         flag.value_name.empty() ? help : '=' + help + zsh_value(flag.value_name);
-    for (const std::string& name : names_of(flag)) add((flag.is_list ? '*' + name : name) + rest);
+    for (const std::string& name : names_of(flag)) {
+      add(fmt::format("{}{}{}", flag.is_list ? "*" : "", name, rest));
+    }
   }
   return text + "\n    ;;\n";
 }
