@@ -7,6 +7,12 @@
 namespace octavo {
 namespace {
 
+// Logprobs leave a request's biases out, so with those they say nothing about the choice.
+float doubt_of(const SampleResult& result, const SamplingParams& params) {
+  constexpr float kEvenOdds = 0.5F;
+  return params.logit_bias.empty() ? 1 - std::exp(result.chosen.logprob) : kEvenOdds;
+}
+
 // That the first `count` drafts are all right.
 double chance_of(const Turn& turn, int count) {
   double chance = 1;
@@ -56,7 +62,7 @@ std::span<const int32_t> DraftRound::draw(Backend& backend, Activations& logits)
     const SampleResult& result = results_[i];
     turn.drafts[place] = result.chosen.token;
     if (!result.finite || result.chosen.token == kNoTokenLeft) turn.draft_count = place;
-    turn.doubts[place] = 1 - std::exp(result.chosen.logprob);
+    turn.doubts[place] = doubt_of(result, *rows_[i].params);
     if (turn.draft_count <= depth_ || chance_of(turn, depth_) < turn.least_chance) return false;
     going_on_.push_back(static_cast<int32_t>(i));
     return true;

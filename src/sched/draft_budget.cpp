@@ -60,7 +60,8 @@ void choose_draft_counts(std::span<DraftOffer> offers, const StepCosts& costs, i
                                   costs.step_time(rows - added) + costs.draft_round);
     for (DraftOffer& offer : offers) {
       offer.count = std::min(offer.count, depth - 1);
-      offer.least_chance = price / offer.rate;
+      // Earlier rows are cheaper than the next, so drafts of the usual doubt must reach the count.
+      offer.least_chance = std::min(price / offer.rate, std::pow(offer.rate, offer.count - 0.5));
     }
     return;
   }

@@ -55,6 +55,14 @@ TEST(DraftBudget, SureDraftsMayGoPastTheCountButNotPastTheRows) {
   EXPECT_EQ(offers[2].count, 5);
 }
 
+TEST(DraftBudget, DraftsOfTheUsualDoubtReachTheirCount) {
+  DraftOffer offer = {.most = 2, .rate = 0.6};
+  choose_draft_counts({&offer, 1}, {.balanced_rows = 3, .draft_round = 0.05}, 12);
+  ASSERT_EQ(offer.count, 2);
+  // The chance of the first draft, at which the second is made.
+  EXPECT_LT(offer.least_chance, 0.6);
+}
+
 TEST(DraftBudget, ASequenceThatFailedTriesAgainInTime) {
   Acceptance acceptance;
   int drafted_steps = 0;
