@@ -13,6 +13,9 @@ std::string ModelReport::describe_processor() const {
 }
 
 std::string ModelReport::advice_for_fitting(const EngineOptions& options) const {
+  if (gpu && options.kv_cache_memory_bytes > needed_bytes - available_bytes) {
+    return "a lower --kv-cache-memory-bytes";
+  }
   const bool can_narrow = weight_dtype != DType::kInt8 && options.dtype != DType::kFloat32;
   return fmt::format("{}{}",
                      can_narrow ? "--quantization int8, or a lower --max-model-len"

@@ -1,5 +1,6 @@
 """Every command with --device opencl, which in CI is PoCL. tests/backend/gpu has the kernels."""
 
+import json
 import re
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
@@ -10,7 +11,7 @@ from support.dummy_server import write_dummy_model
 from support.evaluation import evaluate
 from support.logits import mean_kl, octavo_logits, random_tokens, text_tokens
 from support.paths import OCTAVO
-from support.quantizing import quantize
+from support.quantizing import quantize, run_quantize
 from support.server import serve
 
 OPENCL = ["--device", "opencl"]
@@ -20,6 +21,17 @@ PROSE = (
     "Its two stone piers still stand, although the boats that shelter behind them now carry "
     "tourists instead of herring. A small museum on the quay tells the story of the rescue, and "
     "shows the lamp that the keeper's daughter is said to have kept alight all night."
+)
+# Many layers make drafts cheap enough to be tried.
+DEEP_HYBRID = dict(
+    model_type="qwen3_5_text",
+    num_hidden_layers=8,
+    head_dim=32,
+    num_key_value_heads=2,
+    linear_num_key_heads=1,
+    linear_num_value_heads=2,
+    linear_key_head_dim=16,
+    linear_value_head_dim=16,
 )
 pytestmark = pytest.mark.slow
 
@@ -91,6 +103,26 @@ def test_a_request_gets_the_same_bits_alone_and_batched(name, request):
     assert batched["logprobs"] == alone["logprobs"]
 
 
+@pytest.mark.parametrize("method", ["ngram", "mtp", "draft_model"])
+def test_drafts_and_the_prefix_cache_leave_a_hybrids_bits_alone(method, tmp_path):
+    config = {"method": method}
+    if method == "draft_model":
+        (tmp_path / "draft").mkdir()
+        config["model"] = str(write_dummy_model(tmp_path / "draft", num_hidden_layers=1))
+    model = write_dummy_model(tmp_path, **DEEP_HYBRID)
+    # With one likely token, any drafter is mostly right.
+    body = {"prompt": "ab" * 40, "max_tokens": 24, "seed": 1, "logprobs": 2}
+    body["logit_bias"] = {ord("a"): 20, ord("b"): 18}
+    flags = [*OPENCL, "--load-format", "dummy", "-q", "int8", "--max-model-len", 128]
+    with serve(model, *flags) as server:
+        plain = server.post("/v1/completions", body)
+    with serve(model, *flags, "--speculative-config", json.dumps(config)) as server:
+        cold, warm = (server.post("/v1/completions", body) for _ in range(2))
+        assert server.metric("vllm:spec_decode_num_draft_tokens_total") > 0
+    assert warm["usage"]["prompt_tokens_details"]["cached_tokens"] > 0
+    assert plain["choices"] == cold["choices"] == warm["choices"]
+
+
 @pytest.mark.parametrize("name", ["smollm_quark_fp8", "smollm_quark_int8"])
 def test_smollm_answers_over_http_close_to_the_cpu(name, request):
     model = request.getfixturevalue(name)
@@ -125,6 +157,15 @@ def test_eval_and_quantize_give_the_cpus_figures(tiny_qwen3_moe, tmp_path):
     scales = [name for name in cpu if name.endswith("input_scale")]
     assert len(scales) > 50 and cpu.keys() == gpu.keys()
     assert [gpu[n].item() for n in scales] == pytest.approx([cpu[n].item() for n in scales], 0.05)
+
+
+def test_a_model_writes_its_own_samples_on_the_device(tiny_qwen3, tmp_path):
+    flags = ["--scheme", "int8", "--samples", 2, "--sample-tokens", 32]
+    result = run_quantize(tiny_qwen3, tmp_path / "out", *OPENCL, *flags)
+    assert result.returncode == 0 and "the CPU writes" not in result.stderr, result.stderr
+    tokens = random_tokens(tiny_qwen3, 40)
+    logits = (octavo_logits(model, tokens) for model in (tiny_qwen3, tmp_path / "out"))
+    assert 0 < mean_kl(*logits) < 0.02
 
 
 def test_self_test_passes_on_opencl_and_on_the_cpu(tmp_path):

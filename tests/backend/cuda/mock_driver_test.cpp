@@ -155,8 +155,9 @@ TEST_F(Driver, WhatIsPlannedFitsInItsShareOfTheCard) {
 
 TEST_F(Driver, ACacheThatCannotFitIsRefusedBeforeTheCardIsOpened) {
   options_.kv_cache_memory_bytes = 500'000'000;
-  EXPECT_THAT(input_error_of([&] { const Engine engine(options_); }),
-              HasSubstr("but 400 MB is free on cuda:0 (Mock 90)"));
+  EXPECT_THAT(
+      input_error_of([&] { const Engine engine(options_); }),
+      HasSubstr("but 400 MB is free on cuda:0 (Mock 90). Try a lower --kv-cache-memory-bytes"));
 }
 
 TEST_F(Driver, NoRoomIsAnInputError) {

@@ -62,8 +62,8 @@ std::vector<Card> usable_cards() {
       kOldestMajor);
 }
 
-// Those that are made for data centres multiply TF32 about eight times as fast as FP32. The others
-// gain at most the factor of two that splitting an operand costs.
+// The A100 and its successors are rated for about eight times as much TF32 as FP32. GeForce and
+// workstation cards gain at most the factor of two that splitting an operand costs.
 bool has_fast_tf32(const Card& card) {
   return card.major == 10 || (card.major < 10 && card.minor == 0);
 }
