@@ -53,6 +53,7 @@ class Driver {
   // For before a device is in use, when a failure is an InputError. `action` follows "Cannot".
   void require(CUresult result, const char* action) const;
 
+// NOLINTNEXTLINE(bugprone-macro-parentheses): it is a name that is being declared.
 #define OCTAVO_MEMBER(member, function) std::add_pointer_t<decltype(function)> member = nullptr;
   OCTAVO_CUDA_FUNCTIONS(OCTAVO_MEMBER)
 #undef OCTAVO_MEMBER

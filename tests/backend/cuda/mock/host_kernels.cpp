@@ -1,6 +1,4 @@
-#include <cstring>
 #include <tuple>
-#include <utility>
 
 #include "backend/cuda/mock/emulated_kernels.h"
 #include "backend/gpu/launch.h"
@@ -11,12 +9,8 @@ namespace {
 // As the driver does, it takes each parameter's size from the kernel.
 template <class... Parameters>
 std::function<void()> bind_to(void (*kernel)(Parameters...), void** parameters) {
-  std::tuple<Parameters...> values;
-  std::apply(
-      [&](auto&... value) {
-        (std::memcpy(static_cast<void*>(&value), *parameters++, sizeof(Parameters)), ...);
-      },
-      values);
+  // Braces are evaluated from left to right.
+  const std::tuple values{*static_cast<const Parameters*>(*parameters++)...};
   return [kernel, values] { std::apply(kernel, values); };
 }
 

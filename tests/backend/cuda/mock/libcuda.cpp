@@ -91,7 +91,7 @@ CUresult destroy(void* handle) {
 
 template <class Value>
 CUresult give(Value* out, Value value) {
-  *out = value;
+  *out = std::move(value);
   return CUDA_SUCCESS;
 }
 
