@@ -10,6 +10,7 @@
 #include "cli/bench_flags.h"
 #include "cli/bench_server.h"
 #include "cli/terminal.h"
+#include "engine/gpu.h"
 #include "engine/model_plan.h"
 #include "engine/profile.h"
 #include "engine/token_cost.h"
@@ -92,9 +93,10 @@ Measurement measure_model(const BenchCommand& command, const std::optional<Basel
   std::optional<ChildServer> server(options);
   const ModelPlan plan = plan_model(options);
   bench::check_fit(command.workload, plan.report.max_model_len);
+  if (plan.report.gpu) plan.processor.gpu()->close();
   log_info("Loading {}.", options.model);
-  Measurement run =
-      measure_speed(command, {.root = server->start(), .timeout = command.endpoint.timeout});
+  Measurement run = measure_speed(
+      command, {.root = server->start(plan.processor.kind()), .timeout = command.endpoint.timeout});
 
   // Before the gates, whose needle would set the peak, and while the machine is as it just was.
   bench::LocalServer& local = run.local.emplace(describe_server(command, plan));

@@ -26,11 +26,12 @@ std::string read_line(int descriptor) {
   return line;
 }
 
-// It waits for a line on `socket`. Its first line there is the ready server's curl example, or else
-// why it failed.
-[[noreturn]] void serve_in_child(const EngineOptions& options, int socket, pid_t parent) {
+// It waits for a device on `socket`. Its first line there is the ready server's curl example, or
+// else why it failed.
+[[noreturn]] void serve_in_child(EngineOptions options, int socket, pid_t parent) {
   signal_at_death_of(parent, SIGKILL);
-  if (read_line(socket).empty() || ::dup2(socket, STDOUT_FILENO) < 0) ::_exit(1);
+  const bool told = ::recv(socket, &options.device, sizeof options.device, MSG_WAITALL) > 0;
+  if (!told || ::dup2(socket, STDOUT_FILENO) < 0) ::_exit(1);
   set_log_level(LogLevel::kWarning);
   try {
     execute(ServeCommand{.engine = options, .port = 0});
@@ -61,9 +62,8 @@ ChildServer::~ChildServer() {
   ::waitpid(process_id_, nullptr, 0);
 }
 
-std::string ChildServer::start() {
-  constexpr std::string_view kStart = "start\n";
-  ::send(socket_.number(), kStart.data(), kStart.size(), MSG_NOSIGNAL);
+std::string ChildServer::start(Device device) {
+  ::send(socket_.number(), &device, sizeof device, MSG_NOSIGNAL);
   const std::string line = read_line(socket_.number());
   constexpr std::string_view kReady = "curl '";
   if (!line.starts_with(kReady)) {

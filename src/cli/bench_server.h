@@ -19,8 +19,9 @@ class ChildServer {
   ChildServer(const ChildServer&) = delete;
   ChildServer& operator=(const ChildServer&) = delete;
 
+  // `device` replaces that of the options, so that the server cannot choose unlike its record.
   // Gives the URL once the server is ready, or throws the InputError that stopped it.
-  std::string start();
+  std::string start(Device device);
   pid_t process_id() const { return process_id_; }
 
  private:

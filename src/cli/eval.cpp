@@ -36,11 +36,11 @@ Outcome measure(const EvalCommand& command, const EngineOptions& options) {
   const Windows windows = read_windows(command, text, model_text.tokenizer());
   Outcome outcome = {.model = plan.report, .windows = windows.count()};
 
-  const EngineOptions baseline_options =
-      options_for_baseline(options, command.baseline, command.context);
+  EngineOptions baseline_options = options_for_baseline(options, command.baseline, command.context);
+  if (!plan.report.gpu) baseline_options.device = plan.processor.kind();
   std::optional<ModelPlan> baseline_plan;
   if (!command.baseline.empty()) {
-    baseline_plan = plan_model(baseline_options);
+    baseline_plan = plan_model(baseline_options, plan.report.needed_bytes);
     check_same_vocabulary(plan, model_text.tokenizer(), *baseline_plan);
     outcome.baseline = baseline_plan->report;
   }
@@ -48,10 +48,8 @@ Outcome measure(const EvalCommand& command, const EngineOptions& options) {
   ModelPredictor model(options, plan);
   std::optional<ModelPredictor> baseline;
   if (baseline_plan) {
-    // What the model has left.
-    baseline_plan->report.available_bytes =
-        plan.report.gpu ? plan.report.available_bytes - plan.report.needed_bytes
-                        : available_memory_bytes();
+    if (!baseline_plan->report.gpu)
+      baseline_plan->report.available_bytes = available_memory_bytes();
     baseline.emplace(baseline_options, *baseline_plan);
   }
   outcome.scores = score(windows, baseline ? &*baseline : nullptr,

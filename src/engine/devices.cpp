@@ -20,7 +20,7 @@ using Listing = std::vector<gpu::DeviceInfo>;
 Listing try_listing(Device kind) {
   try {
     return kind == Device::kCuda ? gpu::list_cuda_devices() : gpu::list_opencl_devices();
-  } catch (const InputError&) {
+  } catch (const std::runtime_error&) {
     return {};
   }
 }

@@ -94,4 +94,8 @@ void Gpu::connect(RankGroup& group) {
   }
 }
 
+void warn_of_unused_gpu(std::string_view reason) {
+  log_warning("The CPU is used instead of the GPU. {}", reason);
+}
+
 }  // namespace octavo

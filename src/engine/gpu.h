@@ -11,8 +11,7 @@ namespace octavo {
 
 class RankGroup;
 
-// A device of CUDA or OpenCL that has been chosen. It stays closed until it is used, so that
-// planning compiles and compares nothing.
+// A device of CUDA or OpenCL that has been chosen.
 class Gpu {
  public:
   Gpu(GpuReport report, gpu::DeviceInfo info, bool enforce_eager);
@@ -24,6 +23,8 @@ class Gpu {
 
   // Throws an InputError.
   const std::shared_ptr<gpu::Device>& open();
+  // Lets go of the device and its memory, until it is opened again.
+  void close() { device_.reset(); }
   // Of the start-up comparison, once it is open. OpenCL has none.
   const std::vector<Verdict>& verdicts() const { return verdicts_; }
 
@@ -41,5 +42,8 @@ class Gpu {
   std::vector<Verdict> verdicts_;
   std::shared_ptr<gpu::Collective> collective_;
 };
+
+// For --device auto.
+void warn_of_unused_gpu(std::string_view reason);
 
 }  // namespace octavo

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "backend/gpu/sizes.h"
+#include "base/printable.h"
 #include "engine/dry_run.h"
 #include "engine/gpu.h"
 #include "engine/rank_backend.h"
@@ -19,6 +20,7 @@ class GpuSizeCounter final : public SizeCounter {
 
   uint64_t table_bytes() const { return table_bytes_; }
   const gpu::ScratchShape& scratch_shape() const { return scratch_; }
+  int widest_output() const { return widest_output_; }
 
   std::unique_ptr<EmbeddingWeights> store_embedding(const QuantizedTensor& table) override {
     add_table(table);
@@ -26,6 +28,7 @@ class GpuSizeCounter final : public SizeCounter {
   }
   std::unique_ptr<LinearWeights> store_linear(const LinearSpec& spec) override {
     raise(scratch_.widest_input, spec.inputs());
+    if (spec.role != LinearSpec::Role::kHead) raise(widest_output_, spec.outputs());
     if (numerics().rescores(spec) && !head_is_embedding_) add_table(spec.parts.front());
     return SizeCounter::store_linear(spec);
   }
@@ -59,6 +62,7 @@ class GpuSizeCounter final : public SizeCounter {
   bool head_is_embedding_;
   uint64_t table_bytes_ = 0;
   gpu::ScratchShape scratch_;
+  int widest_output_ = 0;
 };
 
 Model build_without_values(const ModelPlan& plan, int ranks, SizeCounter& sizes) {
@@ -77,6 +81,18 @@ MemoryNeeds needs_on_host(const ModelPlan& plan, int ranks) {
           .scratch_bytes = model.scratch_bytes(plan.max_step_tokens),
           .page_bytes = backend->page_bytes(model.kv_cache_shape()),
           .slot_bytes = backend->slot_bytes(plan.state_shape(model))};
+}
+
+std::string find_passed_limit(const gpu::ScratchShape& scratch, int widest_output,
+                              const StateShape& state, const gpu::DeviceInfo& device) {
+  if (state.layer.key_dim > gpu::kLargestDeltaKey) {
+    return fmt::format("A GPU runs a linear_key_head_dim of at most {}.", gpu::kLargestDeltaKey);
+  }
+  const uint64_t buffer_bytes = std::max<uint64_t>(
+      gpu::scratch_bytes(scratch), sizeof(float) * scratch.max_tokens * widest_output);
+  if (buffer_bytes <= device.max_buffer_bytes) return "";
+  return fmt::format("A step may need a buffer of {}, and the largest is {}.",
+                     format_bytes(buffer_bytes), format_bytes(device.max_buffer_bytes));
 }
 
 MemoryNeeds needs_on_gpu(const ModelPlan& plan, int ranks) {
@@ -99,7 +115,9 @@ MemoryNeeds needs_on_gpu(const ModelPlan& plan, int ranks) {
     return std::min<uint64_t>(gpu::max_pool_items(device, item_bytes), INT_MAX);
   };
   needs.max_pages = most_items(layer_page_bytes);
-  if (const StateShape state = plan.state_shape(model); state.layers > 0) {
+  const StateShape state = plan.state_shape(model);
+  needs.passed_limit = find_passed_limit(scratch, sizes.widest_output(), state, device);
+  if (state.layers > 0) {
     needs.slot_bytes = gpu::layer_slot_bytes(state) * state.layers;
     needs.max_slots = most_items(gpu::layer_slot_bytes(state));
   }

@@ -2,6 +2,7 @@
 
 #include <climits>
 #include <cstdint>
+#include <string>
 
 #include "engine/model_plan.h"
 
@@ -21,6 +22,8 @@ struct MemoryNeeds {
   // A GPU's pools are limited by the size of its buffers.
   uint64_t max_pages = INT_MAX;
   uint64_t max_slots = INT_MAX;
+  // If set, which limit of the GPU back end the model passes, or may pass in its largest step.
+  std::string passed_limit;
 
   uint64_t weight_bytes_with(int resident_experts) const {
     return weight_bytes - bytes_per_expert * (movable_experts - resident_experts);

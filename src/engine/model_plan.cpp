@@ -3,8 +3,10 @@
 #include "base/arithmetic.h"
 #include "base/log.h"
 #include "base/machine.h"
+#include "base/printable.h"
 #include "checkpoint/hub/digest.h"
 #include "engine/dry_run.h"
+#include "engine/failure.h"
 #include "engine/gpu.h"
 #include "engine/memory_plan.h"
 #include "engine/rank_group.h"
@@ -77,19 +79,28 @@ uint64_t share_of_gpu_bytes(const EngineOptions& options, const Gpu& gpu) {
   return gpu.free_bytes() / divide_up(options.tensor_parallel_size, gpu.report().alike);
 }
 
-void describe_machine(const EngineOptions& options, ModelPlan& plan) {
+Processor choose_processor(const EngineOptions& options) {
+  const RankGroup* group = options.rank_group;
+  if (group != nullptr && group->processor()) return *group->processor();
+  return Processor(options, share_of_machine(options).rank_on_machine);
+}
+
+// Sets the plan's processor, and what the report says of the machine.
+void describe_machine(const EngineOptions& options, const Processor& processor,
+                      uint64_t promised_gpu_bytes, ModelPlan& plan) {
   ModelReport& report = plan.report;
   const MachineShare share = share_of_machine(options);
+  plan.processor = processor;
   report.instruction_set = name_of(selected_isa());
   report.threads = options.threads.value_or(share.threads);
   report.available_bytes = share.available_bytes;
-  plan.processor = Processor(options, share.rank_on_machine);
-  const Gpu* gpu = plan.processor.gpu();
+  report.gpu.reset();
+  const Gpu* gpu = processor.gpu();
   if (gpu == nullptr) return;
   report.gpu = gpu->report();
-  const uint64_t bytes = share_of_gpu_bytes(options, *gpu);
-  report.available_bytes =
-      report.gpu->shares_host_memory ? std::min(bytes, share.available_bytes) : bytes;
+  uint64_t bytes = share_of_gpu_bytes(options, *gpu);
+  if (report.gpu->shares_host_memory) bytes = std::min(bytes, share.available_bytes);
+  report.available_bytes = bytes - std::min(bytes, promised_gpu_bytes);
 }
 
 // A file of the hub's cache lies in snapshots/COMMIT.
@@ -125,17 +136,48 @@ void describe_model(const EngineOptions& options, ModelPlan& plan) {
   describe_whole_model(plan);
 }
 
-// It shares the model's processor, and its memory counts as the model's.
-void plan_draft_model(const EngineOptions& options, ModelPlan& plan, MemoryNeeds& needs) {
-  plan.draft =
-      std::make_unique<ModelPlan>(ModelPlan{.report = plan.report, .processor = plan.processor});
-  describe_model(options_for_draft(options, plan), *plan.draft);
-  check_draft_model(plan.draft->report.config, plan.report.config);
-  const MemoryNeeds draft = measure_needs(*plan.draft, 1);
-  needs.scratch_bytes += draft.weight_bytes + draft.scratch_bytes;
-  needs.page_bytes += draft.page_bytes;
-  needs.max_pages = std::min(needs.max_pages, draft.max_pages);
-  plan.draft->report.kv_bytes_per_token = draft.page_bytes / kPageTokens;
+// A draft model shares the model's processor, and its memory counts as the model's.
+void add_draft_needs(const ModelPlan& plan, ModelPlan& draft, MemoryNeeds& needs) {
+  draft.processor = plan.processor;
+  draft.report.gpu = plan.report.gpu;
+  draft.report.threads = plan.report.threads;
+  const MemoryNeeds own = measure_needs(draft, 1);
+  needs.scratch_bytes += own.weight_bytes + own.scratch_bytes;
+  needs.page_bytes += own.page_bytes;
+  needs.max_pages = std::min(needs.max_pages, own.max_pages);
+  if (needs.passed_limit.empty()) needs.passed_limit = own.passed_limit;
+  draft.report.kv_bytes_per_token = own.page_bytes / kPageTokens;
+}
+
+// Makes every decision that depends on the processor, anew.
+MemoryNeeds place_model(const EngineOptions& options, const Processor& processor,
+                        uint64_t promised_gpu_bytes, ModelPlan& plan) {
+  describe_machine(options, processor, promised_gpu_bytes, plan);
+  MemoryNeeds needs = measure_needs(plan, options.tensor_parallel_size);
+  if (plan.draft) add_draft_needs(plan, *plan.draft, needs);
+  plan_memory(options, needs, plan);
+  if (plan.draft) plan.draft->cache_pages = plan.cache_pages;
+  return needs;
+}
+
+// Throws if `auto` should pass the plan's GPU over. Ranks have opened theirs, and agree on the
+// rest.
+void require_usable_gpu(const EngineOptions& options, const MemoryNeeds& needs, ModelPlan& plan) {
+  // A cache that holds less would turn ordinary requests away.
+  constexpr int kUsefulContext = 4096;
+  const ModelReport& report = plan.report;
+  if (!needs.passed_limit.empty()) throw InputError(needs.passed_limit);
+  if (!report.fits()) {
+    throw_input_error("The model needs {}, and {} is free on {}.",
+                      format_bytes(report.needed_bytes), format_bytes(report.available_bytes),
+                      report.describe_processor());
+  }
+  const int useful_context = std::min(kUsefulContext, report.config.max_position_embeddings);
+  if (report.max_model_len < options.max_model_len.value_or(useful_context)) {
+    throw_input_error("The model leaves the GPU room for a context of only {} tokens.",
+                      report.max_model_len);
+  }
+  plan.processor.gpu()->open();
 }
 
 }  // namespace
@@ -146,15 +188,28 @@ StateShape ModelPlan::state_shape(const Model& model) const {
   return shape;
 }
 
-ModelPlan plan_model(const EngineOptions& options) {
+ModelPlan plan_model(const EngineOptions& options, uint64_t promised_gpu_bytes) {
   ModelPlan plan = {.speculation = parse_speculation(options.speculative_config)};
-  describe_machine(options, plan);
+  const Processor processor = choose_processor(options);
   describe_model(options, plan);
   if (plan.speculation.uses_draft_head()) check_draft_head(options, plan.report.config);
-  MemoryNeeds needs = measure_needs(plan, options.tensor_parallel_size);
-  if (plan.speculation.method == DraftMethod::kDraftModel) plan_draft_model(options, plan, needs);
-  plan_memory(options, needs, plan);
-  if (plan.draft) plan.draft->cache_pages = plan.cache_pages;
+  if (plan.speculation.method == DraftMethod::kDraftModel) {
+    plan.draft = std::make_unique<ModelPlan>();
+    describe_model(options_for_draft(options, plan), *plan.draft);
+    check_draft_model(plan.draft->report.config, plan.report.config);
+  }
+  if (options.device != Device::kAuto || processor.gpu() == nullptr) {
+    place_model(options, processor, promised_gpu_bytes, plan);
+    return plan;
+  }
+  const std::string obstacle = failure_of([&] {
+    require_usable_gpu(options, place_model(options, processor, promised_gpu_bytes, plan), plan);
+  });
+  if (obstacle.empty()) return plan;
+  processor.gpu()->close();
+  // First, since the fault may be none of the GPU's.
+  place_model(options, Processor(), 0, plan);
+  warn_of_unused_gpu(obstacle);
   return plan;
 }
 

@@ -35,7 +35,10 @@ struct ModelPlan {
 
 // Reads the configs, and no weights. It may load a GPU's driver, so no fork may follow. Throws an
 // InputError if the options do not suit the model or the machine.
-ModelPlan plan_model(const EngineOptions& options);
+//
+// With --device auto it opens the GPU, and plans for the CPU with a warning if that fails or the
+// model does not suit it. `promised_gpu_bytes` are for another model that is yet to be loaded.
+ModelPlan plan_model(const EngineOptions& options, uint64_t promised_gpu_bytes = 0);
 
 // Those of the plan's draft model, which runs on the first rank alone.
 EngineOptions options_for_draft(const EngineOptions& options, const ModelPlan& plan);

@@ -1,5 +1,6 @@
 #include "engine/rank_group.h"
 
+#include <algorithm>
 #include <limits>
 #include <string>
 #include <utility>
@@ -9,40 +10,40 @@
 #include "engine/gpu.h"
 
 namespace octavo {
-namespace {
-
-// Empty if there is none.
-std::string failure_of(const std::function<void()>& work) {
-  try {
-    work();
-    return "";
-  } catch (const std::exception& error) {
-    return message_of(error);
-  }
-}
-
-// A rank without a GPU limits no other. If it should have one, its plan says what is wrong.
-Place place_of_gpu(const EngineOptions& options, int rank_on_machine) {
-  Place place = own_place();
-  place.available_bytes = std::numeric_limits<uint64_t>::max();
-  failure_of([&] {
-    const Processor processor(options, rank_on_machine);
-    if (processor.gpu() == nullptr) return;
-    place.machine_id += processor.gpu()->report().index;
-    place.available_bytes = processor.gpu()->free_bytes();
-  });
-  return place;
-}
-
-}  // namespace
 
 RankGroup::RankGroup(std::unique_ptr<Transport> transport, Alarm& alarm,
                      const EngineOptions& options)
     : ranks_(std::move(transport)),
       alarm_(alarm),
-      share_(share_of(ranks_.all_gather(own_place()), ranks_.rank())),
-      gpu_share_(share_of(ranks_.all_gather(place_of_gpu(options, share_.rank_on_machine)),
-                          ranks_.rank())) {}
+      share_(share_of(ranks_.all_gather(own_place()), ranks_.rank())) {
+  choose_processor(options);
+}
+
+void RankGroup::choose_processor(const EngineOptions& options) {
+  // A rank without a GPU limits no other. If it should have one, its plan says what is wrong.
+  Place place = own_place();
+  place.available_bytes = std::numeric_limits<uint64_t>::max();
+  const std::string failure = failure_of([&] {
+    const Processor chosen(options, share_.rank_on_machine);
+    if (Gpu* gpu = chosen.gpu()) {
+      place.machine_id += gpu->report().index;
+      place.available_bytes = gpu->free_bytes();
+      if (options.device == Device::kAuto) gpu->open();
+    }
+    processor_ = chosen;
+  });
+  gpu_share_ = share_of(ranks_.all_gather(place), ranks_.rank());
+
+  const std::vector<std::string> failures = ranks_.all_gather(failure);
+  const std::vector<Device> kinds = ranks_.all_gather(processor_.value_or(Processor()).kind());
+  const auto failed = std::ranges::find_if_not(failures, &std::string::empty);
+  const bool alike = std::ranges::count(kinds, kinds.front()) == ranks_.count();
+  if (options.device != Device::kAuto || (failed == failures.end() && alike)) return;
+  processor_ = Processor();
+  warn_of_unused_gpu(failed == failures.end()
+                         ? "The ranks do not all have a GPU of one kind."
+                         : fmt::format("Rank {}: {}", failed - failures.begin(), *failed));
+}
 
 void RankGroup::reserve(int max_tokens, int max_page_entries) {
   // At most a span and four numbers for each token, and as much again for the arrays' sizes.

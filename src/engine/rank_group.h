@@ -2,11 +2,12 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 
 #include "comm/alarm.h"
 #include "comm/machine_share.h"
 #include "comm/ranks.h"
-#include "engine/engine_options.h"
+#include "engine/devices.h"
 #include "engine/rank_order.h"
 #include "model/shard.h"
 
@@ -22,7 +23,10 @@ class RankGroup {
   Alarm& alarm() { return alarm_; }
   Shard shard() const { return {ranks_.rank(), ranks_.count()}; }
   const MachineShare& share() const { return share_; }
-  // The same, with each GPU taken for a machine.
+  // With --device auto, it is a GPU only if every rank could open one of that kind. Empty if a
+  // device that the options name is not there.
+  const std::optional<Processor>& processor() const { return processor_; }
+  // `share`, with each GPU taken for a machine.
   const MachineShare& gpu_share() const { return gpu_share_; }
 
   // Makes room for the orders of steps within these sizes.
@@ -48,11 +52,13 @@ class RankGroup {
   void in_turns(const std::function<void()>& work);
 
  private:
+  void choose_processor(const EngineOptions& options);
   void pass_order();
 
   Ranks ranks_;
   Alarm& alarm_;
   MachineShare share_;
+  std::optional<Processor> processor_;
   MachineShare gpu_share_;
   RankOrder order_;
 };

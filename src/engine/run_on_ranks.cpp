@@ -34,7 +34,6 @@ Alarm::Handler make_sudden_exit() {
 
 [[noreturn]] void follow_and_exit(const EngineOptions& options) {
   RankGroup& group = *options.rank_group;
-  set_log_level(LogLevel::kError);
   try {
     const bool succeeded = follow_orders(options);
     group.ranks().transport().finish();
@@ -109,7 +108,10 @@ void run_on_ranks(EngineOptions options, const LeadRanks& lead) {
   Alarm alarm(make_sudden_exit());
   std::unique_ptr<Transport> transport = start_ranks(options.tensor_parallel_size, alarm);
   const bool follows = transport->rank() > 0;
-  if (follows) alarm.replace_handler([](const std::string& /*reason*/) { end_all_ranks(); });
+  if (follows) {
+    set_log_level(LogLevel::kError);
+    alarm.replace_handler([](const std::string& /*reason*/) { end_all_ranks(); });
+  }
   RankGroup group(std::move(transport), alarm, options);
   options.rank_group = &group;
   follows ? follow_and_exit(options) : lead_and_dismiss(options, lead);

@@ -74,7 +74,7 @@ QuantizeJob prepare_job(const EngineOptions& engine, const QuantizeOptions& opti
   check_destination(options.output, options.force, {});
   // No whole context is ever cached, so the plan is not to warn that none fits.
   EngineOptions planned = engine;
-  planned.kv_cache_memory_bytes = std::numeric_limits<uint64_t>::max() >> 16;
+  planned.max_model_len = 1;
   planned.max_num_seqs = 1;
   QuantizeJob job = {.options = options, .plan = plan_model(planned)};
   const ModelReport& model = job.plan.report;

@@ -37,12 +37,12 @@ def test_every_kernel_is_in_the_program_for_each_card_and_spills_nothing():
 
 
 def test_auto_takes_a_card_and_inspect_lists_it():
-    report = output_of(inspect_dummy(**mock_cuda(cards="90 86", bytes=10**9)))
+    report = output_of(inspect_dummy(**mock_cuda(cards="90 86", bytes=10**9), **NO_TWINS))
     assert (report["runtime"]["device"], report["memory"]["available_bytes"]) == ("cuda:0", 10**9)
     listed = [(each["device"], each["name"]) for each in report["devices"]]
     assert listed[:2] == [("cuda:0", "Mock 90"), ("cuda:1", "Mock 86")]
     # Two of the four ranks share each card.
-    flags = ["-tp", 4, "--hf-overrides", '{"num_attention_heads": 4}']
+    flags = ["--device", "cuda", "-tp", 4, "--hf-overrides", '{"num_attention_heads": 4}']
     shared = output_of(inspect_dummy(*flags, **mock_cuda(cards="90 90", bytes=10**9)))
     assert shared["memory"]["available_bytes"] == 10**9 / 2
 
@@ -69,9 +69,36 @@ def test_a_model_that_does_not_fit_is_refused_before_its_weights_are_looked_for(
         '{"model": {"type": "BPE", "vocab": {"a": 0}, "merges": []},'
         ' "pre_tokenizer": {"type": "ByteLevel"}, "decoder": {"type": "ByteLevel"}}'
     )
-    result = octavo("serve", model, "--port", 0, "--max-model-len", 64, **mock_cuda(bytes=10**9))
+    flags = ["--device", "cuda", "--port", 0, "--max-model-len", 64]
+    result = octavo("serve", model, *flags, **mock_cuda(bytes=10**9))
     assert result.returncode == 1
     assert re.search(r"needs 1\.\d+ GB .* but 1 GB is free on cuda:0", result.stderr)
+
+
+@pytest.mark.parametrize("ranks", [1, 2])
+@pytest.mark.parametrize(
+    ("settings", "reason"),
+    [
+        ({"bytes": 50_000_000}, r"The model needs 1\d\d MB, and \d\d MB is free on cuda:0"),
+        ({"fault": "module"}, "Cannot load the CUDA kernels"),
+        ({"loss": "/"}, "CUDA_ERROR_LAUNCH_FAILED"),
+    ],
+)
+def test_auto_leaves_a_small_or_broken_card_for_the_cpu(settings, reason, ranks, tmp_path):
+    command = ["run", write_dummy_model(tmp_path), "Hi", *DUMMY, "--seed", 1, "-tp", ranks]
+    variables = mock_cuda(**settings) | NO_TWINS
+    result = octavo(*command, **variables)
+    assert (result.returncode, result.stdout) == (0, octavo(*command, "--device", "cpu").stdout)
+    assert len(re.findall(f"warning: The CPU is used .*{reason}", result.stderr)) == 1
+    assert octavo(*command, "--device", "cuda", **variables).returncode == 1
+
+
+def test_a_baseline_that_does_not_fit_beside_the_model_runs_on_the_cpu(tmp_path):
+    model = write_dummy_model(tmp_path)
+    flags = ["--load-format", "dummy", "--context", 16, "--windows", 1, "--baseline", model]
+    variables = mock_cuda(bytes=200_000_000) | NO_TWINS
+    result = octavo("eval", model, "--text", ROOT / "README.md", *flags, "--json", **variables)
+    assert output_of(result)["kl"] < 1e-4 and result.stderr.count("The CPU is used") == 1
 
 
 def test_a_lost_card_fails_open_requests_and_health(tmp_path):

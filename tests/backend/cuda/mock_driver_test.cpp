@@ -75,6 +75,7 @@ TEST_F(Driver, AUserCanTurnTheFastPathsOff) {
 
 TEST_F(Driver, RequestsGetTheSameBitsEagerAloneAndGraphedInABatch) {
   set("OCTAVO_MOCK_CARDS", "89");
+  options_.device = Device::kCuda;
   options_.quantization = "int8";
   options_.max_num_batched_tokens = 29;
   options_.max_num_seqs = 3;
@@ -154,10 +155,43 @@ TEST_F(Driver, WhatIsPlannedFitsInItsShareOfTheCard) {
 }
 
 TEST_F(Driver, ACacheThatCannotFitIsRefusedBeforeTheCardIsOpened) {
+  options_.device = Device::kCuda;
   options_.kv_cache_memory_bytes = 500'000'000;
   EXPECT_THAT(
       input_error_of([&] { const Engine engine(options_); }),
       HasSubstr("but 400 MB is free on cuda:0 (Mock 90). Try a lower --kv-cache-memory-bytes"));
+}
+
+TEST_F(Driver, AutoPassesOverACardThatCannotRunTheModel) {
+  set("OCTAVO_CUDA_TWINS", "0");
+  const auto kind_with = [&](const char* overrides, uint64_t promised_bytes = 0) {
+    EngineOptions options = options_;
+    options.hf_overrides = overrides;
+    const ModelPlan plan = plan_model(options, promised_bytes);
+    EXPECT_EQ(plan.report.gpu.has_value(), plan.processor.kind() == Device::kCuda);
+    return plan.processor.kind();
+  };
+  EXPECT_EQ(kind_with(""), Device::kCuda);
+  EXPECT_EQ(kind_with("", 390'000'000), Device::kCpu);
+  EXPECT_EQ(kind_with(R"({"linear_key_head_dim": 258})"), Device::kCpu);
+
+  const char* long_context = R"({"max_position_embeddings": 8192})";
+  options_.hf_overrides = long_context;
+  options_.max_num_seqs = 1;
+  options_.enable_prefix_caching = false;
+  options_.max_model_len = 2000;
+  set("OCTAVO_MOCK_BYTES", std::to_string(plan_model(options_).report.needed_bytes * 10 / 9));
+  EXPECT_EQ(kind_with(long_context), Device::kCuda);
+  options_.max_model_len.reset();
+  EXPECT_EQ(kind_with(long_context), Device::kCpu);
+}
+
+TEST_F(Driver, ADraftModelFollowsItsModelToTheCpu) {
+  set("OCTAVO_MOCK_FAULT", "module");
+  const TinyModel draft;
+  options_.speculative_config = fmt::format(R"({{"model": "{}"}})", draft.options().model);
+  Engine engine(options_);
+  EXPECT_EQ(answer(engine, random_request(1, 20, 10)).tokens.size(), 10);
 }
 
 TEST_F(Driver, NoRoomIsAnInputError) {

@@ -14,7 +14,9 @@ from support.paths import OCTAVO, TOOLS
 
 def octavo(*arguments, **variables):
     command = [OCTAVO, *map(str, arguments)]
-    return subprocess.run(command, env=os.environ | variables, capture_output=True, text=True)
+    return subprocess.run(
+        command, env=os.environ | variables, capture_output=True, errors="replace"
+    )
 
 
 def inspect_dummy(*flags, **variables):

@@ -1,4 +1,5 @@
 #include <tuple>
+#include <utility>
 
 #include "backend/cuda/mock/emulated_kernels.h"
 #include "backend/gpu/launch.h"
@@ -9,8 +10,9 @@ namespace {
 // As the driver does, it takes each parameter's size from the kernel.
 template <class... Parameters>
 std::function<void()> bind_to(void (*kernel)(Parameters...), void** parameters) {
-  // Braces are evaluated from left to right.
-  const std::tuple values{*static_cast<const Parameters*>(*parameters++)...};
+  const auto values = [&]<size_t... Place>(std::index_sequence<Place...>) {
+    return std::tuple(*static_cast<const Parameters*>(parameters[Place])...);
+  }(std::index_sequence_for<Parameters...>());
   return [kernel, values] { std::apply(kernel, values); };
 }
 

@@ -5,7 +5,7 @@
 //   OCTAVO_MOCK_BYTES    each card's memory
 //   OCTAVO_MOCK_VERSION  the driver's, such as 12040
 //   OCTAVO_MOCK_LOSS     a path; once it exists, the card has fallen off the bus
-//   OCTAVO_MOCK_FAULT    what computes wrongly: int8, tf32, graphs or nccl
+//   OCTAVO_MOCK_FAULT    what goes wrong: int8, tf32, graphs, nccl, or module, which does not load
 #include <cuda.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -218,7 +218,7 @@ CUresult cuStreamSynchronize(CUstream stream) {
 
 CUresult cuModuleLoadData(CUmodule* module, const void* image) {
   constexpr uint32_t kFatBinaryMagic = 0xBA55ED50;
-  if (std::memcmp(image, &kFatBinaryMagic, sizeof kFatBinaryMagic) != 0) {
+  if (has_fault("module") || std::memcmp(image, &kFatBinaryMagic, sizeof kFatBinaryMagic) != 0) {
     return CUDA_ERROR_INVALID_IMAGE;
   }
   return create(module, host_kernels());
