@@ -8,7 +8,7 @@
 namespace octavo {
 namespace {
 
-// With AVX2, int8 layers take 1.3, 1.9 and 3.3 times as long for 4, 8 and 16 rows as for one. The
+// With AVX2, int8 layers take 1.3, 1.9 and 3.3 times as long for 3, 8 and 16 rows as for one. The
 // other figures follow from the instructions' rates.
 double balanced_rows_of(const ModelReport& report) {
   const bool wide = report.instruction_set == name_of(Isa::kAvx512);
