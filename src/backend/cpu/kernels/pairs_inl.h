@@ -19,9 +19,10 @@ class PairSums {
  public:
   HWY_INLINE PairSums() : first_(hn::Zero(kInts)), second_(hn::Zero(kInts)) {}
 
-  // Left to itself, GCC regroups the sums and runs out of registers. Isa::kAvx512 includes VNNI.
+  // Left to itself, GCC regroups the sums and runs out of registers. Isa::kAvx512 includes VNNI,
+  // but a target that the compiler's flags made the baseline also serves the other levels.
   HWY_INLINE void add(Pairs left, Pairs right) {
-#if HWY_TARGET == HWY_AVX3
+#if HWY_TARGET == HWY_AVX3 && HWY_STATIC_TARGET != HWY_AVX3
     asm("vpdpwssd %2, %1, %0" : "+v"(first_.raw) : "v"(left.raw), "v"(right.raw));
 #elif HWY_TARGET == HWY_AVX2
     asm("vpaddd %1, %0, %0" : "+x"(first_.raw) : "x"(_mm256_madd_epi16(left.raw, right.raw)));
