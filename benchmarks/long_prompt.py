@@ -3,7 +3,6 @@
 example: long_prompt.py -- HuggingFaceTB/SmolLM2-360M-Instruct --quantization int8
 """
 
-import argparse
 import json
 import random
 import statistics
@@ -11,7 +10,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 
-from octavo_server import events, serving
+from octavo_server import events, serve_parser, serving
 
 PROMPT_TOKENS = 4000
 STREAM_TOKENS = 256
@@ -28,12 +27,7 @@ def token_times(port: int, prompt_tokens: int, output_tokens: int) -> list[float
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
-    )
-    parser.add_argument("--octavo", default="build/octavo")
-    parser.add_argument("serve", nargs="+", help="the model and flags for `octavo serve`")
-    args = parser.parse_args()
+    args = serve_parser(__doc__).parse_args()
 
     with serving(args.octavo, args.serve) as port, ThreadPoolExecutor() as pool:
         stream = pool.submit(token_times, port, 16, STREAM_TOKENS)

@@ -1,5 +1,6 @@
 """Starting `octavo serve` and streaming from it, for the benchmarks."""
 
+import argparse
 import http.client
 import json
 import re
@@ -8,6 +9,16 @@ import time
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from typing import Any
+
+
+def serve_parser(description: str | None) -> argparse.ArgumentParser:
+    """With the two arguments that `serving` takes."""
+    parser = argparse.ArgumentParser(
+        description=description, formatter_class=argparse.RawTextHelpFormatter
+    )
+    parser.add_argument("--octavo", default="build/octavo")
+    parser.add_argument("serve", nargs="+", help="the model and flags for `octavo serve`")
+    return parser
 
 
 @contextmanager

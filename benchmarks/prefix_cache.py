@@ -3,13 +3,12 @@
 example: prefix_cache.py -- HuggingFaceTB/SmolLM2-360M-Instruct --quantization int8
 """
 
-import argparse
 import json
 import statistics
 import time
 from typing import Any
 
-from octavo_server import events, serving
+from octavo_server import events, serve_parser, serving
 
 PREFIX_TOKENS = 2000
 ROUNDS = 3
@@ -33,12 +32,7 @@ def turn(port: int, messages: list[dict[str, str]]) -> dict[str, Any]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
-    )
-    parser.add_argument("--octavo", default="build/octavo")
-    parser.add_argument("serve", nargs="+", help="the model and flags for `octavo serve`")
-    args = parser.parse_args()
+    args = serve_parser(__doc__).parse_args()
 
     firsts, seconds = [], []
     with serving(args.octavo, args.serve) as port:

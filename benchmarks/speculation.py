@@ -6,12 +6,11 @@ example: speculation.py --config '{"method": "ngram"}' \\
              -- HuggingFaceTB/SmolLM2-1.7B-Instruct -q int8
 """
 
-import argparse
 import json
 import statistics
 from contextlib import ExitStack
 
-from octavo_server import events, serving
+from octavo_server import events, serve_parser, serving
 
 TEXT = (
     "The old bridge was finished in 1874, after eleven years of work. It is 212 metres long and "
@@ -50,14 +49,10 @@ def decode(port: int, prompt: str, tokens: int) -> tuple[float, list[int]]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
-    )
-    parser.add_argument("--octavo", default="build/octavo")
+    parser = serve_parser(__doc__)
     parser.add_argument("--config", action="append", required=True, help="repeatable")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--tokens", type=int, default=96)
-    parser.add_argument("serve", nargs="+", help="the model and flags for `octavo serve`")
     args = parser.parse_args()
 
     ratios: dict[str, dict[str, list[float]]] = {

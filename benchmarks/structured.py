@@ -6,12 +6,11 @@ comes from an earlier round. A free answer gets as many tokens as the constraine
 example: structured.py -- HuggingFaceTB/SmolLM2-360M-Instruct --quantization int8
 """
 
-import argparse
 import json
 import statistics
 from typing import Any
 
-from octavo_server import events, serving
+from octavo_server import events, serve_parser, serving
 
 TOKENS = 192
 Json = dict[str, Any]
@@ -62,12 +61,8 @@ def compare(port: int, schema: Json, rounds: int) -> dict[str, float]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
-    )
-    parser.add_argument("--octavo", default="build/octavo")
+    parser = serve_parser(__doc__)
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("serve", nargs="+", help="the model and flags for `octavo serve`")
     args = parser.parse_args()
 
     with serving(args.octavo, args.serve) as port:
