@@ -62,11 +62,8 @@ bool drop_blamed_extension(const std::string& complaint, Json& body) {
 std::string Endpoint::origin() const { return origin_of(root); }
 
 bool Endpoint::is_loopback() const {
-  std::string host = origin();
-  host.erase(0, host.find("//") + 2);
-  if (host.starts_with("[::1]")) return true;
-  host.resize(std::min(host.find(':'), host.size()));
-  return host == "localhost" ||
+  const std::string host = parts_of(root).host;
+  return host == "localhost" || host == "[::1]" ||
          (host.starts_with("127.") && host.find_first_not_of("0123456789.") == std::string::npos);
 }
 
@@ -79,20 +76,18 @@ std::string Endpoint::quote(std::string text) const {
   return excerpt(text);
 }
 
-std::string server_root(std::string url) {
+std::string server_root(const std::string& url) {
   if (origin_of(url).empty()) {
     throw_input_error("expected an HTTP or HTTPS address, such as http://127.0.0.1:8000.");
   }
   if (url.find_first_of("@?#") != std::string::npos) {
     throw_input_error("leave out any password or query. A key goes in --api-key.");
   }
-  const size_t path_at = url.find('/', url.find("//") + 2);
+  std::string path = parts_of(url).path;
   for (const std::string_view end : {"/", "/completions", "/chat", "/v1"}) {
-    if (url.ends_with(end) && url.size() - end.size() >= path_at) {
-      url.resize(url.size() - end.size());
-    }
+    if (path.ends_with(end)) path.resize(path.size() - end.size());
   }
-  return url;
+  return origin_of(url) + path;
 }
 
 Connection::Connection(Endpoint endpoint)

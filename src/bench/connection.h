@@ -32,7 +32,7 @@ struct Endpoint {
 };
 
 // What comes before `/v1`. Throws an InputError that does not repeat the URL.
-std::string server_root(std::string url);
+std::string server_root(const std::string& url);
 
 // The server answered, but not with a success.
 class Refusal : public InputError {

@@ -84,14 +84,11 @@ class DummyWeights final : public WeightReader {
     return tensor;
   }
 
-  std::vector<float> vector(const std::string& tensor_name, int size) override {
-    const uint64_t seed = seed_of(tensor_name);
-    float centre = tensor_name.ends_with("bias") ? 0 : 1;
-    // Slow decay, so that recurrent state lasts for many tokens.
-    if (tensor_name.ends_with("A_log")) centre = -4;
+  std::vector<float> vector(const VectorName& name, int size) override {
+    const uint64_t seed = seed_of(name.tensor);
     std::vector<float> values(size);
     for (int i = 0; i < size; ++i)
-      values[i] = centre + 0.1F * level_of(random_bits(seed, i) % kLevels);
+      values[i] = name.usual_value + 0.1F * level_of(random_bits(seed, i) % kLevels);
     return values;
   }
 

@@ -112,7 +112,7 @@ class StoredWeights final : public WeightReader {
         quantization_(std::move(quantization)),
         names_(checkpoint_.tensors) {
     refuse_packed_weights(checkpoint_.tensors);
-    refuse_zeroed_weights(checkpoint_.tensors);
+    zeroed_ = find_zeroed_weights(checkpoint_.tensors);
   }
 
   bool contains(const std::string& tensor_name) const override {
@@ -120,11 +120,11 @@ class StoredWeights final : public WeightReader {
   }
 
   QuantizedTensor matrix(const MatrixName& name, int rows, int columns) override {
-    if (name.place && (name.place->always || contains(name.place->tensor_name))) {
-      return stacked_matrix(*name.place, rows, columns);
-    }
+    const bool stacked = name.place && (name.place->always || contains(name.place->tensor_name));
     const std::string& module = name.module;
-    const NamedTensor& entry = require(module + ".weight");
+    const NamedTensor& entry = require(stacked ? name.place->tensor_name : module + ".weight");
+    if (name.never_zero && zeroed_.contains(entry.first)) throw InputError(zeroed_[entry.first]);
+    if (stacked) return stacked_matrix(entry, *name.place, rows, columns);
     QuantizedTensor tensor = view_of(entry, rows, columns);
     check_shape(entry, {static_cast<uint64_t>(rows), static_cast<uint64_t>(columns)});
     if (size_of(tensor.dtype) == 1) {
@@ -141,8 +141,8 @@ class StoredWeights final : public WeightReader {
     return tensor;
   }
 
-  std::vector<float> vector(const std::string& tensor_name, int size) override {
-    const NamedTensor& entry = require(tensor_name);
+  std::vector<float> vector(const VectorName& name, int size) override {
+    const NamedTensor& entry = require(name.tensor);
     check_shape(entry, {static_cast<uint64_t>(size)});
     return read_finite_floats(entry);
   }
@@ -215,8 +215,8 @@ class StoredWeights final : public WeightReader {
     return *entry;
   }
 
-  QuantizedTensor stacked_matrix(const StackPlace& place, int rows, int columns) {
-    const NamedTensor& entry = require(place.tensor_name);
+  QuantizedTensor stacked_matrix(const NamedTensor& entry, const StackPlace& place, int rows,
+                                 int columns) {
     QuantizedTensor tensor = view_of(entry, rows * place.parts, columns);
     // How many experts there should be is known only once all are read.
     uint64_t& experts = experts_read_[&entry];
@@ -291,6 +291,7 @@ class StoredWeights final : public WeightReader {
   StoredCheckpoint checkpoint_;
   QuantizationConfig quantization_;
   TensorNames names_;
+  ZeroedMatrices zeroed_;
   std::set<const NamedTensor*> read_;
   std::map<const NamedTensor*, uint64_t> experts_read_;
 };

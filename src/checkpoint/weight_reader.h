@@ -48,6 +48,18 @@ struct MatrixName {
   std::optional<StackPlace> place;
   // The usual recipes leave it in 16 bits. That counts only where there are no files to look at.
   bool usually_float = false;
+  // No trained model has it all zero, as it may have a router, or the output of a layer that was
+  // added to be trained later.
+  bool never_zero = true;
+};
+
+struct VectorName {
+  VectorName(std::string name, float usual = 1) : tensor(std::move(name)), usual_value(usual) {}
+  VectorName(const char* name) : VectorName(std::string(name)) {}
+
+  std::string tensor;
+  // Dummy values lie around it.
+  float usual_value;
 };
 
 // Hands a model its tensors, in one form whatever the dialect. Every method throws an InputError
@@ -61,8 +73,7 @@ class WeightReader {
 
   virtual bool contains(const std::string& tensor_name) const = 0;
   virtual QuantizedTensor matrix(const MatrixName& name, int rows, int columns) = 0;
-  // A norm's gains or a bias, by its full name.
-  virtual std::vector<float> vector(const std::string& tensor_name, int size) = 0;
+  virtual std::vector<float> vector(const VectorName& name, int size) = 0;
   // A convolution that keeps its channels apart, stored as [channels, 1, taps].
   virtual std::vector<float> filters(const std::string& tensor_name, int channels, int taps) = 0;
   // `attention` is a name such as "model.layers.0.self_attn". Empty if no scales are stored.

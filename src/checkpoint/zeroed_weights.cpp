@@ -4,7 +4,6 @@
 #include "checkpoint/zeroed_weights.h"
 
 #include <algorithm>
-#include <array>
 
 #include "base/error.h"
 #include "base/printable.h"
@@ -19,12 +18,6 @@ constexpr size_t kLeastTailBytes = 4096;
 constexpr size_t kLeastHoleBytes = size_t{1} << 20;
 // So many zero bytes in a row are no accident among trained weights.
 constexpr size_t kTellingBytes = 16;
-
-// A model that had one of these all zero could not have been trained.
-constexpr std::array kNeverZero = {"embed_tokens.weight", "lm_head.weight",     "q_proj.weight",
-                                   "k_proj.weight",       "v_proj.weight",      "gate_proj.weight",
-                                   "up_proj.weight",      "in_proj_qkv.weight", "gate_up_proj",
-                                   "input_linear.weight"};
 
 bool is_not_zero(std::byte value) { return value != std::byte{0}; }
 
@@ -86,14 +79,12 @@ bool cuts_a_row(Bytes zeros, const StoredTensor& matrix) {
          is_dense(*matrix.file, bytes.subspan(end, std::min(reach, bytes.size() - end)));
 }
 
-bool covers_needed_matrix(Bytes zeros, const NamedTensor& matrix) {
-  const Bytes bytes = matrix.second.bytes;
-  return zeros.data() <= bytes.data() &&
-         bytes.data() + bytes.size() <= zeros.data() + zeros.size() &&
-         std::ranges::any_of(kNeverZero, [&](auto end) { return matrix.first.ends_with(end); });
+bool covers(Bytes zeros, Bytes bytes) {
+  return zeros.data() <= bytes.data() && bytes.data() + bytes.size() <= zeros.data() + zeros.size();
 }
 
-void check_file(const MappedFile& file, const std::vector<const NamedTensor*>& matrices) {
+void check_file(const MappedFile& file, const std::vector<const NamedTensor*>& matrices,
+                ZeroedMatrices& zeroed) {
   const size_t size = file.bytes().size();
   const size_t least_hole_bytes = std::clamp(size / 32, kLeastTailBytes, kLeastHoleBytes);
   size_t checked = 0;
@@ -105,33 +96,35 @@ void check_file(const MappedFile& file, const std::vector<const NamedTensor*>& m
     const bool is_tail = checked == size;
     if (zeros.size() < (is_tail ? kLeastTailBytes : least_hole_bytes)) continue;
     for (const NamedTensor* matrix : matrices) {
-      if (!cuts_a_row(zeros, matrix->second) &&
-          !(is_tail && covers_needed_matrix(zeros, *matrix))) {
-        continue;
-      }
-      throw_input_error(
+      const bool is_cut = cuts_a_row(zeros, matrix->second);
+      if (!is_cut && !(is_tail && covers(zeros, matrix->second.bytes))) continue;
+      std::string message = fmt::format(
           "{} is damaged: the file has {} of nothing but zeros from byte {} on, as a broken "
           "download leaves it. Delete the file, and download or copy it again.",
           describe_tensor(*matrix), format_bytes(zeros.size()), checked - zeros.size());
+      if (is_cut) throw InputError(message);
+      zeroed[matrix->first] = std::move(message);
     }
   }
 }
 
 }  // namespace
 
-void refuse_zeroed_weights(const TensorMap& tensors) {
+ZeroedMatrices find_zeroed_weights(const TensorMap& tensors) {
   std::map<std::filesystem::path, std::vector<const NamedTensor*>> matrices_by_file;
   for (const NamedTensor& entry : tensors) {
     const auto& [name, tensor] = entry;
     if (tensor.dtype && tensor.shape.size() >= 2 && !tensor.bytes.empty() &&
-        (name.ends_with(".weight") || name.ends_with("_proj"))) {
+        (name.ends_with(".weight") || tensor.shape.size() == 3)) {
       matrices_by_file[tensor.file->path()].push_back(&entry);
     }
   }
+  ZeroedMatrices zeroed;
   for (auto& [path, matrices] : matrices_by_file) {
     std::ranges::sort(matrices, {}, [](auto* entry) { return entry->second.bytes.data(); });
-    check_file(*matrices.front()->second.file, matrices);
+    check_file(*matrices.front()->second.file, matrices, zeroed);
   }
+  return zeroed;
 }
 
 }  // namespace octavo

@@ -8,7 +8,7 @@ QuantizedTensor ShapeReader::matrix(const MatrixName& name, int rows, int column
       .dtype = name.usually_float ? float_dtype_ : layer_dtype_, .rows = rows, .columns = columns};
 }
 
-std::vector<float> ShapeReader::vector(const std::string& /*tensor_name*/, int size) {
+std::vector<float> ShapeReader::vector(const VectorName& /*name*/, int size) {
   parameters_ += size;
   return std::vector<float>(size);
 }

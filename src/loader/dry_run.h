@@ -17,7 +17,7 @@ class ShapeReader : public WeightReader {
 
   bool contains(const std::string& /*tensor_name*/) const override { return false; }
   QuantizedTensor matrix(const MatrixName& name, int rows, int columns) override;
-  std::vector<float> vector(const std::string& tensor_name, int size) override;
+  std::vector<float> vector(const VectorName& name, int size) override;
   std::vector<float> filters(const std::string& tensor_name, int channels, int taps) override {
     return vector(tensor_name, channels * taps);
   }

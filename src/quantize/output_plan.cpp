@@ -41,19 +41,19 @@ TensorMap find_copied(const Architecture& architecture, const TensorMap& tensors
   return copied;
 }
 
-// Engines know stacked experts by the names that they would have one by one.
-std::vector<std::string> linear_modules(const TensorMap& tensors) {
+std::vector<std::string> linear_modules(const Architecture& architecture, const TensorMap& copied) {
   std::vector<std::string> modules;
-  for (const auto& [name, tensor] : tensors) {
-    const std::string stem = name.substr(0, name.rfind('.'));
-    if (name.ends_with(".weight") && tensor.shape.size() == 2) modules.push_back(stem);
-    if (!name.ends_with(".experts.down_proj") || tensor.shape.size() != 3 || tensor.bytes.empty())
-      continue;
-    for (uint64_t expert = 0; expert < tensor.shape[0]; ++expert) {
-      for (const char* part : {"gate", "up", "down"}) {
-        modules.push_back(fmt::format("{}.{}.{}_proj", stem, expert, part));
-      }
-    }
+  for (const auto& [name, tensor] : copied) {
+    if (name.ends_with(".weight") && tensor.shape.size() == 2)
+      modules.push_back(without_weight(name));
+  }
+  // Engines know stacked experts by the names that they would have one by one.
+  const auto& head = architecture.draft_head;
+  const ExpertsLayout* experts = head ? head->layer.find_experts() : nullptr;
+  if (experts == nullptr || !copied.contains(experts->stacked_down)) return modules;
+  for (int index = 0; index < experts->count; ++index) {
+    const MlpLayout expert = experts->expert(index);
+    modules.insert(modules.end(), {expert.gate, expert.up, expert.down});
   }
   return modules;
 }
@@ -105,7 +105,7 @@ bool exclude_groups(const LayerSites& layer, Globs& globs, std::set<std::string>
 void choose_excluded(const Architecture& architecture, const QuantizeOptions& options,
                      OutputPlan& plan) {
   Globs globs(options.exclude, plan.format.names);
-  plan.format.excluded = linear_modules(plan.copied);
+  plan.format.excluded = linear_modules(architecture, plan.copied);
   plan.format.excluded.insert(plan.format.excluded.begin(), architecture.head);
   for (const std::string& module : plan.format.excluded) globs.match(module);
 

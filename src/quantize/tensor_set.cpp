@@ -45,9 +45,9 @@ QuantizedTensor TensorSet::matrix(const MatrixName& name, int rows, int columns)
   return matrices[name.module] = source_->matrix(name, rows, columns);
 }
 
-std::vector<float> TensorSet::vector(const std::string& tensor_name, int size) {
-  if (source_ != nullptr) vectors[tensor_name] = source_->vector(tensor_name, size);
-  return vectors.at(tensor_name);
+std::vector<float> TensorSet::vector(const VectorName& name, int size) {
+  if (source_ != nullptr) vectors[name.tensor] = source_->vector(name, size);
+  return vectors.at(name.tensor);
 }
 
 std::vector<float> TensorSet::filters(const std::string& tensor_name, int channels, int taps) {

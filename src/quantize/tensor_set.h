@@ -26,7 +26,7 @@ class TensorSet final : public WeightReader {
 
   bool contains(const std::string& tensor_name) const override;
   QuantizedTensor matrix(const MatrixName& name, int rows, int columns) override;
-  std::vector<float> vector(const std::string& tensor_name, int size) override;
+  std::vector<float> vector(const VectorName& name, int size) override;
   std::vector<float> filters(const std::string& tensor_name, int channels, int taps) override;
   std::optional<KvScales> kv_scales(const std::string& attention, int kv_heads) override;
   void skip(const std::string& /*module*/) override {}

@@ -152,7 +152,7 @@ TEST(Questions, JsonIsFoundAmongOtherTextAndJudgedByItsValues) {
 TEST(Endpoint, TakesAUrlAsPeopleWriteIt) {
   for (const std::string end :
        {"", "/", "/v1", "/v1/", "/v1/completions", "/v1/chat/completions"}) {
-    EXPECT_EQ(server_root("http://host:80" + end), "http://host:80");
+    EXPECT_EQ(server_root("http://host:81" + end), "http://host:81");
     EXPECT_EQ(server_root("https://chat/proxy" + end), "https://chat/proxy");
     EXPECT_EQ(server_root("http://v1" + end), "http://v1");
   }

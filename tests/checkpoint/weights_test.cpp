@@ -275,7 +275,7 @@ TEST(DummyWeights, AreWellScaledAndSeededByNameInEveryType) {
 TEST(DummyWeights, GainsAreNearOneAndBiasesNearZero) {
   const auto reader = make_dummy_weights({}, {.fp8_kv_cache = true});
   EXPECT_THAT(reader->vector("model.norm.weight", 100), Each(FloatNear(1, 0.11)));
-  EXPECT_THAT(reader->vector("q_proj.bias", 100), Each(FloatNear(0, 0.11)));
+  EXPECT_THAT(reader->vector({"q_proj.bias", 0}, 100), Each(FloatNear(0, 0.11)));
   EXPECT_EQ(reader->kv_scales("a", 3).value().key.size(), 3);
   EXPECT_FALSE(make_dummy_weights({}, {})->kv_scales("a", 3));
 }

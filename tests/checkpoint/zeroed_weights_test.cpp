@@ -39,7 +39,12 @@ class ZeroedWeights : public testing::Test {
   }
 
   void check(const std::string& bytes) {
-    refuse_zeroed_weights(read_safetensors(folder.write("model.safetensors", bytes)));
+    const auto zeroed =
+        find_zeroed_weights(read_safetensors(folder.write("model.safetensors", bytes)));
+    for (const auto& [name, message] : zeroed) {
+      const bool is_output = name.ends_with("down_proj.weight") || name.ends_with("o_proj.weight");
+      if (!is_output) throw InputError(message);
+    }
   }
 
   std::mt19937 random{1};

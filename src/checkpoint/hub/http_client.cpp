@@ -153,18 +153,22 @@ HttpResponse HttpClient::send(const ClientRequest& request) {
   return response;
 }
 
-std::string origin_of(const std::string& url) {
+UrlParts parts_of(const std::string& url) {
   const std::unique_ptr<CURLU, void (*)(CURLU*)> parsed(curl_url(), curl_url_cleanup);
-  if (curl_url_set(parsed.get(), CURLUPART_URL, url.c_str(), 0) != CURLUE_OK) return "";
+  if (curl_url_set(parsed.get(), CURLUPART_URL, url.c_str(), 0) != CURLUE_OK) return {};
   const auto part = [&](CURLUPart which) {
     char* text = nullptr;
     curl_url_get(parsed.get(), which, &text, CURLU_NO_DEFAULT_PORT);
     return take_curl_string(text);
   };
-  const std::string scheme = part(CURLUPART_SCHEME);
-  if (scheme != "http" && scheme != "https") return "";
-  const std::string port = part(CURLUPART_PORT);
-  return fmt::format("{}://{}{}{}", scheme, part(CURLUPART_HOST), port.empty() ? "" : ":", port);
+  return {part(CURLUPART_SCHEME), part(CURLUPART_HOST), part(CURLUPART_PORT), part(CURLUPART_PATH)};
+}
+
+std::string origin_of(const std::string& url) {
+  const UrlParts parts = parts_of(url);
+  if (parts.scheme != "http" && parts.scheme != "https") return "";
+  return fmt::format("{}://{}{}{}", parts.scheme, parts.host, parts.port.empty() ? "" : ":",
+                     parts.port);
 }
 
 std::string escape_segment(std::string_view text) {

@@ -61,6 +61,12 @@ class HttpClient {
   std::string token_;
 };
 
+// All are empty unless the URL is valid, and the port also if it is the usual one.
+struct UrlParts {
+  std::string scheme, host, port, path;
+};
+UrlParts parts_of(const std::string& url);
+
 // "SCHEME://HOST", with the port unless it is the usual one. Empty unless `url` is HTTP or HTTPS.
 // Messages show only this much, since the rest may hold a password or a signature.
 std::string origin_of(const std::string& url);

@@ -28,17 +28,20 @@ struct DeltaNetShare {
 
 DeltaNetSpec read_recurrence(const ModelBuilder& builder, const DeltaNetLayout& layout,
                              const DeltaNetShare& share) {
+  // Dummy state then lasts for many tokens.
+  constexpr float kSlowDecay = -4;
   WeightReader& reader = builder.reader;
   const DeltaNetShape& whole = share.whole;
   std::vector<IndexRange> taps = share.channels;
   for (IndexRange& range : taps) range = range.times(whole.taps);
-  return {.state_layer = builder.state.layers,
-          .shape = share.own,
-          .filters = pick(reader.filters(layout.filters, whole.channels(), whole.taps), taps),
-          .log_decay_rates =
-              pick(reader.vector(layout.log_decay_rates, whole.value_heads), {share.heads}),
-          .step_biases = pick(reader.vector(layout.step_biases, whole.value_heads), {share.heads}),
-          .output_norm = builder.read_norm(layout.output_norm, whole.value_dim)};
+  return {
+      .state_layer = builder.state.layers,
+      .shape = share.own,
+      .filters = pick(reader.filters(layout.filters, whole.channels(), whole.taps), taps),
+      .log_decay_rates = pick(
+          reader.vector({layout.log_decay_rates, kSlowDecay}, whole.value_heads), {share.heads}),
+      .step_biases = pick(reader.vector({layout.step_biases, 0}, whole.value_heads), {share.heads}),
+      .output_norm = builder.read_norm(layout.output_norm, whole.value_dim)};
 }
 
 class DeltaNet : public Block {
@@ -50,10 +53,8 @@ class DeltaNet : public Block {
                              {layout.output_gate, share.all_values(), {share.values}}},
                             /*bias=*/false);
     LinearSpec gates =
-        builder.read_linear({{layout.decay_gate, share.whole.value_heads, {share.heads}},
-                             {layout.update_gate, share.whole.value_heads, {share.heads}}},
-                            /*bias=*/false);
-    gates.role = LinearSpec::Role::kGate;
+        builder.read_gates({{layout.decay_gate, share.whole.value_heads, {share.heads}},
+                            {layout.update_gate, share.whole.value_heads, {share.heads}}});
     gates.input_norm = qkvz.input_norm = builder.read_stream_norm(layer.mixer_norm);
     gates_ = builder.store.store_linear(gates);
     qkvz_ = builder.store.store_linear(qkvz);

@@ -9,9 +9,7 @@ LinearSpec read_router(const ModelBuilder& builder, const ExpertsLayout& layout)
       {MatrixName::of_floats(layout.router), layout.count, {{0, layout.count}}}};
   if (layout.shared)
     projections.push_back({MatrixName::of_floats(layout.shared_gate), 1, {{0, 1}}});
-  LinearSpec spec = builder.read_linear(projections, /*bias=*/false);
-  spec.role = LinearSpec::Role::kGate;
-  return spec;
+  return builder.read_gates(projections);
 }
 
 ExpertsSpec read_own_experts(const ModelBuilder& builder, const LayerLayout& layer,

@@ -42,19 +42,28 @@ LinearSpec ModelBuilder::read_linear(const std::vector<Projection>& projections,
       spec.part_scales.push_back(static_cast<float>(scale));
     }
     if (!bias) continue;
-    append_scaled(pick(reader.vector(name.module + ".bias", rows), own_rows), scale, spec.bias);
+    append_scaled(pick(reader.vector({name.module + ".bias", 0}, rows), own_rows), scale,
+                  spec.bias);
   }
   return spec;
 }
 
-LinearSpec ModelBuilder::read_output(const LayerLayout& layer, const MatrixName& name, int inputs,
+LinearSpec ModelBuilder::read_gates(std::vector<Projection> projections) const {
+  for (Projection& projection : projections) projection.name.never_zero = false;
+  LinearSpec spec = read_linear(projections, /*bias=*/false);
+  spec.role = LinearSpec::Role::kGate;
+  return spec;
+}
+
+LinearSpec ModelBuilder::read_output(const LayerLayout& layer, MatrixName name, int inputs,
                                      IndexRange own_inputs, bool bias) const {
   const int rows = model.hidden_size;
+  name.never_zero = false;
   const double scale = layer.residual_scale / model.embedding_scale;
   LinearSpec spec = {.parts = {read_matrix(name, rows, inputs).slice({0, rows}, own_inputs)},
                      .part_scales = {static_cast<float>(scale)}};
   if (bias && shard.rank == 0) {
-    append_scaled(reader.vector(name.module + ".bias", rows), scale, spec.bias);
+    append_scaled(reader.vector({name.module + ".bias", 0}, rows), scale, spec.bias);
   }
   return spec;
 }

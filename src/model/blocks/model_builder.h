@@ -47,8 +47,9 @@ struct ModelBuilder {
   RmsNorm read_stream_norm(const NormLayout& norm) const;
   // One layer from projections of the normed stream.
   LinearSpec read_linear(const std::vector<Projection>& projections, bool bias) const;
+  LinearSpec read_gates(std::vector<Projection> projections) const;
   // A block's last layer, which gives a partial sum from this rank's part of its inputs.
-  LinearSpec read_output(const LayerLayout& layer, const MatrixName& name, int inputs,
+  LinearSpec read_output(const LayerLayout& layer, MatrixName name, int inputs,
                          IndexRange own_inputs, bool bias) const;
   // Without a norm. `places` are those of its gate, up and down in stacks of experts.
   ExpertSpec read_mlp(const LayerLayout& layer, const MlpLayout& mlp, IndexRange own,
