@@ -1,4 +1,4 @@
-"""Measure the gaps between a running stream's tokens while the server reads a long prompt.
+"""Measure how a long prompt delays a running stream and a short request, and they delay it.
 
 example: long_prompt.py -- HuggingFaceTB/SmolLM2-360M-Instruct --quantization int8
 """
@@ -13,6 +13,7 @@ from itertools import pairwise
 from octavo_server import events, serve_parser, serving
 
 PROMPT_TOKENS = 4000
+SHORT_TOKENS = 30
 STREAM_TOKENS = 256
 
 
@@ -26,22 +27,43 @@ def token_times(port: int, prompt_tokens: int, output_tokens: int) -> list[float
     return [when for when, _ in events(port, "/v1/completions", body)]
 
 
-def main() -> None:
-    args = serve_parser(__doc__).parse_args()
+def prompt_seconds(port: int, tokens: int) -> float:
+    start = time.perf_counter()
+    return token_times(port, tokens, 1)[0] - start
 
-    with serving(args.octavo, args.serve) as port, ThreadPoolExecutor() as pool:
+
+def measure(port: int) -> dict[str, float]:
+    usual_gap_s = statistics.median(b - a for a, b in pairwise(token_times(port, 16, 64)))
+    alone_s = prompt_seconds(port, PROMPT_TOKENS)
+    with ThreadPoolExecutor() as pool:
         stream = pool.submit(token_times, port, 16, STREAM_TOKENS)
         token_times(port, 8, 8)  # By its end the stream is running.
         start = time.perf_counter()
-        end = token_times(port, PROMPT_TOKENS, 1)[0]
+        long = pool.submit(prompt_seconds, port, PROMPT_TOKENS)
+        time.sleep(alone_s * 3 / 4)
+        short_s = prompt_seconds(port, SHORT_TOKENS)
+        end = start + long.result()
         gaps = [b - a for a, b in pairwise(stream.result()) if b > start and a < end]
-    figures = {
-        "prompt_s": end - start,
-        "tokens_meanwhile": len(gaps),
-        "median_gap_s": statistics.median(gaps),
-        "longest_gap_s": max(gaps),
+    return {
+        "usual_gap_s": usual_gap_s,
+        "longest_gap_in_usual": max(gaps) / usual_gap_s,
+        "short_request_in_usual": short_s / usual_gap_s,
+        "prompt_alone_s": alone_s,
+        "prompt_times_alone": (end - start) / alone_s,
     }
-    print(json.dumps({key: round(value, 2) for key, value in figures.items()}, indent=2))
+
+
+def main() -> None:
+    parser = serve_parser(__doc__)
+    parser.add_argument("--rounds", type=int, default=3)
+    args = parser.parse_args()
+
+    # Drafts would make tokens come in bursts, with no usual gap.
+    flags = [*args.serve, "--no-speculation", "--no-enable-prefix-caching"]
+    with serving(args.octavo, flags) as port:
+        runs = [measure(port) for _ in range(args.rounds)]
+    medians = {key: round(statistics.median(run[key] for run in runs), 3) for key in runs[0]}
+    print(json.dumps(medians, indent=2))
 
 
 if __name__ == "__main__":

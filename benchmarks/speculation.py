@@ -1,34 +1,58 @@
-"""Measure how much faster each --speculative-config decodes, on a rewrite and on chat.
+"""Measure how much faster drafts make decoding, on editing a file and on new questions.
 
-All servers stay loaded and requests alternate. Each figure is the median ratio to plain decoding.
+Each round starts fresh servers: one without speculation, and one with the defaults or for each
+--config. Requests alternate. A prompt's figure is the median of its ratios to plain decoding.
 
-example: speculation.py --config '{"method": "ngram"}' \\
-             -- HuggingFaceTB/SmolLM2-1.7B-Instruct -q int8
+example: speculation.py -- HuggingFaceTB/SmolLM2-1.7B-Instruct -q int8
 """
 
 import json
 import statistics
+from collections import defaultdict
 from contextlib import ExitStack
 
 from octavo_server import events, serve_parser, serving
 
-TEXT = (
-    "The old bridge was finished in 1874, after eleven years of work. It is 212 metres long and "
-    "rests on seven arches of grey sandstone. In 1931 a barge struck the third pier, and for two "
-    "summers people crossed by ferry. Today about 4,500 cars use it each day, and the town is "
-    "saving for a second bridge further down the river, where the banks are lower."
-)
-MISSPELT = TEXT.replace("er ", "re ", 2)
+FILE = '''import csv
+from pathlib import Path
+
+
+def read_stock(path: Path) -> dict[str, int]:
+    """Adds up the counts of each article in a CSV file."""
+    totals: dict[str, int] = {}
+    with path.open(newline="") as lines:
+        for row in csv.DictReader(lines):
+            name = row["article"].strip().lower()
+            totals[name] = totals.get(name, 0) + int(row["count"])
+    return totals
+
+
+def low_articles(stock: dict[str, int], least: int = 5) -> list[str]:
+    """The articles that should be ordered again, scarcest first."""
+    names = [name for name, count in stock.items() if count < least]
+    return sorted(names, key=lambda name: stock[name])
+
+
+def main() -> None:
+    stock = read_stock(Path("stock.csv"))
+    for name in low_articles(stock):
+        print(f"Order more {name}: only {stock[name]} left.")
+'''
+EDIT = "{}, and print the whole file with nothing else changed.\n\n```python\n{}```"
 TASKS = {
-    "rewrite": [
-        f"Repeat this text word for word, but replace bridge with viaduct:\n\n{TEXT}",
-        f"Correct the spelling in this text, and change nothing else:\n\n{MISSPELT}",
-    ],
     "chat": [
         "Why does a river flood in spring, and what can a town do about it?",
         "How do I bake bread at home?",
         "Explain what a hash table is.",
+        "What should I think about before getting a dog?",
+        "Why did the Roman Empire fall?",
+        "How do aeroplanes stay in the air?",
+        "Give me advice for my first week at university.",
+        "What is the difference between weather and climate?",
+        "How can I get better at chess?",
+        "Tell me about the life of honey bees.",
     ],
+    "edit": [EDIT.format("Change the default of `least` to 8", FILE)],
 }
 
 
@@ -50,35 +74,36 @@ def decode(port: int, prompt: str, tokens: int) -> tuple[float, list[int]]:
 
 def main() -> None:
     parser = serve_parser(__doc__)
-    parser.add_argument("--config", action="append", required=True, help="repeatable")
+    parser.add_argument("--config", action="append", help="a --speculative-config; repeatable")
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--tokens", type=int, default=96)
+    parser.add_argument("--tokens", type=int, default=96, help="of an answer in chat")
     args = parser.parse_args()
 
-    ratios: dict[str, dict[str, list[float]]] = {
-        config: {task: [] for task in TASKS} for config in args.config
-    }
-    with ExitStack() as stack:
-        plain = stack.enter_context(serving(args.octavo, args.serve))
-        ports = {
-            config: stack.enter_context(serving(args.octavo, [*args.serve, "-sc", config]))
-            for config in args.config
-        }
-        work = [(task, prompt) for task, prompts in TASKS.items() for prompt in prompts]
-        for task, prompt in work * args.rounds:
-            plain_s, wanted = decode(plain, prompt, args.tokens)
-            for config, port in ports.items():
-                seconds, tokens = decode(port, prompt, args.tokens)
-                if tokens != wanted:
-                    raise SystemExit(f"{config} changed the answer to: {prompt}")
-                ratios[config][task].append(plain_s / seconds)
+    flags = {config: ["-sc", config] for config in args.config or []} or {"default": []}
+    work = [(task, prompt) for task, prompts in TASKS.items() for prompt in prompts]
+    ratios: dict[tuple[str, str], list[float]] = defaultdict(list)
+    for _ in range(args.rounds):
+        with ExitStack() as stack:
+            plain = stack.enter_context(serving(args.octavo, [*args.serve, "--no-speculation"]))
+            ports = {
+                name: stack.enter_context(serving(args.octavo, [*args.serve, *own]))
+                for name, own in flags.items()
+            }
+            for task, prompt in work:
+                most = args.tokens if task == "chat" else len(FILE)
+                plain_s, wanted = decode(plain, prompt, most)
+                for name, port in ports.items():
+                    seconds, tokens = decode(port, prompt, most)
+                    if tokens != wanted:
+                        raise SystemExit(f"{name} changed the answer to: {prompt}")
+                    ratios[name, prompt].append(plain_s / seconds)
+
+    def summarize(name: str, prompts: list[str]) -> dict[str, float]:
+        own = [statistics.median(ratios[name, prompt]) for prompt in prompts]
+        return {"median": round(statistics.median(own), 2), "least": round(min(own), 2)}
 
     summary = {
-        config: {
-            task: {"median": round(statistics.median(own), 2), "least": round(min(own), 2)}
-            for task, own in by_task.items()
-        }
-        for config, by_task in ratios.items()
+        name: {task: summarize(name, prompts) for task, prompts in TASKS.items()} for name in flags
     }
     print(json.dumps(summary, indent=2))
 

@@ -65,7 +65,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3)
     args = parser.parse_args()
 
-    with serving(args.octavo, args.serve) as port:
+    with serving(args.octavo, [*args.serve, "--no-speculation"]) as port:
         decode(port, {"max_tokens": 16, "ignore_eos": True})
         results = {name: compare(port, schema, args.rounds) for name, schema in SCHEMAS.items()}
     print(json.dumps(results, indent=2))

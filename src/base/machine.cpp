@@ -1,6 +1,5 @@
 #include "base/machine.h"
 
-#include <sched.h>
 #include <sys/auxv.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -17,6 +16,7 @@
 #include <thread>
 
 #include "base/error.h"
+#include "base/topology.h"
 
 namespace octavo {
 namespace {
@@ -81,9 +81,9 @@ bool may_use_amx() {
 }  // namespace
 
 int usable_cores(const fs::path& root) {
-  cpu_set_t mask;
-  int64_t cores = std::thread::hardware_concurrency();
-  if (::sched_getaffinity(0, sizeof mask, &mask) == 0) cores = CPU_COUNT(&mask);
+  const std::vector<int> numbers = allowed_cpu_numbers();
+  int64_t cores = numbers.empty() ? std::thread::hardware_concurrency()
+                                  : useful_threads(describe_cpus(numbers, root));
 
   const auto limit = [&](std::optional<int64_t> quota, std::optional<int64_t> period) {
     if (quota && period > 0) cores = std::min(cores, *quota / *period);
@@ -116,7 +116,7 @@ uint64_t available_memory_bytes(const fs::path& root) {
 }
 
 std::string_view name_of(Isa isa) {
-  constexpr std::array kNames = {"generic", "neon", "avx2", "avx512", "amx"};
+  constexpr std::array kNames = {"generic", "neon", "i8mm", "avx2", "avx512", "amx"};
   return kNames[static_cast<size_t>(isa)];
 }
 
@@ -135,7 +135,9 @@ std::vector<Isa> supported_isas() {
     if (may_use_amx()) isas.push_back(Isa::kAmx);
   }
 #elif defined(__aarch64__)
-  if ((::getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0) isas.push_back(Isa::kNeon);
+  if ((::getauxval(AT_HWCAP) & HWCAP_ASIMDDP) == 0) return isas;
+  isas.push_back(Isa::kNeon);
+  if ((::getauxval(AT_HWCAP2) & HWCAP2_I8MM) != 0) isas.push_back(Isa::kI8mm);
 #endif
   return isas;
 }

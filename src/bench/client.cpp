@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <cstdlib>
 #include <nlohmann/json.hpp>
+#include <sstream>
 #include <utility>
 
 namespace octavo::bench {
@@ -75,6 +77,18 @@ int count_first_chunk(Client& client, const Chunks& chunks, int output_tokens) {
 }
 
 }  // namespace
+
+double count_drafts(const Endpoint& endpoint) try {
+  std::istringstream lines(Connection(endpoint).fetch("/metrics", nullptr));
+  double drafts = 0;
+  for (std::string line; std::getline(lines, line);) {
+    if (!line.starts_with("vllm:spec_decode_num_draft_tokens_total")) continue;
+    drafts += std::strtod(line.c_str() + line.rfind(' ') + 1, nullptr);
+  }
+  return drafts;
+} catch (const InputError&) {
+  return 0;
+}
 
 Target discover(Target given) {
   Target target = std::move(given);

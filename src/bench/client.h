@@ -25,6 +25,9 @@ struct Target {
 // Fills in what `given` leaves empty. Throws an InputError.
 Target discover(Target given);
 
+// How many drafted tokens the server has checked, by vLLM's metric. 0 if it has none.
+double count_drafts(const Endpoint& endpoint);
+
 struct ChatReply {
   std::string text;
   int prompt_tokens = 0;

@@ -104,12 +104,16 @@ Connection::~Connection() = default;
 Settings Connection::get(std::string_view path) { return post(path, nullptr); }
 
 Settings Connection::post(std::string_view path, const Json& body) {
+  return parse(path, fetch(path, body));
+}
+
+std::string Connection::fetch(std::string_view path, const Json& body) {
   std::string reply;
   send(path, body, [&](std::string_view piece) {
     if (reply.append(piece).size() <= kMaxReplyBytes) return;
     throw_input_error("The reply to {} has more than {} bytes.", path, kMaxReplyBytes);
   });
-  return parse(path, reply);
+  return reply;
 }
 
 Clock::time_point Connection::stream(std::string_view path, const Json& body,

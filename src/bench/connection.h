@@ -56,6 +56,8 @@ class Connection {
 
   Settings get(std::string_view path);
   Settings post(std::string_view path, const Json& body);
+  // The reply as text. With a null body it is a GET.
+  std::string fetch(std::string_view path, const Json& body);
   // Returns once the stream has ended, with the time at which the request was sent.
   Clock::time_point stream(std::string_view path, const Json& body, const EventHandler& handler);
 

@@ -35,6 +35,11 @@ std::vector<std::string> find_deviations(const Measurement& measurement) {
     deviations.emplace_back(
         "A stream came in one piece, as from a proxy that buffers, so its rates mean little.");
   }
+  if (measurement.had_drafts) {
+    deviations.emplace_back(
+        "The server checked drafts, so its decode is not plain decode, and depends on the text. "
+        "Octavo makes none with --no-speculation.");
+  }
   return deviations;
 }
 

@@ -64,6 +64,8 @@ constexpr int kSums = 16;
 
 // `sdot vR.4s, v0.16b, v0.16b`, which an assembler for plain Armv8 does not know by name.
 void int8_neon(int64_t rounds) { OCTAVO_PEAK_LOOP(rounds, ".inst 0x4e809400 + \\r"); }
+// `smmla vR.4s, v0.16b, v0.16b`
+void int8_i8mm(int64_t rounds) { OCTAVO_PEAK_LOOP(rounds, ".inst 0x4e80a400 + \\r"); }
 void fp32_neon(int64_t rounds) { OCTAVO_PEAK_LOOP(rounds, "fmla v\\r\\().4s,v0.4s,v0.4s"); }
 
 #endif
@@ -77,6 +79,7 @@ std::optional<PeakLoops> peak_loops([[maybe_unused]] Isa isa) {
   if (isa == Isa::kAmx) return PeakLoops{{int8_amx, 2 * 16 * 64 * 16}, {fp32_avx512, kSums * 32}};
 #elif defined(__aarch64__)
   if (isa == Isa::kNeon) return PeakLoops{{int8_neon, kSums * 32}, {fp32_neon, kSums * 8}};
+  if (isa == Isa::kI8mm) return PeakLoops{{int8_i8mm, kSums * 64}, {fp32_neon, kSums * 8}};
 #endif
   return std::nullopt;
 }

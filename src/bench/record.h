@@ -53,6 +53,8 @@ struct Measurement {
   Workload workload;
   // As `measure_speed` gives them.
   std::vector<Level> levels;
+  // Its metrics say that it speculated meanwhile.
+  bool had_drafts = false;
   GateReport gates;
   // Empty for a server on another machine.
   Hardware hardware;

@@ -77,7 +77,9 @@ Measurement measure_speed(const BenchCommand& command, const bench::Endpoint& en
                   .workload = command.workload};
   // Another server may have cached the prompts of an earlier run.
   const unsigned first_number = command.has_url() ? std::random_device()() : 0;
+  const double earlier_drafts = bench::count_drafts(endpoint);
   run.levels = bench::measure_speed(run.target, run.workload, first_number);
+  run.had_drafts = bench::count_drafts(endpoint) > earlier_drafts;
   if (endpoint.is_loopback()) run.hardware = bench::read_hardware();
   return run;
 }
@@ -91,6 +93,8 @@ Measurement measure_url(const BenchCommand& command, const std::optional<Baselin
 Measurement measure_model(const BenchCommand& command, const std::optional<Baseline>& baseline) {
   EngineOptions options = command.engine;
   options.enable_prefix_caching = false;
+  // What drafts gain depends on the text, and the filler repeats itself.
+  options.speculation = options.speculation.value_or(!options.speculative_config.empty());
   std::optional<ChildServer> server(options);
   const ModelPlan plan = plan_model(options);
   bench::check_fit(command.workload, plan.report.max_model_len);

@@ -93,12 +93,15 @@ std::vector<const Flag*> given_model_flags(FlagTable& table) {
 
 std::string spell_model_flags(FlagTable& table) {
   std::string words;
+  bool may_draft = false;
   for (const Flag* flag : given_model_flags(table)) {
     const std::string& name = flag->names.front();
     if (name == "--hf-token") continue;
+    may_draft |= name.starts_with("--spec");
     const char joint = flag->kind == Flag::Kind::kSwitch ? '=' : ' ';
     words += name + joint + shell_word(flag->values.back()) + ' ';
   }
+  if (!may_draft) words += "--no-speculation ";
   return words + "--no-enable-prefix-caching";
 }
 

@@ -175,6 +175,7 @@ void add_flags(FlagTable& table, QuantizeCommand& command) {
   add_source_flags(table, command.engine);
   // Calibration has its own way of sampling, so no default of the model's can stand in its way.
   command.engine.generation_config = "vllm";
+  command.engine.speculation = false;
 }
 
 void add_flags(FlagTable& table, InspectCommand& inspect) {

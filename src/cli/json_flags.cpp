@@ -53,9 +53,12 @@ void add_override_flags(FlagTable& table, EngineOptions& engine) {
 }
 
 void add_speculation_flags(FlagTable& table, EngineOptions& engine) {
+  table.add_reader(kSwitch, "--speculation", "",
+                   "Check several guessed tokens a step; --no-speculation is off",
+                   [&](const std::string& text) { engine.speculation = parse_switch(text); });
   std::string& config = engine.speculative_config;
   add_object_flag(table, "--speculative-config,-sc",
-                  R"(Check several guessed tokens a step, such as {"method": "ngram"})", config);
+                  R"(Guess in another way, such as {"method": "ngram"})", config);
   add_key_flag(table, kValue, "--spec-method", config, "method", parse_text);
   add_key_flag(table, kValue, "--spec-model,--speculative-draft-model-path", config, "model",
                parse_text);

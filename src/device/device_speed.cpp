@@ -103,14 +103,4 @@ Speedup measure_speedup(const MakeBackend& gpu, const MakeBackend& cpu, int thre
   return {.decode = cpu_decode / gpu_decode, .prefill = cpu_prefill / gpu_prefill};
 }
 
-double measure_cost_of_rows(const MakeBackend& gpu, DType weight_dtype, int rows) {
-  using enum Numerics::Mode;
-  const bool int8 = weight_dtype == DType::kInt8;
-  // As many bytes either way, since the model and its cache have taken their memory.
-  const int copies = int8 ? kGpuLayers : kGpuLayers / 2;
-  const TimedLayers layers(gpu({.mode = int8 ? kInt8Everywhere : kFloat}), random_layer(), copies);
-  const double one_row = layers.seconds_per_product({.rows = 1, .products = copies});
-  return layers.seconds_per_product({.rows = rows, .products = copies}) / one_row;
-}
-
 }  // namespace octavo

@@ -19,7 +19,4 @@ struct Speedup {
 // In int8, where a CPU does best. `threads` are the CPU's.
 Speedup measure_speedup(const MakeBackend& gpu, const MakeBackend& cpu, int threads);
 
-// How many times as long a GPU takes for `rows` rows as for one.
-double measure_cost_of_rows(const MakeBackend& gpu, DType weight_dtype, int rows);
-
 }  // namespace octavo

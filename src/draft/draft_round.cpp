@@ -28,6 +28,7 @@ void DraftRound::start(std::span<DraftJob> jobs) {
   depth_ = 0;
   jobs_.clear();
   for (DraftJob& job : jobs) {
+    if (!job.by_model) continue;
     if (jobs_.size() == kMaxLogitRows) job.draft_count = 0;
     if (job.draft_count > 0) jobs_.push_back(&job);
   }

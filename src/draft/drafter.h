@@ -22,30 +22,28 @@ struct DraftJob {
   std::array<TokenId, kMaxDrafts> drafts{};
   int draft_count = 0;
   int accepted = 0;
-  // For a drafter that is a model. sched/draft_budget.h says what they mean.
+  // The drafts are a Drafter's. sched/draft_budget.h says what the others mean.
+  bool by_model = false;
   std::array<float, kMaxDrafts> uncertainties{};
   double misses_per_uncertainty = 0;
   double least_chance = 0;
 };
 
-// Guesses tokens. A wrong guess costs time, and never changes a result.
+// A model that guesses tokens. A wrong guess costs time, and never changes a result.
 class Drafter {
  public:
   virtual ~Drafter() = default;
 
   // The time of guessing one more token, over that of the model's step.
   virtual double cost() const = 0;
-  // It fills a job's uncertainties, and stops when its drafts have less than their least chance.
-  virtual bool uncertainties() const = 0;
   virtual bool can_draft(const DraftJob& job) const = 0;
-  // Fills each job's drafts. It may lower their count. The sequences have the pages for them.
+  // Fills the drafts and uncertainties of the jobs that are its own, and stops when they have less
+  // than their least chance. The sequences have the pages for them.
   virtual void propose(std::span<DraftJob> jobs) = 0;
   // After every step's sampling, while its activations stand and before the scheduler counts it.
   virtual void follow(std::span<const DraftJob> jobs) = 0;
 };
 
-// Repeats what followed the last earlier place at which the sequence ended as it does now.
-std::unique_ptr<Drafter> make_ngram_drafter(const SpeculationOptions& options);
 // Runs a smaller model.
 std::unique_ptr<Drafter> make_model_drafter(const EngineOptions& options, const ModelPlan& plan);
 // Runs the model's own draft head. `model` must outlive it.

@@ -29,7 +29,6 @@ class HeadDrafter final : public Drafter {
   }
 
   double cost() const override { return cost_; }
-  bool uncertainties() const override { return true; }
   bool can_draft(const DraftJob& /*job*/) const override { return true; }
 
   void propose(std::span<DraftJob> jobs) override {

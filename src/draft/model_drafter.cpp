@@ -22,7 +22,6 @@ class ModelDrafter final : public Drafter {
   }
 
   double cost() const override { return cost_; }
-  bool uncertainties() const override { return true; }
 
   // A long prompt is worth reading only for an answer that has proved long, and may go on.
   bool can_draft(const DraftJob& job) const override {

@@ -1,52 +1,9 @@
 #include "draft/speculator.h"
 
 #include <algorithm>
-#include <utility>
-
-#include "backend/gpu/kernels/layout.h"
-#include "base/machine.h"
-#include "device/device_speed.h"
 
 namespace octavo {
 namespace {
-
-// With AVX2, int8 layers take 1.3, 1.9 and 3.3 times as long for 3, 8 and 16 rows as for one. The
-// other figures follow from the instructions' rates.
-double balanced_rows_on_cpu(const ModelReport& report) {
-  const bool wide = report.instruction_set == name_of(Isa::kAvx512) ||
-                    report.instruction_set == name_of(Isa::kAmx);
-  if (report.weight_dtype != DType::kInt8) return wide ? 8 : 3;
-  return wide ? 16 : 5;
-}
-
-// GPUs differ too much for a table. The kernels read the weights once for kFewRows rows, and a tile
-// has kBlock, so a timing outside those is noise.
-double balanced_rows_on_gpu(const ModelPlan& plan) {
-  constexpr int kTimedRows = 16;
-  const double cost = measure_cost_of_rows(
-      [&](const Numerics& numerics) {
-        return plan.processor.make_backend(numerics, plan.report.threads);
-      },
-      plan.report.weight_dtype, kTimedRows);
-  return std::clamp<double>(balanced_rows_from(kTimedRows, cost), gpu::kFewRows, gpu::kBlock);
-}
-
-StepCosts costs_of(const ModelPlan& plan, const Drafter& drafter) {
-  const ModelReport& report = plan.report;
-  StepCosts costs = {
-      .balanced_rows = report.gpu ? balanced_rows_on_gpu(plan) : balanced_rows_on_cpu(report),
-      .draft_round = drafter.cost()};
-  const ExpertsLayout& experts = report.architecture.experts();
-  if (experts.count > experts.chosen) {
-    costs.chosen_share = static_cast<double>(experts.chosen) / experts.count;
-    const auto unchosen = static_cast<double>(report.parameters - report.active_parameters);
-    const double chosen = unchosen * costs.chosen_share / (1 - costs.chosen_share);
-    // Experts that come from the disk take longer than all else.
-    costs.expert_share =
-        report.resident_experts ? 1 : chosen / static_cast<double>(report.active_parameters);
-  }
-  return costs;
-}
 
 bool is_decoding(const DraftJob& job) {
   return job.output_tokens > 0 && job.sequence->computed_tokens + 1 == job.sequence->known_tokens();
@@ -54,62 +11,88 @@ bool is_decoding(const DraftJob& job) {
 
 }  // namespace
 
-Speculator::Speculator(std::unique_ptr<Drafter> drafter, const ModelPlan& plan)
-    : drafter_(std::move(drafter)),
-      max_drafts_(plan.speculation.max_drafts),
+Speculator::Speculator(const EngineOptions& options, const ModelPlan& plan, LoadedModel& model,
+                       const StepCosts& costs)
+    : max_drafts_(plan.speculation.max_drafts),
+      max_model_drafts_(plan.speculation.max_model_drafts),
       max_rows_(plan.max_step_tokens),
-      costs_(costs_of(plan, *drafter_)),
+      costs_(costs),
       histories_(plan.running_slots) {
+  if (plan.speculation.longest_match > 0) recall_.emplace(plan.speculation);
+  if (plan.draft) drafter_ = make_model_drafter(options, plan);
+  if (model.model.has_draft_head()) drafter_ = make_head_drafter(plan, model);
   offers_.reserve(plan.running_slots);
 }
 
+DraftOffer Speculator::offer_for(DraftJob& job) {
+  History& history = history_of(*job.sequence);
+  // The last token of an answer needs no row of its own.
+  const int most = std::min(max_drafts_, job.tokens_left - 1);
+  if (recall_) recall_->guess(*job.sequence, most, history.guesses);
+  const std::span<const float> chances = history.guesses.chances();
+  const double rate = history.acceptance.rate();
+  job.by_model =
+      drafter_ && (chances.empty() || chances.front() < rate) && drafter_->can_draft(job);
+  if (job.by_model) return {.most = std::min(most, max_model_drafts_), .rate = rate};
+  return {.most = static_cast<int>(chances.size()), .chances = chances};
+}
+
 void Speculator::add_drafts(std::span<DraftJob> jobs, CacheState& cache) {
+  learns_ = false;
   // A prompt has a better use for every row.
   if (!std::ranges::all_of(jobs, is_decoding)) return;
+  DraftCosts costs = {.step = costs_, .round = drafter_ ? drafter_->cost() : 0};
   offers_.clear();
-  for (const DraftJob& job : jobs) {
-    // The last token of an answer needs no row of its own.
-    const int most = std::min(max_drafts_, job.tokens_left - 1);
-    offers_.push_back(
-        {.most = drafter_->can_draft(job) ? most : 0, .rate = acceptance_of(*job.sequence).rate()});
+  for (DraftJob& job : jobs) {
+    costs.work.add(job.sequence->computed_tokens, 1, 1);
+    offers_.push_back(offer_for(job));
   }
-  choose_draft_counts(offers_, costs_, max_rows_);
-  if (drafter_->uncertainties()) leave_room_for_sure_drafts(offers_, max_rows_);
+  // Successors are seldom sure enough to pay for a row that costs half of what the others do.
+  learns_ = recall_ && recall_->learns() &&
+            costs.seconds_with(1) < costs.seconds_with(0) * (1 + 0.5 / costs.work.rows);
+  choose_draft_counts(offers_, costs, max_rows_);
+  leave_room_for_sure_drafts(offers_, max_rows_);
   for (size_t i = 0; i < jobs.size(); ++i) {
-    jobs[i].misses_per_uncertainty = acceptance_of(*jobs[i].sequence).misses_per_uncertainty();
-    jobs[i].least_chance = offers_[i].least_chance;
-    jobs[i].draft_count = make_room_for_drafts(*jobs[i].sequence, offers_[i].count, cache);
+    DraftJob& job = jobs[i];
+    const History& history = history_of(*job.sequence);
+    job.misses_per_uncertainty = history.acceptance.misses_per_uncertainty();
+    job.least_chance = offers_[i].least_chance;
+    job.draft_count = make_room_for_drafts(*job.sequence, offers_[i].count, cache);
+    if (!job.by_model) std::ranges::copy(history.guesses.tokens(), job.drafts.begin());
   }
-  drafter_->propose(jobs);
+  if (drafter_) drafter_->propose(jobs);
+}
+
+void Speculator::learn(const Sequence& sequence, const Batch& batch, int row,
+                       const SampleResult& result) {
+  const bool is_draft = row > batch.spans[batch.span_of_row[row]].first_row;
+  const TokenId earlier =
+      is_draft ? batch.tokens[row - 1] : (*sequence.tokens)[batch.positions[row] - 1];
+  recall_->learn(sequence.cache_salt, {earlier, batch.tokens[row]},
+                 std::span(result.top).first(result.top_count));
 }
 
 void Speculator::follow(std::span<const DraftJob> jobs) {
   for (const DraftJob& job : jobs) {
-    acceptance_of(*job.sequence)
-        .note(std::span(job.uncertainties).first(job.draft_count), job.accepted);
+    const Sequence& sequence = *job.sequence;
+    History& history = history_of(sequence);
+    history.guesses.settle(
+        std::span(*sequence.tokens).subspan(sequence.computed_tokens + job.token_count));
+    history.acceptance.note(std::span(job.uncertainties).first(job.by_model ? job.draft_count : 0),
+                            job.by_model ? job.accepted : 0);
   }
-  drafter_->follow(jobs);
+  if (drafter_) drafter_->follow(jobs);
 }
 
-Acceptance& Speculator::acceptance_of(const Sequence& sequence) {
+void Speculator::keep_answer(const Sequence& sequence, int prompt_tokens) {
+  if (!recall_) return;
+  recall_->keep_answer(sequence.cache_salt, std::span(*sequence.tokens).subspan(prompt_tokens));
+}
+
+Speculator::History& Speculator::history_of(const Sequence& sequence) {
   History& history = histories_[static_cast<size_t>(*sequence.slot)];
   if (history.sequence != sequence.id) history = {.sequence = sequence.id};
-  return history.acceptance;
-}
-
-std::unique_ptr<Speculator> make_speculator(const EngineOptions& options, const ModelPlan& plan,
-                                            LoadedModel& model) {
-  switch (plan.speculation.method) {
-    case DraftMethod::kNgram:
-      return std::make_unique<Speculator>(make_ngram_drafter(plan.speculation), plan);
-    case DraftMethod::kDraftModel:
-      return std::make_unique<Speculator>(make_model_drafter(options, plan), plan);
-    case DraftMethod::kDraftHead:
-      return std::make_unique<Speculator>(make_head_drafter(plan, model), plan);
-    case DraftMethod::kNone:
-      break;
-  }
-  return nullptr;
+  return history;
 }
 
 }  // namespace octavo

@@ -1,1 +1,1 @@
-octavo_library(octavo_engine PUBLIC octavo_draft PRIVATE OpenSSL::Crypto)
+octavo_library(octavo_engine PUBLIC octavo_draft PRIVATE octavo_profile OpenSSL::Crypto)

@@ -6,8 +6,10 @@
 namespace octavo {
 namespace {
 
-PositionLogprobs logprobs_of(const SampleResult& result) {
-  return {result.chosen, {result.top.begin(), result.top.begin() + result.top_count}};
+// The result may have more than were asked for.
+PositionLogprobs logprobs_of(const SampleResult& result, int wanted) {
+  return {result.chosen,
+          {result.top.begin(), result.top.begin() + std::min(result.top_count, wanted)}};
 }
 
 std::vector<TokenId> stop_tokens_of(const Request& request, std::span<const TokenId> eos_tokens) {
@@ -92,7 +94,7 @@ void Generation::accept(int position, const SampleResult& result) try {
     abort(FinishReason::kError,
           "The model's logits are not finite for this request. The checkpoint may be damaged.");
   } else if (position + 1 < record_.prompt_tokens) {
-    prompt_logprobs_.push_back(logprobs_of(result));
+    prompt_logprobs_.push_back(logprobs_of(result, *request_.prompt_logprobs));
     ++scored_positions_;
   } else if (max_tokens_ == 0) {
     abort(FinishReason::kLength);
@@ -118,7 +120,7 @@ void Generation::add_token(const SampleResult& result) {
   tokens_.push_back(token);
   record_token();
   Update update = {.token = token};
-  if (request_.logprobs) update.logprobs = logprobs_of(result);
+  if (request_.logprobs) update.logprobs = logprobs_of(result, *request_.logprobs);
 
   if (!is_stop_token || request_.text.include_stop_str_in_output) {
     const bool may_stop = record_.output_tokens > request_.min_tokens;

@@ -2,13 +2,17 @@
 
 #include <utility>
 
+#include "profile/first_costs.h"
+
 namespace octavo {
 
 StepRunner::StepRunner(const EngineOptions& options, const ModelPlan& plan, CacheState cache)
     : model_(load_model(options, plan)),
-      speculator_(make_speculator(options, plan, model_)),
+      costs_(first_step_costs(plan, options.tensor_parallel_size)),
+      only_sampling_waits_(plan.report.gpu.has_value()),
       cache_(std::move(cache)),
       plan_storage_(2 * cache_.slots.capacity()) {
+  if (plan.speculation.max_drafts > 0) speculator_.emplace(options, plan, model_, costs_);
   jobs_.reserve(cache_.slots.capacity());
   batch_.reserve(model_.max_step_tokens, model_.cache_pages);
 }
@@ -51,21 +55,26 @@ void StepRunner::abort_all(FinishReason reason, const std::string& error) {
 
 void StepRunner::step() {
   counters_.preemptions += share_out(queue_, cache_);
-  const StepPlan plan =
-      plan_step(queue_, cache_, {.max_tokens = model_.max_step_tokens}, plan_storage_);
+  const StepPlan plan = plan_step(
+      queue_, cache_, {.max_tokens = model_.max_step_tokens, .costs = &costs_}, plan_storage_);
   OCTAVO_CHECK(!plan.token_counts.empty());
   start_step(plan, queue_, cache_);
   list_jobs(plan);
   if (speculator_) speculator_->add_drafts(jobs_, cache_);
   fill_batch();
+  const auto start = std::chrono::steady_clock::now();
   model_.model.forward(*model_.backend, batch_, model_.scratch);
-  sample_wanted_rows();
+  const int logit_rows = sample_wanted_rows();
+  learn_costs(logit_rows, std::chrono::steady_clock::now() - start);
   if (speculator_) speculator_->follow(jobs_);
   count_drafts(plan);
   finish_step(plan, queue_, cache_);
 
   for (size_t i = plan.token_counts.size(); i-- > 0;) {
-    if (generation_of(queue_[i]).finish_reason()) remove(queue_[i].id);
+    const Generation& generation = generation_of(queue_[i]);
+    if (!generation.finish_reason()) continue;
+    if (speculator_) speculator_->keep_answer(queue_[i], generation.record().prompt_tokens);
+    remove(queue_[i].id);
   }
   ++counters_.steps;
   counters_.shared_steps += jobs_.size() > 1 ? 1 : 0;
@@ -110,7 +119,18 @@ void StepRunner::fill_batch() {
   }
 }
 
-void StepRunner::sample_wanted_rows() {
+void StepRunner::learn_costs(int logit_rows, std::chrono::duration<double> time) {
+  // A smaller model's time goes to overheads, which the costs leave out.
+  constexpr double kLeastWeightBytes = 32 << 20;
+  const bool was_idle = std::exchange(device_is_idle_, logit_rows > 0 || !only_sampling_waits_);
+  if (!was_idle || !device_is_idle_ || costs_.weight_bytes < kLeastWeightBytes) return;
+  StepWork work = {.logit_rows = logit_rows};
+  for (const Span& span : batch_.spans) work.add(span.first_position, span.token_count, 0);
+  costs_.learn(work, time.count());
+}
+
+int StepRunner::sample_wanted_rows() {
+  int logit_rows = 0;
   static_assert(kMaxDrafts < kMaxLogitRows);
   for (size_t i = 0; i < jobs_.size(); ++i) {
     const DraftJob& job = jobs_[i];
@@ -120,14 +140,18 @@ void StepRunner::sample_wanted_rows() {
       if (!want(generation_of(*job.sequence), row, row_count_)) continue;
       // Only a job of one token has drafts.
       for (int ahead = 0; ahead <= job.draft_count; ++ahead) rows_[row_count_++] = row + ahead;
+      logit_rows += 1 + job.draft_count;
     }
   }
   if (row_count_ > 0) sample_collected();
+  return logit_rows;
 }
 
 bool StepRunner::want(Generation& generation, int row, int logits_row) {
-  const std::optional<SampleRow> sample_row = generation.sample_row(batch_.positions[row]);
+  std::optional<SampleRow> sample_row = generation.sample_row(batch_.positions[row]);
   if (!sample_row) return false;
+  if (learned_tokens() > sample_row->top_logprobs.value_or(0))
+    sample_row->top_logprobs = learned_tokens();
   wanted_[wanted_count_] = {&generation, row};
   sample_rows_[wanted_count_] = *sample_row;
   sample_rows_[wanted_count_++].logits_row = logits_row;
@@ -137,19 +161,41 @@ bool StepRunner::want(Generation& generation, int row, int logits_row) {
 // A draft's row is sampled only once the draft has turned out right, and then just as if it had a
 // step of its own. So penalties and grammars have nothing to take back.
 void StepRunner::sample_collected() {
-  model_.model.compute_logits(*model_.backend, std::span(rows_).first(std::exchange(row_count_, 0)),
-                              model_.scratch);
+  const std::span rows = std::span(rows_).first(std::exchange(row_count_, 0));
+  model_.model.compute_logits(*model_.backend, rows, model_.scratch);
   while (const size_t count = std::exchange(wanted_count_, 0)) {
     model_.backend->sample(*model_.scratch.logits, std::span(sample_rows_).first(count),
                            std::span(results_).first(count));
     for (size_t i = 0; i < count; ++i) {
       const Wanted wanted = wanted_[i];
+      learn_from(wanted.row, results_[i]);
       wanted.generation->accept(batch_.positions[wanted.row], results_[i]);
       if (!next_draft_is_right(wanted)) continue;
       ++jobs_[batch_.span_of_row[wanted.row]].accepted;
       want(*wanted.generation, wanted.row + 1, *sample_rows_[i].logits_row + 1);
     }
   }
+  if (learned_tokens() > 0) learn_from_wrong_drafts(rows);
+}
+
+void StepRunner::learn_from(int row, const SampleResult& result) {
+  if (learned_tokens() == 0) return;
+  speculator_->learn(*jobs_[batch_.span_of_row[row]].sequence, batch_, row, result);
+}
+
+// Their logits are there already, and say what follows tokens that the answer has not had.
+void StepRunner::learn_from_wrong_drafts(std::span<const int32_t> rows) {
+  size_t count = 0;
+  for (int place = 0; place < std::ssize(rows); ++place) {
+    const int span = batch_.span_of_row[rows[place]];
+    if (rows[place] <= batch_.spans[span].first_row + jobs_[span].accepted) continue;
+    sample_rows_[count++] = {
+        .given_token = 0, .top_logprobs = learned_tokens(), .logits_row = place};
+  }
+  if (count == 0) return;
+  model_.backend->sample(*model_.scratch.logits, std::span(sample_rows_).first(count),
+                         std::span(results_).first(count));
+  for (size_t i = 0; i < count; ++i) learn_from(rows[*sample_rows_[i].logits_row], results_[i]);
 }
 
 bool StepRunner::next_draft_is_right(const Wanted& wanted) const {

@@ -1,8 +1,10 @@
 #pragma once
 
 #include <array>
+#include <chrono>
 #include <map>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "draft/speculator.h"
@@ -40,16 +42,24 @@ class StepRunner {
   Generation& generation_of(const Sequence& sequence) const;
   void list_jobs(const StepPlan& plan);
   void fill_batch();
-  void sample_wanted_rows();
+  void learn_costs(int logit_rows, std::chrono::duration<double> time);
+  // Returns how many rows of logits that took.
+  int sample_wanted_rows();
   bool want(Generation& generation, int row, int logits_row);
   void sample_collected();
+  int learned_tokens() const { return speculator_ ? speculator_->learned_tokens() : 0; }
+  void learn_from(int row, const SampleResult& result);
+  void learn_from_wrong_drafts(std::span<const int32_t> rows);
   bool next_draft_is_right(const Wanted& wanted) const;
   void count_drafts(const StepPlan& plan);
   void remove(SequenceId id);
 
   LoadedModel model_;
-  // Null without speculation.
-  std::unique_ptr<Speculator> speculator_;
+  StepCosts costs_;
+  // On a GPU, the time of a step that samples nothing is added to the next one's.
+  const bool only_sampling_waits_;
+  bool device_is_idle_ = true;
+  std::optional<Speculator> speculator_;
   CacheSalts salts_;
   Queue queue_;
   CacheState cache_;

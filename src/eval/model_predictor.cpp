@@ -24,6 +24,7 @@ std::string without_quantization(const std::string& hf_overrides) {
 EngineOptions options_for_scoring(EngineOptions options, int context) {
   options.max_model_len = context;
   options.max_num_seqs = 1;
+  options.speculation = false;
   if (!std::exchange(options.speculative_config, "").empty()) {
     log_info("--speculative-config has no effect here, since no token is generated.");
   }

@@ -61,7 +61,9 @@ struct CapacityOptions {
 
 // The model flags that every command shares, under vLLM's names. An empty field is `auto`.
 struct EngineOptions : SourceOptions, NumericsOptions, DeviceOptions, CapacityOptions {
-  // The text of vLLM's JSON object, or empty for no speculation.
+  // On, unless a command has no use for it.
+  std::optional<bool> speculation;
+  // The text of vLLM's JSON object, or empty for Octavo's own drafts.
   std::string speculative_config;
   // With more than one rank, run_on_ranks sets it.
   RankGroup* rank_group = nullptr;

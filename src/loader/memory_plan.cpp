@@ -11,6 +11,8 @@ namespace {
 
 // The tokenizer, the program and the back end's working memory.
 constexpr uint64_t kOverheadBytes = uint64_t{100} << 20;
+// The rest is for the caches, and for the file's pages on their way in.
+constexpr double kWeightShare = 0.85;
 // Old snapshots would otherwise grow into all the memory that they are allowed.
 constexpr uint64_t kMaxSnapshotBytes = uint64_t{2} << 30;
 constexpr uint64_t kMaxSnapshots = 256;
@@ -32,8 +34,6 @@ std::optional<int> choose_resident_experts(const EngineOptions& options, const M
   }
   // Dummy weights have no file to be read from.
   if (!options.resident_experts && options.load_format == LoadFormat::kDummy) return std::nullopt;
-  // The rest is for the caches, and for the file's pages on their way in.
-  constexpr double kWeightShare = 0.85;
   const uint64_t room_bytes = less_or_zero(
       share_of(available_bytes, kWeightShare * options.gpu_memory_utilization.value_or(1)),
       needs.weight_bytes_with(0) + needs.scratch_bytes + kOverheadBytes +
@@ -135,6 +135,17 @@ void plan_pages(const EngineOptions& options, const MemoryNeeds& needs, uint64_t
 }
 
 }  // namespace
+
+bool has_room_for(const MemoryNeeds& needs, const EngineOptions& options, const ModelPlan& plan) {
+  const ModelReport& report = plan.report;
+  const uint64_t context_bytes = needs.page_bytes * divide_up(report.max_model_len, kPageTokens);
+  const uint64_t cache_bytes = options.kv_cache_memory_bytes.value_or(context_bytes);
+  const uint64_t bytes = needs.weight_bytes + needs.scratch_bytes + kOverheadBytes + cache_bytes +
+                         needs.slot_bytes * (plan.running_slots + plan.snapshot_slots);
+  return cache_bytes >= context_bytes &&
+         bytes <= share_of(report.available_bytes,
+                           kWeightShare * options.gpu_memory_utilization.value_or(1));
+}
 
 void plan_memory(const EngineOptions& options, const MemoryNeeds& needs, ModelPlan& plan) {
   ModelReport& report = plan.report;

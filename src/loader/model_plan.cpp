@@ -148,14 +148,40 @@ void add_draft_needs(const ModelPlan& plan, ModelPlan& draft, MemoryNeeds& needs
   draft.report.kv_bytes_per_token = own.page_bytes / kPageTokens;
 }
 
+// Nobody asked for it, so it may cost neither context nor experts in memory.
+void add_draft_head_if_it_fits(EngineOptions options, ModelPlan& plan) {
+  const ModelReport& report = plan.report;
+  const auto& head = report.architecture.draft_head;
+  if (!head || !head->is_announced || options.tensor_parallel_size > 1 || report.resident_experts)
+    return;
+  plan.speculation.uses_draft_head = true;
+  const MemoryNeeds with = measure_needs(plan, 1);
+  plan.speculation.uses_draft_head = has_room_for(with, options, plan);
+  if (!plan.speculation.uses_draft_head) return;
+  options.max_model_len = report.max_model_len;
+  plan_memory(options, with, plan);
+}
+
+void check_tensors(const ModelPlan& plan, WeightReader& weights, bool with_draft_head) {
+  SizeCounter nowhere(plan.numerics);
+  const Model checked(plan.report.architecture, weights, nowhere, {}, with_draft_head);
+}
+
+bool has_draft_head(const ModelPlan& plan, const WeightReader& weights) {
+  return weights.contains(plan.report.architecture.draft_head->joint + ".weight");
+}
+
 // Makes every decision that depends on the processor, anew.
 MemoryNeeds place_model(const EngineOptions& options, const Processor& processor,
                         uint64_t promised_gpu_bytes, ModelPlan& plan) {
   describe_machine(options, processor, promised_gpu_bytes, plan);
+  const bool is_auto = plan.speculation.method == DraftMethod::kAuto;
+  if (is_auto) plan.speculation.uses_draft_head = false;
   MemoryNeeds needs = measure_needs(plan, options.tensor_parallel_size);
   if (plan.draft) add_draft_needs(plan, *plan.draft, needs);
   plan_memory(options, needs, plan);
   if (plan.draft) plan.draft->cache_pages = plan.cache_pages;
+  if (is_auto) add_draft_head_if_it_fits(options, plan);
   return needs;
 }
 
@@ -202,10 +228,15 @@ StateShape ModelPlan::state_shape(const Model& model) const {
 }
 
 ModelPlan plan_model(const EngineOptions& options, uint64_t promised_gpu_bytes) {
-  ModelPlan plan = {.speculation = parse_speculation(options.speculative_config)};
+  ModelPlan plan = {.speculation = parse_speculation(options)};
   const Processor processor = choose_processor(options);
   describe_model(options, plan);
-  if (plan.speculation.uses_draft_head()) check_draft_head(options, plan.report.architecture);
+  // Recurrent state keeps each draft's inputs, in every slot.
+  if (plan.speculation.method == DraftMethod::kAuto &&
+      plan.report.architecture.delta_net_layers() > 0) {
+    plan.speculation.max_drafts = plan.speculation.max_model_drafts;
+  }
+  if (plan.speculation.uses_draft_head) check_draft_head(options, plan.report.architecture);
   if (plan.speculation.method == DraftMethod::kDraftModel) {
     plan.draft = std::make_unique<ModelPlan>();
     describe_model(options_for_draft(options, plan), *plan.draft);
@@ -234,6 +265,7 @@ EngineOptions options_for_draft(const EngineOptions& options, const ModelPlan& p
       {},
       {.max_model_len = options.max_model_len,
        .max_num_batched_tokens = options.max_num_batched_tokens}};
+  draft.speculation = false;
   draft.hub.revision = plan.speculation.revision;
   return draft;
 }
@@ -241,16 +273,23 @@ EngineOptions options_for_draft(const EngineOptions& options, const ModelPlan& p
 std::unique_ptr<WeightReader> open_planned_weights(const ModelPlan& plan, LoadFormat format) {
   if (format == LoadFormat::kDummy) return dummy_weights_of(plan.report);
   auto weights = open_weights(*plan.source, plan.report.quantization);
-  const bool draft_head = plan.speculation.uses_draft_head();
-  if (draft_head && !weights->contains(plan.report.architecture.draft_head->joint + ".weight")) {
+  const bool draft_head = plan.speculation.method == DraftMethod::kDraftHead;
+  if (draft_head && !has_draft_head(plan, *weights)) {
     throw_input_error(
         "--speculative-config: {} has no mtp.* tensors. Use the ngram method, or a checkpoint that "
         "kept them.",
         plan.source->name());
   }
-  SizeCounter nowhere(plan.numerics);
-  const Model checked(plan.report.architecture, *weights, nowhere, {}, draft_head);
+  check_tensors(plan, *weights, draft_head);
   return weights;
+}
+
+bool loads_draft_head(const ModelPlan& plan, WeightReader& weights) {
+  if (plan.speculation.method != DraftMethod::kAuto) return plan.speculation.uses_draft_head;
+  if (!plan.speculation.uses_draft_head || !has_draft_head(plan, weights)) return false;
+  const std::string fault = failure_of([&] { check_tensors(plan, weights, true); });
+  if (!fault.empty()) log_warning("Drafts are made without the checkpoint's own head. {}", fault);
+  return fault.empty();
 }
 
 }  // namespace octavo

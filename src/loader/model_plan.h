@@ -46,4 +46,6 @@ EngineOptions options_for_draft(const EngineOptions& options, const ModelPlan& p
 // The checkpoint's tensors, after checking that the model finds each one with its right shape.
 std::unique_ptr<WeightReader> open_planned_weights(const ModelPlan& plan, LoadFormat format);
 
+bool loads_draft_head(const ModelPlan& plan, WeightReader& weights);
+
 }  // namespace octavo

@@ -39,7 +39,8 @@ std::vector<Trait> traits_of(const EngineOptions& options, const ModelPlan& plan
   return {
       trait("config.json", without_blanks(read_text_file(report.architecture.path))),
       trait("--hf-overrides", options.hf_overrides),
-      trait("--speculative-config", options.speculative_config),
+      trait("--speculation or --speculative-config", plan.speculation.max_drafts,
+            options.speculative_config),
       trait("--load-format", static_cast<int>(options.load_format)),
       trait("--quantization, --numerics or --dtype", static_cast<int>(numerics.mode),
             name_of(report.weight_dtype)),

@@ -61,12 +61,24 @@ void check_keys(const Json& object, DraftMethod method) {
 
 std::optional<std::string> name_of(DraftMethod method) {
   if (method == DraftMethod::kNone) return std::nullopt;
+  if (method == DraftMethod::kAuto) return "auto";
   if (method == DraftMethod::kNgram) return "ngram";
   return method == DraftMethod::kDraftHead ? "mtp" : "draft_model";
 }
 
-SpeculationOptions parse_speculation(const std::string& json) {
-  if (json.empty()) return {};
+SpeculationOptions parse_speculation(const EngineOptions& engine) {
+  const std::string& json = engine.speculative_config;
+  if (engine.speculation == false) {
+    if (json.empty()) return {};
+    throw_input_error("--no-speculation excludes {}. Leave one of them out.", kFlag);
+  }
+  if (json.empty()) {
+    return {.method = DraftMethod::kAuto,
+            .max_drafts = kMaxDrafts,
+            .max_model_drafts = 4,
+            .shortest_match = 2,
+            .longest_match = 16};
+  }
   const Json object = parse_json(json, kFlag);
   if (!object.is_object()) throw_input_error("{}: expected a JSON object.", kFlag);
   const Settings settings = Settings::of(object, kFlag);
@@ -76,6 +88,8 @@ SpeculationOptions parse_speculation(const std::string& json) {
   check_keys(object, options.method);
   options.max_drafts = settings.integer("num_speculative_tokens", 1, kMaxDrafts)
                            .value_or(options.method == DraftMethod::kNgram ? 8 : 4);
+  options.max_model_drafts = options.max_drafts;
+  options.uses_draft_head = options.method == DraftMethod::kDraftHead;
   const std::optional<int> shortest = settings.integer("prompt_lookup_min", 1, kLongestMatch);
   options.longest_match = settings.integer("prompt_lookup_max", 1, kLongestMatch)
                               .value_or(std::max(shortest.value_or(0), 5));
@@ -83,6 +97,7 @@ SpeculationOptions parse_speculation(const std::string& json) {
   if (options.shortest_match > options.longest_match) {
     settings.refuse("prompt_lookup_min", "It must not exceed prompt_lookup_max.");
   }
+  if (options.method != DraftMethod::kNgram) options.longest_match = 0;
   return options;
 }
 

@@ -118,6 +118,8 @@ struct DraftHeadLayout {
   NormLayout embedding_norm, output_norm;
   LayerLayout layer;
   NormLayout final_norm;
+  // The config says that the checkpoint has it.
+  bool is_announced = false;
 };
 
 // Of a multimodal model it describes the text part.

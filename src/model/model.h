@@ -45,6 +45,7 @@ class Model {
   // shard's part of the vocabulary.
   void compute_logits(Backend& backend, std::span<const int32_t> rows, Scratch& s) const;
 
+  bool has_draft_head() const { return draft_head_ != nullptr; }
   // These three need the draft head. The first fills s.outputs from these rows of `forward`.
   void keep_outputs(Backend& backend, std::span<const int32_t> rows, Scratch& s) const;
   // Each row of the batch has the position of its row of s.outputs, and the token after that. The

@@ -12,19 +12,14 @@ constexpr double kAssumedDrafts = 2;
 constexpr double kAssumedRate = 0.6;
 constexpr double kAssumedUncertainty = 0.5;
 
+// That its first `depth` drafts are all right.
+double chance_at(const DraftOffer& offer, int depth) {
+  if (offer.chances.empty()) return std::pow(offer.rate, depth);
+  return std::accumulate(offer.chances.begin(), offer.chances.begin() + depth, 1.0,
+                         std::multiplies());
+}
+
 }  // namespace
-
-double StepCosts::step_time(int rows) const {
-  // Each further token chooses some experts that none before it has.
-  const double experts = (1 - std::pow(1 - chosen_share, rows)) / chosen_share;
-  // Reading and arithmetic overlap, but not wholly.
-  return std::hypot(1 + expert_share * (experts - 1), rows / balanced_rows);
-}
-
-double balanced_rows_from(int rows, double cost) {
-  if (cost <= 1) return INFINITY;
-  return std::sqrt(std::max(rows * rows - cost * cost, 0.0) / (cost * cost - 1));
-}
 
 double Acceptance::rate() const {
   return (right_ + kAssumedRate * kAssumedDrafts) / (checked_ + kAssumedDrafts);
@@ -43,29 +38,35 @@ void Acceptance::note(std::span<const float> uncertainties, int accepted) {
   uncertainty_ = std::accumulate(checked.begin(), checked.end(), uncertainty_ * kept);
 }
 
-void choose_draft_counts(std::span<DraftOffer> offers, const StepCosts& costs, int max_rows) {
-  auto rows = static_cast<int>(offers.size());
-  double tokens = rows;
-  double drafting_time = 0;
+void choose_draft_counts(std::span<DraftOffer> offers, const DraftCosts& costs, int max_rows) {
+  const auto next_row_seconds = [&](int drafts) {
+    return costs.seconds_with(drafts + 1) - costs.seconds_with(drafts);
+  };
+  int drafts = 0;
+  double tokens = costs.work.rows;
+  double drafting_seconds = 0;
   for (int depth = 1;; ++depth) {
-    const double speed = tokens / (costs.step_time(rows) + drafting_time);
-    int added = 0;
+    const double speed = tokens / (costs.seconds_with(drafts) + drafting_seconds);
+    const int earlier_drafts = drafts;
+    int by_model = 0;
     for (DraftOffer& offer : offers) {
-      if (offer.count != depth - 1 || offer.most < depth || rows == max_rows) continue;
-      const double gain = std::pow(offer.rate, depth);
-      if (gain <= speed * (costs.step_time(rows + 1) - costs.step_time(rows))) continue;
+      if (offer.count != depth - 1 || offer.most < depth) continue;
+      const double gain = chance_at(offer, depth);
+      if (costs.work.rows + drafts == max_rows || gain <= speed * next_row_seconds(drafts))
+        continue;
       ++offer.count;
-      ++rows;
-      ++added;
+      ++drafts;
+      by_model += offer.chances.empty() ? 1 : 0;
       tokens += gain;
     }
-    drafting_time += costs.draft_round * std::hypot(1, added / costs.balanced_rows);
-    if (added > 0 && tokens / (costs.step_time(rows) + drafting_time) > speed) continue;
+    drafting_seconds += costs.round_seconds(by_model);
+    if (drafts > earlier_drafts && tokens / (costs.seconds_with(drafts) + drafting_seconds) > speed)
+      continue;
     // A further round may serve one sequence alone.
-    const double price = speed * (costs.step_time(rows - added + 1) -
-                                  costs.step_time(rows - added) + costs.draft_round);
+    const double price = speed * (next_row_seconds(earlier_drafts) + costs.round_seconds(1));
     for (DraftOffer& offer : offers) {
       offer.count = std::min(offer.count, depth - 1);
+      if (offer.count == 0 || !offer.chances.empty()) continue;
       // Earlier rows are cheaper than the next, so drafts of the usual uncertainty must reach the
       // count.
       offer.least_chance = std::min(price / offer.rate, std::pow(offer.rate, offer.count - 0.5));
@@ -78,7 +79,7 @@ void leave_room_for_sure_drafts(std::span<DraftOffer> offers, int max_rows) {
   int spare_rows = max_rows;
   for (const DraftOffer& offer : offers) spare_rows -= 1 + offer.count;
   for (DraftOffer& offer : offers) {
-    if (offer.count == 0) continue;
+    if (offer.count == 0 || !offer.chances.empty()) continue;
     const int more = std::min(offer.most - offer.count, spare_rows);
     offer.count += more;
     spare_rows -= more;

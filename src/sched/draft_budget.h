@@ -4,24 +4,22 @@
 
 #include <span>
 
+#include "sched/step_costs.h"
+
 namespace octavo {
 
-// Times are relative to reading the weights that one token needs.
-struct StepCosts {
-  // With this many rows, the arithmetic takes as long as that reading.
-  double balanced_rows = 1;
-  // The routed experts' part of those weights, and the part of the experts that one token chooses.
-  double expert_share = 0;
-  double chosen_share = 1;
-  // Guessing one more token.
-  double draft_round = 0;
+struct DraftCosts {
+  StepCosts step;
+  // The step without drafts.
+  StepWork work;
+  // The time that a model takes to guess one more token, over that of a step.
+  double round = 0;
 
-  double step_time(int rows) const;
+  double seconds_with(int drafts) const { return step.seconds(work.with_drafts(drafts)); }
+  double round_seconds(int rows) const {
+    return rows == 0 ? 0 : round * step.seconds({.rows = rows, .logit_rows = rows});
+  }
 };
-
-// The `balanced_rows` of a device on which `rows` rows take `cost` times as long as one. It may be
-// 0 or infinite.
-double balanced_rows_from(int rows, double cost);
 
 // How often a sequence's recent drafts were right.
 class Acceptance {
@@ -31,8 +29,8 @@ class Acceptance {
   // A drafting model's uncertainty is the probability that it gave to the tokens that it did not
   // choose. This many drafts were wrong for each unit of it.
   double misses_per_uncertainty() const;
-  // There is a uncertainty for each draft. Without drafts, the past fades, so that a sequence tries
-  // again in time.
+  // There is an uncertainty for each draft. Without drafts, the past fades, so that a sequence
+  // tries again in time.
   void note(std::span<const float> uncertainties, int accepted);
 
  private:
@@ -43,7 +41,10 @@ class Acceptance {
 
 struct DraftOffer {
   int most = 0;
+  // Each draft's chance, given that those before it are right: `rate` if a model is to make them,
+  // and `chances` if they are made already.
   double rate = 0;
+  std::span<const float> chances;
   int count = 0;
   // One more draft pays if those before it are all right with at least this chance.
   double least_chance = 0;
@@ -51,10 +52,10 @@ struct DraftOffer {
 
 // There is an offer for each sequence of the step. Sets the counts that give the most tokens in a
 // given time, with at most `max_rows` rows in all.
-void choose_draft_counts(std::span<DraftOffer> offers, const StepCosts& costs, int max_rows);
+void choose_draft_counts(std::span<DraftOffer> offers, const DraftCosts& costs, int max_rows);
 
-// For a drafter that stops by itself at `least_chance`: raises each count that is not zero as far
-// as its `most` and the rows allow.
+// A model stops by itself at `least_chance`, so this raises each of its counts that is not zero
+// as far as its `most` and the rows allow.
 void leave_room_for_sure_drafts(std::span<DraftOffer> offers, int max_rows);
 
 }  // namespace octavo

@@ -1,7 +1,9 @@
 #include "sched/scheduler.h"
 
 #include <algorithm>
+#include <bit>
 #include <climits>
+#include <numeric>
 
 #include "base/arithmetic.h"
 #include "sched/fair_order.h"
@@ -141,12 +143,25 @@ int count_running(const CacheState& cache) {
   return cache.slots.capacity() - cache.slots.free_count();
 }
 
-// One step's slots, pages and tokens, as they are handed out.
+// How long a step with prompts may take, beside that of the sequences that decode.
+double longest_seconds(const StepCosts& costs, StepWork decoding, int max_tokens) {
+  // A prompt by itself delays only a request that has just come.
+  const double times_usual = decoding.rows > 0 ? 14 : 40;
+  constexpr double kUnnoticedSeconds = 0.05;
+  // Every step reads the weights again, which in a shorter one would slow the prompt by a tenth.
+  constexpr double kTimesReading = 2;
+  if (decoding.rows == 0) decoding.add(0, 1, 1);
+  return std::max({kUnnoticedSeconds, times_usual * costs.seconds(decoding),
+                   kTimesReading * costs.reading_seconds(max_tokens)});
+}
+
+// One step's slots, pages, tokens and time, as they are handed out.
 class Planner {
  public:
   Planner(const Queue& queue, const CacheState& cache, StepLimits limits, std::span<int> storage)
       : queue_(queue),
         cache_(cache),
+        limits_(limits),
         running_(count_running(cache)),
         kept_(running_),
         free_slots_(cache.slots.free_count()),
@@ -158,9 +173,12 @@ class Planner {
 
   StepPlan plan() {
     keep_running();
+    if (limits_.costs != nullptr) {
+      most_seconds_ = longest_seconds(*limits_.costs, work_, limits_.max_tokens);
+    }
     const bool admits = kept_ == running_;
-    if (admits && unread_tokens() > free_tokens_) admit_short_prompts(free_tokens_ / 2);
-    read_on();
+    if (!prompts_end_now()) let_short_prompts_pass(admits);
+    for (int i = 0; i < kept_; ++i) read_on(i, most_seconds_);
     if (admits) admit_in_order();
     while (!counts_.empty() && counts_.back() == 0) counts_ = counts_.first(counts_.size() - 1);
     return {.token_counts = counts_, .first_preempted = kept_, .preempted_count = running_ - kept_};
@@ -175,7 +193,11 @@ class Planner {
       while (pages > free_pages_ && i < kept_) {
         free_pages_ += pages_freed_by_preempting(queue_, --kept_, cache_.pages);
       }
-      if (i < kept_) give(i, {pages, 1});
+      if (i >= kept_) return;
+      counts_[i] = 1;
+      --free_tokens_;
+      free_pages_ -= pages;
+      if (unread_tokens(i) == 0) work_.add(queue_[i].computed_tokens, 1, 1);
     }
   }
 
@@ -184,56 +206,90 @@ class Planner {
     return queue_[index].known_tokens() - queue_[index].computed_tokens - counts_[index];
   }
 
-  int64_t unread_tokens() const {
-    int64_t tokens = 0;
-    for (int i = 0; i < kept_; ++i) tokens += unread_tokens(i);
-    return tokens;
+  double seconds_of(const StepWork& work) const {
+    return limits_.costs != nullptr ? limits_.costs->seconds(work) : 0;
   }
 
-  void read_on() {
-    for (int i = 0; i < kept_; ++i) give(i, {0, unread_tokens(i)});
+  bool prompts_end_now() const {
+    StepWork work = work_;
+    for (int i = 0; i < kept_ && work.rows - work_.rows <= free_tokens_; ++i) {
+      if (unread_tokens(i) > 0) work.add(queue_[i].computed_tokens, unread_tokens(i), 0);
+    }
+    return work.rows - work_.rows <= free_tokens_ && seconds_of(work) <= most_seconds_;
   }
 
-  // They pass a long prompt, which could keep them waiting for minutes. Longer ones wait their
-  // turn: side by side all would end late, and none could use what another leaves in the prefix
-  // cache.
-  void admit_short_prompts(int tokens) {
-    for (int i = running_; i < std::ssize(counts_) && free_slots_ > 0; ++i) {
+  // They get half of the step, since a long prompt could keep them waiting for minutes. Longer ones
+  // wait their turn: side by side all would end late, and none could use what another leaves in the
+  // prefix cache.
+  void let_short_prompts_pass(bool admits) {
+    const double seconds = std::midpoint(seconds_of(work_), most_seconds_);
+    int tokens = free_tokens_ / 2;
+    int longest_ahead = 0;
+    for (int i = 0; i < kept_; ++i) {
+      const int unread = unread_tokens(i);
+      if (unread <= tokens && unread < longest_ahead) tokens -= read_on(i, seconds);
+      longest_ahead = std::max(longest_ahead, unread);
+    }
+    for (int i = running_; admits && i < std::ssize(counts_) && free_slots_ > 0; ++i) {
       // One that made way for a long prompt must not take its place back.
       if (queue_[i].standing.rests || queue_[i].was_preempted) continue;
       const Demand demand = demand_of(queue_[i], cache_);
-      if (demand.tokens > tokens || demand.pages > free_pages_) continue;
-      tokens -= demand.tokens;
-      --free_slots_;
-      give(i, demand);
+      if (demand.tokens <= tokens && demand.pages <= free_pages_)
+        tokens -= admit(i, demand, seconds);
     }
   }
 
   void admit_in_order() {
-    for (int i = running_; i < std::ssize(counts_) && free_slots_ > 0 && free_tokens_ > 0; ++i) {
+    for (int i = running_; i < std::ssize(counts_) && free_slots_ > 0; ++i) {
       if (queue_[i].standing.rests || counts_[i] > 0) continue;
       const Demand demand = demand_of(queue_[i], cache_);
-      if (demand.pages > free_pages_) return;
-      --free_slots_;
-      give(i, demand);
+      if (demand.pages > free_pages_ || admit(i, demand, most_seconds_) == 0) return;
     }
   }
 
-  void give(int index, Demand demand) {
-    const int tokens = std::min(demand.tokens, free_tokens_);
+  // These three return how many tokens the sequence gets, such that the step takes `seconds` at
+  // most.
+  int admit(int index, Demand demand, double seconds) {
+    const int tokens = give(index, demand.tokens, seconds);
+    if (tokens == 0) return 0;
+    --free_slots_;
+    free_pages_ -= demand.pages;
+    return tokens;
+  }
+
+  int read_on(int index, double seconds) { return give(index, unread_tokens(index), seconds); }
+
+  int give(int index, int unread, double seconds) {
+    const int position = queue_[index].known_tokens() - unread;
+    const auto with = [&](int tokens) {
+      StepWork work = work_;
+      work.add(position, tokens, tokens == unread ? 1 : 0);
+      return work;
+    };
+    int tokens = 0;
+    for (int more = std::bit_floor<unsigned>(std::min(unread, free_tokens_)); more > 0; more /= 2) {
+      // A step must do something, however long it takes.
+      const bool is_least = work_.rows + tokens + more == 1;
+      if (tokens + more > std::min(unread, free_tokens_)) continue;
+      if (is_least || seconds_of(with(tokens + more)) <= seconds) tokens += more;
+    }
+    if (tokens > 0) work_ = with(tokens);
     counts_[index] += tokens;
     free_tokens_ -= tokens;
-    free_pages_ -= demand.pages;
+    return tokens;
   }
 
   const Queue& queue_;
   const CacheState& cache_;
+  const StepLimits limits_;
   const int running_;
   // The running sequences that are not preempted.
   int kept_;
   int free_slots_;
   int free_pages_;
   int free_tokens_;
+  StepWork work_;
+  double most_seconds_ = 0;
   std::span<int> counts_;
 };
 

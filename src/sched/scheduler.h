@@ -1,4 +1,4 @@
-// Fair shares, with chunked prefill and a prefix cache. Integers only: no tensor, thread or clock.
+// Fair shares, with chunked prefill and a prefix cache. It knows no tensor, thread or clock.
 //
 // A step is share_out, which orders the queue; plan_step, which only decides; start_step, which
 // hands out pages; the forward pass; and finish_step.
@@ -13,6 +13,7 @@
 #include "base/tenant_id.h"
 #include "sched/page_pool.h"
 #include "sched/snapshot_pool.h"
+#include "sched/step_costs.h"
 
 namespace octavo {
 
@@ -83,6 +84,8 @@ using Queue = std::deque<Sequence>;
 
 struct StepLimits {
   int max_tokens = 0;
+  // If set, prompts get only as many tokens as keep the step short.
+  const StepCosts* costs = nullptr;
 };
 
 struct StepPlan {

@@ -144,6 +144,8 @@ TEST_P(Kernels, AKernelWithOneWrongSumIsPassedOver) {
   EXPECT_FALSE(passes_trial(wrong));
 #if defined(__x86_64__)
   EXPECT_EQ(&int8_kernel(GetParam()) == &kInt8Amx, GetParam() == Isa::kAmx);
+#elif defined(__aarch64__)
+  EXPECT_EQ(&int8_kernel(GetParam()) == &kInt8I8mm, GetParam() == Isa::kI8mm);
 #endif
 }
 

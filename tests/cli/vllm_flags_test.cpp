@@ -69,7 +69,7 @@ TEST(VllmFlags, ThoseOfTheModelsCardsWork) {
   const SpeculationOptions drafts = parse_speculation(
       serve("m --speculative-algo NEXTN --speculative-num-steps 3 --speculative-eagle-topk 1 "
             "--speculative-num-draft-tokens 4")
-          .engine.speculative_config);
+          .engine);
   EXPECT_EQ(std::tie(drafts.method, drafts.max_drafts), std::tuple(DraftMethod::kDraftHead, 3));
   const ServeCommand nemo = serve(
       "m --tokenizer_mode mistral --config_format mistral --load_format mistral --tensor-parallel "

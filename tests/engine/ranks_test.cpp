@@ -79,6 +79,7 @@ TEST_F(OnRanks, GiveTheSameBitsWithDrafts) {
   std::vector<Answer> answers;
   for (const char* config : {"", R"({"method": "ngram"})"}) {
     options_.speculative_config = config;
+    options_.speculation = *config != 0;
     lead_threads({options_, options_}, [&](const EngineOptions& options) {
       Engine engine(options);
       answers.push_back(answer(engine, request_));

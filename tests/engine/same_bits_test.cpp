@@ -27,7 +27,9 @@ class SameBits : public testing::TestWithParam<Formats> {
     options_.kv_cache_dtype = GetParam().kv_cache;
     request_.logprobs = kMaxTopLogprobs;
     request_.prompt_logprobs = 2;
-    Engine engine(options_);
+    EngineOptions plain = options_;
+    plain.speculation = false;
+    Engine engine(plain);
     alone_ = answer(engine, request_);
     ASSERT_EQ(alone_.logprobs.size(), kNewTokens);
     ASSERT_EQ(alone_.prompt_logprobs.size(), kPromptTokens - 1);
@@ -66,6 +68,14 @@ TEST_P(SameBits, UnderAnyChunkSizeAndThreadCount) {
       EXPECT_TRUE(chunked.prompt_logprobs == alone_.prompt_logprobs);
     }
   }
+}
+
+TEST_P(SameBits, OnSixtyFourThreads) {
+  options_.threads = 64;
+  Engine engine(options_);
+  const Answer wide = answer(engine, request_);
+  EXPECT_TRUE(wide.logprobs == alone_.logprobs);
+  EXPECT_TRUE(wide.prompt_logprobs == alone_.prompt_logprobs);
 }
 
 TEST_P(SameBits, AmongSixteenOthers) {

@@ -41,7 +41,9 @@ class Speculation : public testing::TestWithParam<Method> {
     plain_.quantization = "int8";
     plain_.hf_overrides = kDeep;
     options_ = plain_;
+    plain_.speculation = false;
     const std::string name = GetParam().name;
+    if (name == "auto") return;
     options_.speculative_config =
         name == "draft_model" ? with_draft(draft_) : fmt::format(R"({{"method": "{}"}})", name);
   }
@@ -108,7 +110,8 @@ TEST_P(Speculation, ChangesNoBitWhenPreempted) {
 }
 
 INSTANTIATE_TEST_SUITE_P(, Speculation,
-                         testing::Values(Method{"ngram", false}, Method{"ngram", true},
+                         testing::Values(Method{"auto", false}, Method{"auto", true},
+                                         Method{"ngram", false}, Method{"ngram", true},
                                          Method{"draft_model", false}, Method{"draft_model", true},
                                          Method{"mtp", true}));
 
@@ -154,6 +157,9 @@ TEST(SpeculativeConfig, AFaultIsNamed) {
   options.speculative_config = with_draft(model);
   options.hf_overrides = R"({"vocab_size": 301})";
   EXPECT_THAT(input_error_of([&] { inspect_model(options); }), HasSubstr("same tokenizer"));
+  options.speculation = false;
+  EXPECT_THAT(input_error_of([&] { inspect_model(options); }),
+              HasSubstr("--no-speculation excludes"));
 }
 
 }  // namespace

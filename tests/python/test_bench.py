@@ -450,6 +450,17 @@ def test_octavo_is_measured_by_url_with_no_help_from_its_prefix_cache():
     assert (record["model"]["hfId"], record["server"]) == ("tiny", server.url)
 
 
+def test_decode_is_plain_unless_the_output_says_that_drafts_were_on(tmp_path):
+    model = [write_dummy_model(tmp_path), *DUMMY, "--output-tokens", 200]
+    flags = ["--prompt-tokens", 40, "--repeats", 1, "--no-gates", "--json"]
+    plain, drafted = bench(*model, *flags), bench(*model, *flags, "--speculation")
+    assert plain.returncode == 0 and "drafts" not in plain.stderr
+    assert " --no-speculation" in plain.stdout and '--no-speculation"' not in drafted.stdout
+    assert "checked drafts" in drafted.stderr
+    with serve_dummy() as server:
+        assert "checked drafts" in bench("--url", server.url, *model[-2:], *flags).stderr
+
+
 def test_a_model_that_does_not_load_gets_the_servers_own_message(tmp_path):
     assert "tokenizer.json is missing" in error_of(write_dummy_model(tmp_path), "--threads", 1)
 

@@ -71,18 +71,16 @@ def test_auto_takes_no_gpu_that_is_slower_than_the_cpu_at_decode_or_at_prefill(r
     assert_the_cpu_answers(run, mock_cuda(**settings) | NO_TWINS, reason)
 
 
-def test_drafts_follow_what_rows_cost_on_the_gpu_and_not_the_instruction_set():
-    def drafts(pace, instruction_set):
-        variables = os.environ | mock_cuda(pace=pace) | NO_TWINS | {"OCTAVO_ISA": instruction_set}
-        flags = ["--device", "cuda", "--enforce-eager", "--max-model-len", 128]
-        flags += ["--speculative-config", '{"method": "ngram"}']
+def test_drafts_on_a_gpu_do_not_follow_the_instruction_set():
+    def drafts(device, instruction_set):
+        variables = os.environ | mock_cuda() | NO_TWINS | {"OCTAVO_ISA": instruction_set}
+        flags = ["--device", device, "--enforce-eager", "--max-model-len", 128]
         with serve_dummy(*flags, env=variables) as server:
             body = SMALL | {"prompt": "ab" * 8, "max_tokens": 12, "temperature": 1, "seed": 1}
             server.post("/v1/completions", body | {"logit_bias": {ord("a"): 20, ord("b"): 20}})
             return server.metric("vllm:spec_decode_num_draft_tokens_total")
 
-    free_rows, dear_rows = "30000 0", "0 3000"
-    assert drafts(free_rows, "generic") > drafts(dear_rows, "") > 0
+    assert drafts("cuda", "generic") == drafts("cuda", "") > drafts("cpu", "generic") > 0
 
 
 @pytest.mark.parametrize(

@@ -86,7 +86,10 @@ def test_inspect_says_what_a_model_larger_than_memory_keeps(tmp_path):
     assert round(whole["parameters"] / 1e7) == 3466
     assert 3.0e9 < whole["active_parameters"] < 3.6e9
     assert whole["linear_attention_layers"] == 30
-    assert 60 < whole["memory"]["state_bytes_per_sequence"] / 2**20 < 66
+    plain = json.loads(inspect(tmp_path, *flags, "--no-speculation").stdout)
+    state_bytes = plain["memory"]["state_bytes_per_sequence"]
+    assert 60 < state_bytes / 2**20 < 66
+    assert 1 < whole["memory"]["state_bytes_per_sequence"] / state_bytes < 1.1
 
     some = json.loads(inspect(tmp_path, *flags, "--resident-experts", 56).stdout)
     saved = whole["memory"]["weight_bytes"] - some["memory"]["weight_bytes"]

@@ -1,5 +1,6 @@
 """Drafts from the checkpoint's own head, and speculation as users ask for it."""
 
+import json
 import random
 import subprocess
 
@@ -7,6 +8,7 @@ import numpy as np
 import pytest
 from support.draft_head import VOCAB_SIZE, WithDraftHead
 from support.logits import octavo_logits, random_tokens
+from support.model_files import edit_tensors
 from support.paths import OCTAVO
 from support.server import serve
 
@@ -65,6 +67,26 @@ def test_the_server_drafts_what_the_formula_does(tmp_path):
     assert seen == {0, 1, 2}
 
 
+def test_a_head_that_the_config_announces_drafts_by_default_unless_it_is_unfit(tmp_path):
+    folder = WithDraftHead(tmp_path, "qwen3_5", layers=24).folder
+    body = {"prompt": [5, 6, 7], "max_tokens": 3, "temperature": 0, "logprobs": 1}
+
+    def run(announced):
+        config = json.loads((folder / "config.json").read_text())
+        config["text_config"]["mtp_num_hidden_layers"] = announced
+        (folder / "config.json").write_text(json.dumps(config))
+        with serve(folder, "--dtype", "float32") as server:
+            choices = server.post("/v1/completions", body)["choices"]
+            server.post("/v1/completions", body | {"max_tokens": 1})
+            return choices, server.metric(DRAFTED)
+
+    wanted, drafted = run(announced=0)
+    assert drafted == 0 and run(announced=1) == (wanted, 1)
+    with edit_tensors(folder / "model.safetensors") as tensors:
+        del tensors["mtp.norm.weight"]
+    assert run(announced=1) == (wanted, 0)
+
+
 def test_a_checkpoint_without_a_draft_head_is_refused(tiny_qwen3_5):
     command = [OCTAVO, "inspect", tiny_qwen3_5, "--speculative-config.method", "mtp"]
     result = subprocess.run(command, capture_output=True, text=True, timeout=60)
@@ -83,9 +105,10 @@ def test_a_real_model_rewrites_a_text_to_the_same_bits_in_fewer_steps(smollm):
         "seed": 1,
         "logprobs": True,
     }
-    with serve(smollm, "-q", "int8") as plain:
+    with serve(smollm, "-q", "int8", "--no-speculation") as plain:
         wanted = plain.stream("/v1/chat/completions", request)
-    with serve(smollm, "-q", "int8", "--speculative-config", '{"method": "ngram"}') as server:
+        assert plain.metric(DRAFTED) == 0
+    with serve(smollm, "-q", "int8") as server:
         got = server.stream("/v1/chat/completions", request)
         assert [chunk["choices"] for chunk in got] == [chunk["choices"] for chunk in wanted]
         assert server.metric(ACCEPTED) > 10

@@ -7,10 +7,13 @@
 namespace octavo {
 namespace {
 
-constexpr StepCosts kFreeDrafts = {.balanced_rows = 6};
+// With `balanced_rows` rows, the arithmetic takes as long as reading the weights.
+DraftCosts costs_of(double balanced_rows, double round = 0, int sequences = 1) {
+  return {.step = {.row_ops = 1 / balanced_rows}, .work = {.rows = sequences}, .round = round};
+}
 
-int total_drafts(int sequences, double rate, const StepCosts& costs, int max_rows = 512) {
-  std::vector<DraftOffer> offers(sequences, {.most = 8, .rate = rate});
+int total_drafts(double rate, const DraftCosts& costs, int max_rows = 512) {
+  std::vector<DraftOffer> offers(costs.work.rows, {.most = 8, .rate = rate});
   choose_draft_counts(offers, costs, max_rows);
   int total = 0;
   for (const DraftOffer& offer : offers) total += offer.count;
@@ -18,27 +21,27 @@ int total_drafts(int sequences, double rate, const StepCosts& costs, int max_row
 }
 
 TEST(DraftBudget, FollowsTheChanceOfBeingRight) {
-  EXPECT_EQ(total_drafts(1, 0.97, kFreeDrafts), 8);
-  EXPECT_EQ(total_drafts(1, 0.5, kFreeDrafts), 2);
-  EXPECT_EQ(total_drafts(1, 0.02, kFreeDrafts), 0);
+  EXPECT_EQ(total_drafts(0.97, costs_of(6)), 8);
+  EXPECT_EQ(total_drafts(0.5, costs_of(6)), 3);
+  EXPECT_EQ(total_drafts(0.005, costs_of(6)), 0);
 }
 
-TEST(DraftBudget, FindsTheBalanceOfADeviceFromTwoTimes) {
-  for (const double balanced_rows : {0.5, 4.0, 37.0}) {
-    const StepCosts costs = {.balanced_rows = balanced_rows};
-    EXPECT_NEAR(balanced_rows_from(16, costs.step_time(16) / costs.step_time(1)), balanced_rows,
-                1e-6);
-  }
-  // Noise can put a time outside the model's range.
-  EXPECT_EQ(balanced_rows_from(16, 17), 0);
-  EXPECT_GT(balanced_rows_from(16, 0.9), 1e9);
+TEST(DraftBudget, TakesReadyDraftsUpToTheFirstUnlikelyOneAndPaysNoRoundForThem) {
+  const std::vector<float> chances = {0.9F, 0.9F, 0.01F, 0.99F};
+  DraftOffer offer = {.most = 4, .chances = chances};
+  choose_draft_counts({&offer, 1}, costs_of(6, /*round=*/5), 512);
+  leave_room_for_sure_drafts({&offer, 1}, 512);
+  EXPECT_EQ(offer.count, 2);
 }
 
 TEST(DraftBudget, BacksOffWhenRowsOrDraftsAreDear) {
-  EXPECT_EQ(total_drafts(32, 0.8, kFreeDrafts), 0);
-  EXPECT_EQ(total_drafts(2, 0.97, kFreeDrafts, /*max_rows=*/5), 3);
-  EXPECT_EQ(total_drafts(1, 0.6, {.balanced_rows = 6, .draft_round = 0.7}), 0);
-  EXPECT_EQ(total_drafts(1, 0.6, {.balanced_rows = 6, .expert_share = 1, .chosen_share = 0.03}), 0);
+  EXPECT_EQ(total_drafts(0.8, costs_of(6, 0, 32)), 0);
+  EXPECT_EQ(total_drafts(0.97, costs_of(6, 0, 2), /*max_rows=*/5), 3);
+  EXPECT_EQ(total_drafts(0.6, costs_of(6, 0.7)), 0);
+  DraftCosts sparse = costs_of(6);
+  sparse.step.expert_share = 1;
+  sparse.step.chosen_share = 0.03;
+  EXPECT_EQ(total_drafts(0.6, sparse), 0);
 }
 
 TEST(DraftBudget, UncertaintyCountsAsMuchAsItHasPredictedMisses) {
@@ -56,7 +59,7 @@ TEST(DraftBudget, UncertaintyCountsAsMuchAsItHasPredictedMisses) {
 TEST(DraftBudget, SureDraftsMayGoPastTheCountButNotPastTheRows) {
   DraftOffer offers[] = {
       {.most = 4, .rate = 0.6}, {.most = 4, .rate = 0.01}, {.most = 8, .rate = 0.6}};
-  choose_draft_counts(offers, {.balanced_rows = 12, .draft_round = 0.1}, 12);
+  choose_draft_counts(offers, costs_of(9, 0.1, 3), 12);
   ASSERT_LT(offers[0].count, 4);
   EXPECT_GT(offers[0].least_chance, 0.6 * 0.6 * 0.6);
   EXPECT_LT(offers[0].least_chance, 1);
@@ -68,7 +71,7 @@ TEST(DraftBudget, SureDraftsMayGoPastTheCountButNotPastTheRows) {
 
 TEST(DraftBudget, DraftsOfTheUsualUncertaintyReachTheirCount) {
   DraftOffer offer = {.most = 2, .rate = 0.6};
-  choose_draft_counts({&offer, 1}, {.balanced_rows = 3, .draft_round = 0.05}, 12);
+  choose_draft_counts({&offer, 1}, costs_of(3, 0.05), 12);
   ASSERT_EQ(offer.count, 2);
   // The chance of the first draft, at which the second is made.
   EXPECT_LT(offer.least_chance, 0.6);
@@ -79,7 +82,7 @@ TEST(DraftBudget, ASequenceThatFailedTriesAgainInTime) {
   int drafted_steps = 0;
   int last_drafted_step = 0;
   for (int step = 0; step < 1000; ++step) {
-    const int drafts = total_drafts(1, acceptance.rate(), {.balanced_rows = 6, .draft_round = 0.1});
+    const int drafts = total_drafts(acceptance.rate(), costs_of(6, 0.1));
     acceptance.note(std::vector<float>(drafts), 0);
     if (drafts == 0) continue;
     ++drafted_steps;

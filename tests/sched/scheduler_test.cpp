@@ -217,6 +217,8 @@ TEST_F(Simulation, AMillionStepsStarveLeakAndCorruptNothing) {
     const int max_idle = up_to(pages + 1) - 1;
     World world(pages, slots, step_tokens, max_idle);
     if (max_idle > 0 && up_to(2) == 1) world.add_state(up_to(6));
+    const StepCosts costs = {.row_ops = 1, .pair_ops = 0.01};
+    if (up_to(3) == 1) world.limits.costs = &costs;
     if (up_to(3) == 1) world.max_drafts = up_to(kMaxDrafts);
     ASSERT_NO_FATAL_FAILURE(run(world)) << "at step " << steps_;
     ASSERT_EQ(world.cache.pages.available_count(), pages);

@@ -27,7 +27,8 @@ class CpuBackend : public Backend {
   CpuBackend(const Numerics& numerics, Isa isa, int threads,
              const std::filesystem::path& weights_folder)
       : numerics_(numerics),
-        pool_(threads),
+        read_ahead_(threads),
+        pool_(threads, [this](int thread) { return read_ahead_.go_on(thread); }),
         context_{.pool = pool_, .int8 = int8_kernel(isa), .vectors = vector_kernels(isa)},
         arena_(weights_folder) {}
 
@@ -40,6 +41,7 @@ class CpuBackend : public Backend {
     packed->peak_columns = PeakColumns(spec, numerics_, pool_);
     packer_.load(spec, *packed, arena_);
     linear_.reserve_for(*packed);
+    packed->number = read_ahead_.add(packed->weights, packed->group_bytes(), packed->groups);
     return packed;
   }
 
@@ -178,13 +180,14 @@ class CpuBackend : public Backend {
   }
 
   Numerics numerics_;
+  ReadAhead read_ahead_;
   ThreadPool pool_;
   Context context_;
   WeightArena arena_;
   KvCache cache_;
   std::vector<int32_t> first_rows_;
   Packer packer_{context_};
-  LinearOp linear_{context_};
+  LinearOp linear_{context_, &read_ahead_};
   AttentionOp attention_{context_};
   DeltaNetOp delta_net_{context_};
   ExpertsOp experts_{context_, packer_};

@@ -64,6 +64,7 @@ KvCache::KvCache(const KvCacheShape& shape, DType dtype, int pages)
     : shape_(shape),
       dtype_(dtype),
       padded_head_dim_(round_up(shape.head_dim, kHeadAlignment)),
+      head_bytes_(head_page_bytes(padded_head_dim_, dtype)),
       memory_(page_bytes(shape, dtype) * pages, MemoryBlock::Pages::kHuge) {
   OCTAVO_CHECK(padded_head_dim_ <= kMaxHeadDim && dtype != DType::kBFloat16);
 }
@@ -71,18 +72,6 @@ KvCache::KvCache(const KvCacheShape& shape, DType dtype, int pages)
 uint64_t KvCache::page_bytes(const KvCacheShape& shape, DType dtype) {
   return head_page_bytes(round_up(shape.head_dim, kHeadAlignment), dtype) * shape.layers *
          shape.kv_heads;
-}
-
-HeadPage KvCache::head_page(PageId page, int layer, int kv_head) const {
-  const size_t index =
-      (static_cast<size_t>(page) * shape_.layers + layer) * shape_.kv_heads + kv_head;
-  std::byte* start = memory_.as<std::byte>() + index * head_page_bytes(padded_head_dim_, dtype_);
-  auto* scales = reinterpret_cast<float*>(start);
-  std::byte* keys = start + sizeof(float) * 2 * kPageTokens;
-  return {.key_scales = scales,
-          .value_scales = scales + kPageTokens,
-          .keys = keys,
-          .values = keys + size_of(dtype_) * padded_head_dim_ * kPageTokens};
 }
 
 void KvCache::prefetch_token(const HeadPage& page, int token) const {

@@ -29,7 +29,17 @@ class KvCache {
 
   DType dtype() const { return dtype_; }
   int padded_head_dim() const { return padded_head_dim_; }
-  HeadPage head_page(PageId page, int layer, int kv_head) const;
+  HeadPage head_page(PageId page, int layer, int kv_head) const {
+    const size_t index =
+        (static_cast<size_t>(page) * shape_.layers + layer) * shape_.kv_heads + kv_head;
+    constexpr size_t kScaleBytes = sizeof(float) * 2 * kPageTokens;
+    std::byte* start = memory_.as<std::byte>() + index * head_bytes_;
+    auto* scales = reinterpret_cast<float*>(start);
+    return {.key_scales = scales,
+            .value_scales = scales + kPageTokens,
+            .keys = start + kScaleBytes,
+            .values = start + (kScaleBytes + head_bytes_) / 2};
+  }
 
   // The lines that storing this token will change.
   void prefetch_token(const HeadPage& page, int token) const;
@@ -44,6 +54,7 @@ class KvCache {
   KvCacheShape shape_;
   DType dtype_ = DType::kFloat16;
   int padded_head_dim_ = 0;
+  size_t head_bytes_ = 0;
   MemoryBlock memory_;
 };
 

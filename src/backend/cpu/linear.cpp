@@ -14,6 +14,7 @@ constexpr int kMaxBlockTokens = 128;
 
 // A block's inputs stay in the second-level cache while all weights stream past them.
 int tokens_per_block(const Int8Kernel& kernel, const PackedLinear& layer, int tokens) {
+  if (tokens <= kTileTokens) return tokens;
   const bool int8 = layer.dtype == DType::kInt8;
   // The float tile's run of rows divides 6.
   const int multiple = int8 ? kernel.run_tokens : 6;
@@ -77,6 +78,7 @@ void LinearOp::run_jobs(const Rows<float>& in, std::span<const int32_t> in_rows,
     prepare_row(input_of(index), input_of(std::min(index + 1, rows - 1)), *job.layer, row, thread);
   });
 
+  if (read_ahead_ != nullptr) read_ahead_->expect_layer_after(jobs.front().layer->number);
   task_ends_.clear();
   int tasks = 0;
   for (const LinearJob& job : jobs) {
@@ -102,18 +104,17 @@ bool LinearOp::can_stream(std::span<const LinearJob> jobs, int tasks) const {
          });
 }
 
-// Each thread's share of the tasks is cut into kStreams runs, which it walks side by side.
 void LinearOp::run_streams(std::span<const LinearJob> jobs, int tasks, const Output& output) const {
-  const int shares = context_.pool.threads();
-  const int run_length = divide_up(divide_up(tasks, shares), kStreams);
-  context_.pool.for_each(shares * run_length, [&](int step, int /*thread*/) {
+  const StreamPlan plan = {tasks, context_.pool.threads()};
+  const int run_length = plan.run_length();
+  context_.pool.for_each(plan.shares * run_length, [&](int step, int /*thread*/) {
     const int share = step / run_length;
-    const int end = tasks * (share + 1) / shares;
+    const int end = plan.share_start(share + 1);
     Task own[kStreams];
     Int8Tile tiles[kStreams];
     alignas(64) int32_t exact[kStreams][kMaxStreamTokens * kGroupRows];
     size_t count = 0;
-    for (int index = tasks * share / shares + step % run_length; index < end;
+    for (int index = plan.share_start(share) + step % run_length; index < end;
          index += run_length, ++count) {
       own[count] = task_at(jobs, index);
       tiles[count] = int8_tile(own[count], own[count], quantized_, exact[count]);

@@ -4,6 +4,7 @@
 
 #include "backend/cpu/context.h"
 #include "backend/cpu/packed_linear.h"
+#include "backend/cpu/read_ahead.h"
 
 namespace octavo::cpu {
 
@@ -20,7 +21,8 @@ struct LinearJob {
 // rounded off, its remainder. `first_rows` lists such rows of the output, in order.
 class LinearOp {
  public:
-  explicit LinearOp(const Context& context) : context_(context) {}
+  explicit LinearOp(const Context& context, ReadAhead* read_ahead = nullptr)
+      : context_(context), read_ahead_(read_ahead) {}
 
   // Makes room for this many rows, and for this layer's inputs.
   void reserve_rows(int rows);
@@ -78,6 +80,7 @@ class LinearOp {
                int thread) const;
 
   const Context& context_;
+  ReadAhead* read_ahead_;
   // One row for each token.
   Rows<float> normalized_;
   Int8Rows quantized_;

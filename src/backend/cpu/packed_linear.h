@@ -42,6 +42,8 @@ struct PackedLinear : LinearWeights {
   bool spares_first_rows;
   int groups;
   std::byte* weights = nullptr;
+  // For ReadAhead.
+  int number = 0;
   // These two have an entry for each packed row, or none. An int8 layer's own scales hold the
   // second.
   std::vector<float> bias;

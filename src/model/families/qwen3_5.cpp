@@ -96,6 +96,7 @@ Architecture hybrid(const Config& config, DecoderDefaults defaults) {
   read_attention_bias(config, model);
   model.final_norm.gain_offset = 1;
   model.draft_head = draft_head_of(model);
+  model.draft_head->is_announced = config.is_set("mtp_num_hidden_layers");
   model.unused_modules = {"model.visual", "model.language_model.visual", "visual", "mtp"};
 
   const DeltaNetShape shape = read_delta_net_shape(config);

@@ -61,6 +61,7 @@ EngineOptions options_of(const std::string& model, std::map<std::string, std::st
           {.device = device_named(settings["device"]),
            .tensor_parallel_size = std::max(std::stoi("0" + settings["ranks"]), 1)},
           {.max_num_seqs = 1},
+          !settings["draft"].empty(),
           settings["draft"].empty() ? "" : R"({"method": "mtp"})"};
 }
 
@@ -78,7 +79,7 @@ void dump(const EngineOptions& options, std::span<const TokenId> tokens, int dec
     batch.add_span(tokens.subspan(done, count), done, pages, SlotId{});
     loaded.model.forward(*loaded.backend, batch, loaded.scratch);
     done += count;
-    if (plan.speculation.uses_draft_head()) {
+    if (plan.speculation.uses_draft_head) {
       run_draft_head(loaded, batch, done < total ? tokens[done] : 0);
       write_logits(loaded, count, plan.report.architecture.vocab_size,
                    &Model::compute_draft_logits);

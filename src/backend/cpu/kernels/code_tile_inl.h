@@ -14,6 +14,8 @@ void multiply_code_pass(const CodeTile& tile, int first_row, int pass) {
   const ptrdiff_t piece_bytes = tile.piece_depth * kTileColumns;
 
   PairSums sums[kRows][kCodePassVectors];
+#pragma GCC unroll 6
+  for (int row = 0; row < kRows; ++row) sums[row][0] = sums[row][1] = no_sums();
   // Each pass asks for its share, so that the requests are spread over the whole tile.
   const ptrdiff_t all_bytes = piece_bytes * std::ssize(tile.pieces);
   constexpr int kStreamStepBytes = kPairStepBytes / kCodePasses;
@@ -34,8 +36,8 @@ void multiply_code_pass(const CodeTile& tile, int first_row, int pass) {
 #pragma GCC unroll 6
         for (int row = 0; row < kRows; ++row) {
           const Pairs pair = splat_pair(left + row * left_stride);
-          sums[row][0].add(pair, first);
-          sums[row][1].add(pair, second);
+          sums[row][0] = add_products(sums[row][0], pair, first);
+          sums[row][1] = add_products(sums[row][1], pair, second);
         }
       }
     }
@@ -44,8 +46,8 @@ void multiply_code_pass(const CodeTile& tile, int first_row, int pass) {
   for (int row = 0; row < kRows; ++row) {
     const Floats scale = splat(tile.row_scales[first_row + row]);
     float* out = tile.out + (first_row + row) * tile.out_stride + first_column;
-    store(hn::Mul(sums[row][0].total(), scale), out);
-    store(hn::Mul(sums[row][1].total(), scale), out + kLanes);
+    store(hn::Mul(total_of(sums[row][0]), scale), out);
+    store(hn::Mul(total_of(sums[row][1]), scale), out + kLanes);
   }
 }
 

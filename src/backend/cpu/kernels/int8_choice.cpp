@@ -84,6 +84,10 @@ const Int8Kernel& int8_kernel([[maybe_unused]] Isa isa) {
   if (isa == Isa::kAvx512) return kInt8Avx512;
   if (isa == Isa::kAvx2) return kInt8Avx2;
 #elif defined(__aarch64__)
+  if (isa == Isa::kI8mm) {
+    static const Int8Kernel& checked = passes_trial(kInt8I8mm) ? kInt8I8mm : kInt8Neon;
+    return checked;
+  }
   if (isa == Isa::kNeon) return kInt8Neon;
 #endif
   return kInt8Generic;

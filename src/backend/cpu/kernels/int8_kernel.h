@@ -111,6 +111,7 @@ extern const Int8Kernel kInt8Avx512;
 extern const Int8Kernel kInt8Avx512Signed;
 extern const Int8Kernel kInt8Amx;
 extern const Int8Kernel kInt8Neon;
+extern const Int8Kernel kInt8I8mm;
 
 const Int8Kernel& int8_kernel(Isa isa);
 

@@ -15,30 +15,30 @@ HWY_INLINE Pairs splat_pair(const int16_t* pair) {
   return hn::BitCast(kPairs, hn::Set(kInts, both));
 }
 
-class PairSums {
- public:
-  HWY_INLINE PairSums() : first_(hn::Zero(kInts)), second_(hn::Zero(kInts)) {}
+// Sums are bare vectors, since GCC keeps an array of structs in memory.
+using PairSums = hn::Vec<TagOf<int32_t>>;
 
-  // Left to itself, GCC regroups the sums and runs out of registers. Isa::kAvx512 includes VNNI,
-  // but a target that the compiler's flags made the baseline also serves the other levels.
-  HWY_INLINE void add(Pairs left, Pairs right) {
+HWY_INLINE PairSums no_sums() { return hn::Zero(kInts); }
+
+// Left to itself, GCC regroups the sums and runs out of registers. Isa::kAvx512 includes VNNI, but
+// a target that the compiler's flags made the baseline also serves the other levels.
+HWY_INLINE PairSums add_products(PairSums sums, Pairs left, Pairs right) {
 #if HWY_TARGET == HWY_AVX3 && HWY_STATIC_TARGET != HWY_AVX3
-    asm("vpdpwssd %2, %1, %0" : "+v"(first_.raw) : "v"(left.raw), "v"(right.raw));
+  auto raw = sums.raw;
+  asm("vpdpwssd %2, %1, %0" : "+v"(raw) : "v"(left.raw), "v"(right.raw));
+  return PairSums{raw};
 #elif HWY_TARGET == HWY_AVX2
-    asm("vpaddd %1, %0, %0" : "+x"(first_.raw) : "x"(_mm256_madd_epi16(left.raw, right.raw)));
+  auto raw = sums.raw;
+  asm("vpaddd %1, %0, %0" : "+x"(raw) : "x"(_mm256_madd_epi16(left.raw, right.raw)));
+  return PairSums{raw};
 #else
-    first_ = hn::ReorderWidenMulAccumulate(kInts, left, right, first_, second_);
+  PairSums second = no_sums();
+  const PairSums first = hn::ReorderWidenMulAccumulate(kInts, left, right, no_sums(), second);
+  return hn::Add(sums, hn::RearrangeToOddPlusEven(first, second));
 #endif
-  }
+}
 
-  HWY_INLINE Floats total() const {
-    return hn::ConvertTo(kFloats, hn::RearrangeToOddPlusEven(first_, second_));
-  }
-
- private:
-  hn::Vec<TagOf<int32_t>> first_;
-  hn::Vec<TagOf<int32_t>> second_;
-};
+HWY_INLINE Floats total_of(PairSums sums) { return hn::ConvertTo(kFloats, sums); }
 
 #else
 
@@ -57,15 +57,17 @@ inline Pairs splat_pair(const int16_t* pair) {
   return pairs;
 }
 
-class PairSums {
- public:
-  void add(const Pairs& left, const Pairs& right) {
-    for (size_t i = 0; i < left.size(); ++i) sums_[i / 2] += left[i] * right[i];
-  }
-  Floats total() const { return hn::ConvertTo(kFloats, hn::LoadU(kInts, sums_.data())); }
+using PairSums = std::array<int32_t, kLanes>;
 
- private:
-  std::array<int32_t, kLanes> sums_{};
-};
+inline PairSums no_sums() { return {}; }
+
+inline PairSums add_products(PairSums sums, const Pairs& left, const Pairs& right) {
+  for (size_t i = 0; i < left.size(); ++i) sums[i / 2] += left[i] * right[i];
+  return sums;
+}
+
+inline Floats total_of(const PairSums& sums) {
+  return hn::ConvertTo(kFloats, hn::LoadU(kInts, sums.data()));
+}
 
 #endif

@@ -47,7 +47,7 @@ const VectorKernels& vector_kernels([[maybe_unused]] Isa isa) {
   if (isa == Isa::kAvx2) return N_AVX2::kKernels;
 #endif
 #if HWY_TARGETS & HWY_NEON
-  if (isa == Isa::kNeon) return N_NEON::kKernels;
+  if (isa == Isa::kNeon || isa == Isa::kI8mm) return N_NEON::kKernels;
 #endif
   return HWY_STATIC_DISPATCH(kKernels);
 }
