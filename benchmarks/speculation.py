@@ -38,7 +38,7 @@ def main() -> None:
     for name in low_articles(stock):
         print(f"Order more {name}: only {stock[name]} left.")
 '''
-EDIT = "{}, and print the whole file with nothing else changed.\n\n```python\n{}```"
+EDIT = f"```python\n{FILE}```\n\nRename `read_stock` to `load_stock`. Reply with only the whole file."
 TASKS = {
     "chat": [
         "Why does a river flood in spring, and what can a town do about it?",
@@ -52,7 +52,7 @@ TASKS = {
         "How can I get better at chess?",
         "Tell me about the life of honey bees.",
     ],
-    "edit": [EDIT.format("Change the default of `least` to 8", FILE)],
+    "edit": [EDIT],
 }
 
 
