@@ -38,7 +38,9 @@ def main() -> None:
     for name in low_articles(stock):
         print(f"Order more {name}: only {stock[name]} left.")
 '''
-EDIT = f"```python\n{FILE}```\n\nRename `read_stock` to `load_stock`. Reply with only the whole file."
+EDIT = (
+    f"```python\n{FILE}```\n\nRename `read_stock` to `load_stock`. Reply with only the whole file."
+)
 TASKS = {
     "chat": [
         "Why does a river flood in spring, and what can a town do about it?",

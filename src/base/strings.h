@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cctype>
 #include <charconv>
 #include <optional>
 #include <string>
@@ -22,6 +23,16 @@ std::optional<Number> parse_number(std::string_view text) {
   Number number{};
   const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
   return error == std::errc() && end == text.end() ? std::optional(number) : std::nullopt;
+}
+
+// The regular expression that matches just this text.
+inline std::string regex_of_text(std::string_view text) {
+  std::string regex;
+  for (const char byte : text) {
+    if (std::ispunct(static_cast<unsigned char>(byte)) != 0) regex += '\\';
+    regex += byte;
+  }
+  return regex;
 }
 
 }  // namespace octavo

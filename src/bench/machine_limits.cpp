@@ -83,8 +83,9 @@ MachineLimits measure_limits(Isa isa, int threads) {
 }
 
 double decode_bytes_per_token(const TokenCost& cost, RequestSize size) {
-  return cost.fixed_bytes +
-         cost.kv_bytes_per_position * (size.prompt_tokens + size.output_tokens / 2);
+  const double positions = size.prompt_tokens + size.output_tokens / 2;
+  return cost.fixed_bytes + cost.kv_bytes_per_position * positions +
+         cost.window_bytes_per_position * std::min<double>(positions, cost.window);
 }
 
 double arithmetic_seconds(const TokenCost& cost, RequestSize size, ArithmeticRates rates) {
@@ -94,8 +95,11 @@ double arithmetic_seconds(const TokenCost& cost, RequestSize size, ArithmeticRat
   // The last token of the output is never an input.
   const double inputs = size.prompt_tokens + size.output_tokens - 1;
   const double attended = inputs * (inputs + 1) / 2;
+  const double beyond = std::max(inputs - cost.window, 0.0);
+  const double in_windows = attended - beyond * (beyond + 1) / 2;
   return inputs * seconds(cost.layers) + size.output_tokens * seconds(cost.head) +
-         seconds({.float_ops = attended * cost.attention_ops_per_position});
+         seconds({.float_ops = attended * cost.attention_ops_per_position +
+                               in_windows * cost.window_ops_per_position});
 }
 
 }  // namespace octavo::bench

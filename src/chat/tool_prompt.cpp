@@ -21,6 +21,17 @@ std::string spaced_json(const Json& value) {
 }
 
 std::string spell_call(ToolFormat format, const PastCall& call) {
+  if (format == ToolFormat::kOlmo3) {
+    std::vector<std::string> arguments;
+    for (const auto& [key, value] : call.arguments.items())
+      arguments.push_back(key + "=" + spaced_json(value));
+    return fmt::format("{}({})", call.name, fmt::join(arguments, ", "));
+  }
+  if (has_bare_name(format)) {
+    const bool is_gemma = format == ToolFormat::kGemma4;
+    return fmt::format("{}{}{}{}", is_gemma ? kGemmaNamePrefix : "", call.name,
+                       is_gemma ? "" : kMistralArguments, spaced_json(call.arguments));
+  }
   if (format != ToolFormat::kQwen3Xml) {
     const char* key = format == ToolFormat::kLlama3Json ? "parameters" : "arguments";
     return spaced_json({{"name", call.name}, {key, call.arguments}});
@@ -43,7 +54,11 @@ std::string spell_calls(ToolFormat format, const std::vector<PastCall>& calls) {
   if (format == ToolFormat::kTaggedList) {
     return fmt::format("{}[{}]{}", kCallOpen, fmt::join(each, ", "), kCallClose);
   }
-  for (std::string& call : each) call = fmt::format("{}\n{}\n{}", kCallOpen, call, kCallClose);
+  const Tags tags = tags_of(format);
+  for (std::string& call : each) {
+    call = fmt::format("{0}{1}{2}{1}{3}", tags.open, has_bare_name(format) ? "" : "\n", call,
+                       tags.close);
+  }
   return fmt::format("{}", fmt::join(each, "\n"));
 }
 

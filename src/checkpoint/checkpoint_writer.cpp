@@ -89,6 +89,11 @@ void CheckpointWriter::add_filters(const std::string& tensor_name, std::span<con
   add_floats(tensor_name, {values.size() / taps, 1, static_cast<uint64_t>(taps)}, values);
 }
 
+void CheckpointWriter::add_integers(const std::string& tensor_name,
+                                    std::span<const int64_t> values) {
+  tensors_.add(format_.names.stored(tensor_name), "I64", {values.size()}, std::as_bytes(values));
+}
+
 void CheckpointWriter::copy(const std::string& stored_name, const StoredTensor& tensor) {
   tensors_.add(stored_name, tensor.dtype_name, tensor.shape, tensor.bytes);
   tensor.file->drop_pages(tensor.bytes);

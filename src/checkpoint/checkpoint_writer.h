@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
@@ -41,10 +42,14 @@ class CheckpointWriter {
                  uint64_t parts);
   void add_vector(const std::string& tensor_name, std::span<const float> values);
   void add_filters(const std::string& tensor_name, std::span<const float> values, int taps);
+  void add_integers(const std::string& tensor_name, std::span<const int64_t> values);
   // Under this very name, and as it is stored.
   void copy(const std::string& stored_name, const StoredTensor& tensor);
   // All heads share one scale.
   void add_kv_scales(const std::string& attention, const KvScales& scales);
+
+  // False if it has been asked about this name before: several layers may share a tensor.
+  bool is_new(const std::string& name) { return names_.insert(name).second; }
 
   void finish() { tensors_.finish(); }
 
@@ -59,6 +64,7 @@ class CheckpointWriter {
 
   CheckpointFormat format_;
   ShardWriter tensors_;
+  std::set<std::string> names_;
 };
 
 // The text of the config.json at `source`, with the format's quantization_config.

@@ -1,6 +1,8 @@
 #include "checkpoint/quantized_tensor.h"
 
 #include <algorithm>
+#include <array>
+#include <limits>
 #include <numeric>
 
 #include "base/arithmetic.h"
@@ -46,6 +48,25 @@ void QuantizedTensor::scale_row(int row, std::span<float> widened) const {
       value *= factor;
     }
   }
+}
+
+void QuantizedTensor::read_row(int row, std::span<float> out) const {
+  if (!file) return dequantize_row(row, out);
+
+  std::array<std::byte, 16384> piece;
+  std::span<float> rest = out;
+  for (std::span<const std::byte> stored = row_bytes(row); !stored.empty();) {
+    const size_t bytes = std::min(stored.size(), piece.size());
+    if (!file->copy(stored.first(bytes), piece.data())) {
+      std::ranges::fill(out, std::numeric_limits<float>::quiet_NaN());
+      return;
+    }
+    const size_t count = bytes / size_of(dtype);
+    widen_to_float(dtype, piece, rest.first(count));
+    stored = stored.subspan(bytes);
+    rest = rest.subspan(count);
+  }
+  scale_row(row, out);
 }
 
 QuantizedTensor QuantizedTensor::slice(IndexRange row_range, IndexRange column_range) const {

@@ -71,6 +71,8 @@ struct QuantizedTensor {
   void dequantize_row(int row, std::span<const std::byte> stored, std::span<float> out) const;
   // The second half of that, for values that have been widened.
   void scale_row(int row, std::span<float> widened) const;
+  // As dequantize_row, but it leaves no page of the file resident. It gives NaN if reading fails.
+  void read_row(int row, std::span<float> out) const;
   // A view of a part of the matrix.
   QuantizedTensor slice(IndexRange row_range, IndexRange column_range) const;
   // Takes rows of a mapped file out of resident memory. They stay readable.

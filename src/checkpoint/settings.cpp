@@ -101,11 +101,7 @@ int Settings::size(std::string_view key, int most, int otherwise) const {
 
 std::optional<double> Settings::number(std::string_view key, double least, double most) const {
   if (!take(key)) return std::nullopt;
-  const double value = find(key)->is_number() ? find(key)->get<double>() : NAN;
-  if (!(value >= least && value <= most)) {
-    refuse(key, fmt::format("It must be a number from {} to {}.", least, most));
-  }
-  return value;
+  return checked_number(*find(key), key, least, most);
 }
 
 std::optional<std::string> Settings::text(std::string_view key) const {
@@ -123,6 +119,12 @@ std::vector<const Json*> Settings::elements(std::string_view key) const {
   if (!find(key)->is_array()) return {find(key)};
   std::vector<const Json*> all;
   for (const Json& element : *find(key)) all.push_back(&element);
+  return all;
+}
+
+std::vector<double> Settings::numbers(std::string_view key, double least, double most) const {
+  std::vector<double> all;
+  for (const Json* each : elements(key)) all.push_back(checked_number(*each, key, least, most));
   return all;
 }
 
@@ -161,6 +163,15 @@ int Settings::checked_integer(const Json& value, std::string_view key, int least
     refuse(key, fmt::format("Expected a whole number from {} to {}.", least, most));
   }
   return static_cast<int>(whole);
+}
+
+double Settings::checked_number(const Json& value, std::string_view key, double least,
+                                double most) const {
+  const double number = value.is_number() ? value.get<double>() : NAN;
+  if (!(number >= least && number <= most)) {
+    refuse(key, fmt::format("It must be a number from {} to {}.", least, most));
+  }
+  return number;
 }
 
 std::string Settings::checked_text(const Json& value, std::string_view key) const {

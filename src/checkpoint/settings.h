@@ -46,7 +46,8 @@ class Settings {
   std::optional<std::string> text(std::string_view key) const;
   std::optional<Settings> object(std::string_view key) const;
 
-  // These three take a list, or one value in its place.
+  // These four take a list, or one value in its place.
+  std::vector<double> numbers(std::string_view key, double least, double most) const;
   std::vector<int> integers(std::string_view key, int least, int most) const;
   std::vector<std::string> texts(std::string_view key) const;
   std::vector<Settings> objects(std::string_view key) const;
@@ -66,6 +67,7 @@ class Settings {
   bool take(std::string_view key) const;
   std::vector<const Json*> elements(std::string_view key) const;
   int checked_integer(const Json& value, std::string_view key, int least, int most) const;
+  double checked_number(const Json& value, std::string_view key, double least, double most) const;
   std::string checked_text(const Json& value, std::string_view key) const;
   Settings checked_object(const Json& value, std::string_view key) const;
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 #include <limits>
 
 #include "base/error.h"
@@ -27,6 +28,16 @@ void check_shape(const NamedTensor& entry, const std::vector<uint64_t>& expected
   throw_input_error(
       "{} has shape {}, but config.json calls for {}. Check that both are of the same model.",
       describe_tensor(entry), describe_shape(entry.second.shape), describe_shape(expected));
+}
+
+std::vector<int64_t> read_integers(const NamedTensor& entry) {
+  if (entry.second.dtype_name != "I64") {
+    throw_input_error("{} has dtype {}, but must be I64.", describe_tensor(entry),
+                      entry.second.dtype_name);
+  }
+  std::vector<int64_t> values(entry.second.bytes.size() / sizeof(int64_t));
+  std::memcpy(values.data(), copy_bytes(entry).data(), entry.second.bytes.size());
+  return values;
 }
 
 std::vector<float> read_finite_floats(const NamedTensor& entry) {

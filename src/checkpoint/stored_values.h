@@ -12,6 +12,7 @@ namespace octavo {
 void check_shape(const NamedTensor& entry, const std::vector<uint64_t>& expected);
 
 std::vector<float> read_finite_floats(const NamedTensor& entry);
+std::vector<int64_t> read_integers(const NamedTensor& entry);
 // A row of zeros may have a scale of zero.
 std::vector<float> read_scales(const NamedTensor& entry, float least = 0);
 // One for each head, also where they share one.

@@ -120,16 +120,19 @@ class StoredWeights final : public WeightReader {
   }
 
   QuantizedTensor matrix(const MatrixName& name, int rows, int columns) override {
-    const bool stacked = name.place && (name.place->always || contains(name.place->tensor_name));
     const std::string& module = name.module;
+    const bool stacked = name.place && (contains(name.place->tensor_name) ||
+                                        (name.place->always && !contains(module + ".weight")));
     const NamedTensor& entry = require(stacked ? name.place->tensor_name : module + ".weight");
     if (name.never_zero && zeroed_.contains(entry.first)) throw InputError(zeroed_[entry.first]);
     if (stacked) return stacked_matrix(entry, *name.place, rows, columns);
     QuantizedTensor tensor = view_of(entry, rows, columns);
     check_shape(entry, {static_cast<uint64_t>(rows), static_cast<uint64_t>(columns)});
     if (size_of(tensor.dtype) == 1) {
-      const NamedTensor* inverse = take(module + ".weight_scale_inv");
-      attach_scales(inverse != nullptr ? *inverse : require(module + ".weight_scale"), tensor);
+      const NamedTensor* scale = take(module + ".weight_scale_inv");
+      if (scale == nullptr && !name.scaled_with.empty())
+        scale = take(name.scaled_with + ".weight_scale");
+      attach_scales(scale != nullptr ? *scale : require(module + ".weight_scale"), tensor);
       if (const NamedTensor* zero_point = take(module + ".weight_zero_point")) {
         refuse_zero_point(*zero_point);
       }
@@ -145,6 +148,13 @@ class StoredWeights final : public WeightReader {
     const NamedTensor& entry = require(name.tensor);
     check_shape(entry, {static_cast<uint64_t>(size)});
     return read_finite_floats(entry);
+  }
+
+  std::vector<int64_t> integers(const std::string& tensor_name,
+                                std::vector<int64_t> usual) override {
+    const NamedTensor& entry = require(tensor_name);
+    check_shape(entry, {usual.size()});
+    return read_integers(entry);
   }
 
   std::vector<float> filters(const std::string& tensor_name, int channels, int taps) override {

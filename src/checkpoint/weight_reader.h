@@ -29,7 +29,7 @@ struct StackPlace {
   // Which of an expert's matrices in that tensor, and of how many.
   int part = 0;
   int parts = 1;
-  // No checkpoint has the matrix by itself.
+  // The original checkpoints never have the matrix by itself.
   bool always = false;
 };
 
@@ -43,6 +43,12 @@ struct MatrixName {
     return matrix;
   }
 
+  static MatrixName of_table(std::string name) {
+    MatrixName matrix = of_floats(std::move(name));
+    matrix.is_table = true;
+    return matrix;
+  }
+
   // The name without ".weight".
   std::string module;
   std::optional<StackPlace> place;
@@ -51,6 +57,10 @@ struct MatrixName {
   // No trained model has it all zero, as it may have a router, or the output of a layer that was
   // added to be trained later.
   bool never_zero = true;
+  // A token reads only some of its rows.
+  bool is_table = false;
+  // If set, the module that may hold its scale in 8 bits.
+  std::string scaled_with;
 };
 
 struct VectorName {
@@ -74,6 +84,11 @@ class WeightReader {
   virtual bool contains(const std::string& tensor_name) const = 0;
   virtual QuantizedTensor matrix(const MatrixName& name, int rows, int columns) = 0;
   virtual std::vector<float> vector(const VectorName& name, int size) = 0;
+  // As many as `usual` has, which stand in where there are no files.
+  virtual std::vector<int64_t> integers(const std::string& /*tensor_name*/,
+                                        std::vector<int64_t> usual) {
+    return usual;
+  }
   // A convolution that keeps its channels apart, stored as [channels, 1, taps].
   virtual std::vector<float> filters(const std::string& tensor_name, int channels, int taps) = 0;
   // `attention` is a name such as "model.layers.0.self_attn". Empty if no scales are stored.

@@ -48,6 +48,7 @@ Json to_json(const EngineOptions& options, const ModelReport& report) {
     json["config"]["num_experts"] = architecture.experts().count;
     json["config"]["num_experts_per_tok"] = architecture.experts().chosen;
   }
+  if (architecture.window() > 0) json["config"]["sliding_window"] = architecture.window();
   json["linear_attention_layers"] = architecture.delta_net_layers();
   json["quantization"] = nullptr;
   if (quantization.weight_dtype) {
@@ -65,6 +66,7 @@ Json to_json(const EngineOptions& options, const ModelReport& report) {
   json["memory"] = {
       {"weight_bytes", report.weight_bytes},
       {"kv_bytes_per_token", report.kv_bytes_per_token},
+      {"window_bytes_per_token", report.window_bytes_per_token},
       {"state_bytes_per_sequence", report.state_bytes_per_sequence},
       {"resident_experts", report.resident_experts.value_or(architecture.experts().count)},
       {"needed_bytes", report.needed_bytes},
@@ -105,10 +107,11 @@ std::string describe_tool_use(const TemplateTraits& chat) {
   return fmt::format("in the template; calls are parsed as {}", name_of(*chat.format.tools));
 }
 
-const char* describe_reasoning(const TemplateTraits& chat) {
+std::string describe_reasoning(const TemplateTraits& chat) {
   if (!chat.format.reasoning) return "none";
-  return chat.reasons_by_default ? "in <think> tags, unless enable_thinking is false"
-                                 : "in <think> tags, if the prompt or the model opens them";
+  return fmt::format("in {} tags, {}", tags_of(*chat.format.reasoning).opening_token(),
+                     chat.reasons_by_default ? "unless enable_thinking is false"
+                                             : "if the prompt or the model opens them");
 }
 
 std::string to_text(const EngineOptions& options, const ModelReport& report) {
@@ -129,6 +132,14 @@ std::string to_text(const EngineOptions& options, const ModelReport& report) {
   row("Attention",
       fmt::format("{} heads of size {}, {} for keys and values", architecture.attention().heads,
                   architecture.attention().head_dim, architecture.attention().kv_heads));
+  if (architecture.window() > 0) {
+    row("Window", fmt::format("{} tokens, in layers with {} of the KV cache per token",
+                              architecture.window(), format_bytes(report.window_bytes_per_token)));
+  }
+  if (report.table_parameters > 0) {
+    row("Tables", fmt::format("{} parameters, which stay on disk",
+                              format_parameters(report.table_parameters)));
+  }
   if (report.state_bytes_per_sequence > 0) {
     row("Delta net",
         fmt::format("{} layers, {} of state per sequence", architecture.delta_net_layers(),

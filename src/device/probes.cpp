@@ -119,7 +119,7 @@ Values probe_linear(Backend& backend, Steps steps) {
   const auto first = backend.store_linear(
       {.parts = {random_matrix(kInner, kWide, 1), random_matrix(kInner, kWide, 2)},
        .input_norm = random_norm(kWide, 3),
-       .swiglu = true});
+       .gate = Activation::kSilu});
   const auto second = backend.store_linear({.parts = {random_matrix(kOutputs, kInner, 4)},
                                             .part_scales = {0.7F},
                                             .bias = random_values(kOutputs, 5)});
@@ -159,7 +159,7 @@ Values probe_experts(Backend& backend, Steps steps) {
   const auto expert = [](int width, int seed) {
     return ExpertSpec{.gate_up = {.parts = {random_matrix(width, kHidden, seed),
                                             random_matrix(width, kHidden, seed + 10)},
-                                  .swiglu = true},
+                                  .gate = Activation::kSilu},
                       .down = {.parts = {random_matrix(kHidden, width, seed + 20)}}};
   };
   ExpertsSpec spec = {.input_norm = random_norm(kHidden, 30),
@@ -177,6 +177,24 @@ Values probe_experts(Backend& backend, Steps steps) {
   });
 }
 
+Values attend(Backend& backend, Steps steps, const AttentionSpec& spec, const RopeSpec& rope_spec) {
+  const KeyChoiceSpec choice = spec.key_choice.value_or(KeyChoiceSpec{.head_dim = 1});
+  Stepper stepper(backend, steps);
+  backend.allocate_cache({1, spec.kv_heads, spec.head_dim, choice.head_dim, spec.window},
+                         stepper.pages());
+  const auto layer = backend.store_attention(spec);
+  const auto rope = backend.store_rope(rope_spec);
+  Activations& angles = stepper.rows(spec.rotary_dim);
+  const Activations& qkv = stepper.rows(spec.qkv_width());
+  const Activations& choosing = stepper.rows(choice.key_at() + choice.head_dim);
+  Activations& out = stepper.rows(spec.heads * spec.head_dim);
+  return stepper.run([&](const Batch& batch) {
+    backend.rope_angles(batch, *rope, angles);
+    if (spec.key_choice) backend.choose_keys(batch, *layer, choosing);
+    backend.attention(batch, *layer, angles, qkv, out);
+  });
+}
+
 Values probe_attention(Backend& backend, Steps steps) {
   constexpr int kHeadDim = 150;
   const AttentionSpec spec = {.heads = 3,
@@ -188,16 +206,66 @@ Values probe_attention(Backend& backend, Steps steps) {
                               // So an FP8 cache has both a stated scale and measured ones.
                               .value_scales = {0.01F},
                               .gated = true};
+  return attend(backend, steps, spec, {.frequencies = {1, 0.1F, 0.01F}, .gain = 1.1F});
+}
+
+// With values from the keys' projection, and queries that grow.
+Values probe_window(Backend& backend, Steps steps) {
+  constexpr int kHeadDim = 20;
+  const AttentionSpec spec = {.heads = 2,
+                              .kv_heads = 1,
+                              .head_dim = kHeadDim,
+                              .rotary_dim = 2,
+                              .window = 37,
+                              .value_norm = random_norm(kHeadDim, 1),
+                              .values_are_keys = true,
+                              .query_growth = 0.3F,
+                              .growth_period = 50};
+  return attend(backend, steps, spec, {.frequencies = {0.1F}});
+}
+
+Values probe_key_choice(Backend& backend, Steps steps) {
+  constexpr int kSize = 6;
+  const RopeSpec rope = {.frequencies = {0.1F}};
+  const KeyChoiceSpec choice = {.heads = 2,
+                                .head_dim = kSize,
+                                .block_tokens = 3,
+                                .chosen_blocks = 5,
+                                .query_norm = random_norm(kSize, 1),
+                                .key_norm = random_norm(kSize, 2),
+                                .rope = rope};
+  return attend(backend, steps,
+                {.heads = 2, .kv_heads = 1, .head_dim = 20, .rotary_dim = 2, .key_choice = choice},
+                rope);
+}
+
+// A gate for each group from its product with another row, and then a convolution.
+Values probe_streams(Backend& backend, Steps steps) {
+  constexpr int kGroups = 2;
+  constexpr int kWidth = 70;
+  constexpr int kAll = kGroups * kWidth;
+  RowMapSpec products = RowMapSpec::of(random_norm(kAll, 1), kGroups);
+  products.activation = Activation::kGelu;
+  products.out.spread = Operand::Spread::kPerGroup;
+  const auto first = backend.store_row_map(products);
+  const auto second = backend.store_row_map({.groups = kGroups,
+                                             .width = kWidth,
+                                             .in = {0, Operand::Spread::kPerGroup},
+                                             .activation = Activation::kSigmoidOfRoot,
+                                             .kept = 0.5F});
+  const ConvolutionSpec spec = {
+      .channels = kAll, .taps = 3, .dilation = 2, .filters = random_values(3 * kAll, 2)};
+  const auto convolution = backend.store_convolution(spec);
   Stepper stepper(backend, steps);
-  backend.allocate_cache({1, spec.kv_heads, kHeadDim}, stepper.pages());
-  const auto layer = backend.store_attention(spec);
-  const auto rope = backend.store_rope({.frequencies = {1, 0.1F, 0.01F}, .gain = 1.1F});
-  Activations& angles = stepper.rows(spec.rotary_dim);
-  const Activations& qkv = stepper.rows(spec.qkv_width());
-  Activations& out = stepper.rows(spec.heads * kHeadDim);
+  backend.allocate_cache({.row_floats = kAll, .window = spec.window()}, stepper.pages());
+  const Activations& in = stepper.rows(kAll);
+  const Activations& other = stepper.rows(kAll);
+  Activations& gates = stepper.rows(kGroups);
+  Activations& out = stepper.rows(kAll);
   return stepper.run([&](const Batch& batch) {
-    backend.rope_angles(batch, *rope, angles);
-    backend.attention(batch, *layer, angles, qkv, out);
+    backend.map_rows(in, &other, *first, gates);
+    backend.map_rows(gates, &other, *second, out);
+    backend.convolve(batch, *convolution, in, out);
   });
 }
 
@@ -224,7 +292,7 @@ template <DType Stored>
 Values probe_ends(Backend& backend, Steps steps) {
   constexpr int kHidden = 72;
   const auto table = backend.store_embedding(random_matrix(kVocabulary, kHidden, 1, Stored));
-  const auto norm = backend.store_norm(random_norm(kHidden, 2));
+  const auto norm = backend.store_row_map(RowMapSpec::of(random_norm(kHidden, 2)));
   const auto head = backend.store_linear(
       {.parts = {random_matrix(kVocabulary, kHidden, 3, Stored)}, .role = LinearSpec::Role::kHead});
   Stepper stepper(backend, steps);
@@ -236,7 +304,7 @@ Values probe_ends(Backend& backend, Steps steps) {
     std::iota(rows.begin(), rows.end(), 0);
     backend.embed(batch, *table, hidden);
     backend.gather_rows(hidden, rows, selected);
-    backend.normalize(selected, *norm, selected);
+    backend.map_rows(selected, nullptr, *norm, selected);
     backend.linear(selected, *head, logits, Epilogue::kStore);
   });
 }
@@ -300,24 +368,33 @@ std::vector<Probe> all_probes() {
                  probe_attention};
   };
   constexpr Numerics kAsStated = {.mode = Numerics::Mode::kCheckpoint};
-  return {linear(kFloat32, kOther, {}),
-          linear(kFloat16, k16BitProduct, {.narrow_float32_to = kFloat16}),
-          linear(kBFloat16, k16BitProduct, kAllBFloat16),
-          linear(kInt8, kInt8Product, kAllInt8),
-          {"first token, int8", kOther, kAllInt8, kRoundedTolerance, kFirstSteps, probe_linear},
-          {"rounded inputs", kOther, kAsStated, kRoundedTolerance, kRowSteps, probe_rounded_inputs},
-          {"experts, bfloat16", k16BitProduct, kAllBFloat16, kFloatTolerance, kExpertSteps,
-           probe_experts},
-          {"experts, int8", kInt8Product, kAllInt8, kRoundedTolerance, kExpertSteps, probe_experts},
-          attention(kFloat32),
-          attention(kFloat16),
-          attention(kFloat8),
-          attention(kInt8),
-          {"delta net", kRecurrence, {}, kFloatTolerance, kRowSteps, probe_delta_net},
-          {"ends, float32", kOther, kAllInt8, kRoundedTolerance, kRowSteps, probe_ends<kFloat32>},
-          {"ends, float16", kOther, kAllInt8, kRoundedTolerance, kRowSteps, probe_ends<kFloat16>},
-          {"ends, bfloat16", kOther, kAllInt8, kRoundedTolerance, kRowSteps, probe_ends<kBFloat16>},
-          {"sample", kOther, {}, kFloatTolerance, kRowSteps, probe_sample}};
+  return {
+      linear(kFloat32, kOther, {}),
+      linear(kFloat16, k16BitProduct, {.narrow_float32_to = kFloat16}),
+      linear(kBFloat16, k16BitProduct, kAllBFloat16),
+      linear(kInt8, kInt8Product, kAllInt8),
+      {"first token, int8", kOther, kAllInt8, kRoundedTolerance, kFirstSteps, probe_linear},
+      {"rounded inputs", kOther, kAsStated, kRoundedTolerance, kRowSteps, probe_rounded_inputs},
+      {"experts, bfloat16", k16BitProduct, kAllBFloat16, kFloatTolerance, kExpertSteps,
+       probe_experts},
+      {"experts, int8", kInt8Product, kAllInt8, kRoundedTolerance, kExpertSteps, probe_experts},
+      attention(kFloat32),
+      attention(kFloat16),
+      attention(kFloat8),
+      attention(kInt8),
+      {"window", kOther, {.kv_cache = kFloat32}, kFloatTolerance, kAttentionSteps, probe_window},
+      {"sparse attention",
+       kOther,
+       {.kv_cache = kFloat32},
+       kFloatTolerance,
+       kAttentionSteps,
+       probe_key_choice},
+      {"residual streams", kOther, {}, kFloatTolerance, kRowSteps, probe_streams},
+      {"delta net", kRecurrence, {}, kFloatTolerance, kRowSteps, probe_delta_net},
+      {"ends, float32", kOther, kAllInt8, kRoundedTolerance, kRowSteps, probe_ends<kFloat32>},
+      {"ends, float16", kOther, kAllInt8, kRoundedTolerance, kRowSteps, probe_ends<kFloat16>},
+      {"ends, bfloat16", kOther, kAllInt8, kRoundedTolerance, kRowSteps, probe_ends<kBFloat16>},
+      {"sample", kOther, {}, kFloatTolerance, kRowSteps, probe_sample}};
 }
 
 }  // namespace octavo

@@ -51,7 +51,7 @@ std::optional<TokenId> Constraints::forced_token(int output_tokens) {
     const std::optional<int> budget = request_.reasoning->budget_tokens;
     if (!nearly_ended && (!budget || output_tokens < *budget)) return std::nullopt;
     forced_ = tokenizer_.encode(marker.substr(nearly_ended ? marker.size() - 1 : 0),
-                                {.add_special_tokens = false});
+                                {.add_special_tokens = false, .goes_on = true});
     if (forced_.empty() || std::ranges::max(forced_) >= vocab_size_) {
       throw_input_error("The model has no tokens for the end of its reasoning, {}.", marker);
     }

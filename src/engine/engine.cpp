@@ -41,13 +41,27 @@ struct Inbox {
 // were never touched cost no memory.
 CacheState make_cache_state(const EngineOptions& options, const ModelPlan& plan) {
   constexpr uint64_t kIdleBytes = uint64_t{1} << 30;
-  const uint64_t idle_tokens = std::max<uint64_t>(kIdleBytes / plan.report.kv_bytes_per_token,
-                                                  plan.report.max_model_len + kPageTokens);
-  int max_idle = options.kv_cache_memory_bytes || plan.report.gpu
-                     ? plan.cache_pages
-                     : static_cast<int>(idle_tokens / kPageTokens);
-  if (!options.enable_prefix_caching) max_idle = 0;
-  CacheState cache = {PagePool(plan.cache_pages, max_idle), FreeList<SlotId>(plan.running_slots)};
+  const ModelReport& report = plan.report;
+  const auto make_pool = [&](int pages, uint64_t token_bytes, int least_idle_tokens) {
+    if (!options.enable_prefix_caching) return PagePool(pages, 0);
+    if (options.kv_cache_memory_bytes || report.gpu || token_bytes == 0)
+      return PagePool(pages, pages);
+    const uint64_t idle_tokens =
+        std::max<uint64_t>(kIdleBytes / token_bytes, least_idle_tokens + kPageTokens);
+    return PagePool(pages, static_cast<int>(idle_tokens / kPageTokens));
+  };
+  CacheState cache = {
+      make_pool(plan.cache_pages, report.kv_bytes_per_token - report.window_bytes_per_token,
+                report.max_model_len),
+      FreeList<SlotId>(plan.running_slots)};
+  if (plan.window > 0) {
+    // A chat keeps the windows before its first turn, its last two and its end.
+    const int kept_tokens = std::min(plan.window, report.max_model_len / 4) * 4;
+    cache.windows.emplace(plan.window,
+                          make_pool(plan.window_pages, report.window_bytes_per_token, kept_tokens),
+                          plan.spare_window_pages);
+  }
+  cache.long_after = report.architecture.long_after().value_or(INT_MAX);
   if (plan.snapshot_slots > 0) cache.snapshots.emplace(plan.running_slots, plan.snapshot_slots);
   return cache;
 }
@@ -56,7 +70,10 @@ void log_loaded(const EngineOptions& options, const ModelPlan& plan) {
   const ModelReport& report = plan.report;
   log_info("Loaded {}: {} of {} weights, {} KV cache for {} tokens, {}{}", plan.source->name(),
            format_bytes(report.weight_bytes), name_of(report.weight_dtype),
-           name_of(report.kv_cache_dtype), int64_t{plan.cache_pages} * kPageTokens,
+           name_of(report.kv_cache_dtype),
+           int64_t{report.kv_bytes_per_token > report.window_bytes_per_token ? plan.cache_pages
+                                                                             : plan.window_pages} *
+               kPageTokens,
            report.describe_processor(), on_each_rank(options));
   if (options.enforce_eager && plan.processor.kind() != Device::kCuda) {
     log_info("--enforce-eager has no effect: only CUDA captures graphs.");

@@ -21,9 +21,16 @@ EngineStats StepRunner::stats() const {
   EngineStats stats = counters_;
   stats.running_requests = cache_.slots.capacity() - cache_.slots.free_count();
   stats.waiting_requests = static_cast<int>(queue_.size()) - stats.running_requests;
-  stats.total_pages = cache_.pages.capacity();
-  stats.used_pages = stats.total_pages - cache_.pages.available_count();
-  stats.evictable_pages = cache_.pages.idle_count();
+  const auto free_share = [](const PagePool& pool) {
+    return static_cast<double>(pool.available_count()) / pool.capacity();
+  };
+  // Of two caches, the fuller decides what can run.
+  const bool windows_decide =
+      cache_.windows && free_share(cache_.windows->pages()) < free_share(cache_.pages);
+  const PagePool& pool = windows_decide ? cache_.windows->pages() : cache_.pages;
+  stats.total_pages = pool.capacity();
+  stats.used_pages = stats.total_pages - pool.available_count();
+  stats.evictable_pages = pool.idle_count();
   return stats;
 }
 
@@ -107,9 +114,9 @@ void StepRunner::fill_batch() {
   batch_.clear();
   for (const DraftJob& job : jobs_) {
     const Sequence& sequence = *job.sequence;
-    batch_.add_span(std::span(*sequence.tokens).subspan(sequence.computed_tokens, job.token_count),
-                    sequence.computed_tokens, sequence.pages, *sequence.slot,
-                    std::span(job.drafts).first(job.draft_count));
+    batch_.add_part(*sequence.tokens, sequence.computed_tokens, job.token_count, sequence.pages,
+                    *sequence.slot, std::span(job.drafts).first(job.draft_count));
+    if (cache_.windows) batch_.set_window_pages(sequence.window.pages);
     Span& span = batch_.spans.back();
     span.source_slot = sequence.restored_from.value_or(span.state_slot);
     span.accepted_drafts = sequence.accepted_drafts;

@@ -55,24 +55,20 @@ EngineOptions options_for_baseline(const EngineOptions& scored, std::string mode
 ModelPredictor::ModelPredictor(const EngineOptions& options, const ModelPlan& plan)
     : name_(options.model),
       vocab_size_(plan.report.architecture.vocab_size),
-      loaded_(load_model(options, plan)) {
-  for (int page = 0; page < loaded_.cache_pages; ++page) {
-    pages_.push_back(static_cast<PageId>(page));
-  }
-}
+      loaded_(load_model(options, plan)) {}
 
 void ModelPredictor::start_window(std::span<const TokenId> tokens) {
-  window_ = tokens.first(tokens.size() - 1);
+  window_ = tokens;
   step_.clear();
   used_rows_ = 0;
 }
 
 void ModelPredictor::run_next_step() {
   const int position = step_.rows() == 0 ? 0 : step_.positions.back() + 1;
-  const int count = std::min(loaded_.max_step_tokens, static_cast<int>(window_.size()) - position);
-  step_.clear();
-  step_.add_span(window_.subspan(position, count), position, pages_, SlotId{});
-  loaded_.model.forward(*loaded_.backend, step_, loaded_.scratch);
+  // The last token predicts nothing.
+  const int count =
+      std::min(loaded_.max_step_tokens, static_cast<int>(window_.size()) - 1 - position);
+  loaded_.forward_alone(window_, {position, count}, step_);
   used_rows_ = 0;
 }
 

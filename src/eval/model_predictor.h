@@ -33,7 +33,6 @@ class ModelPredictor final : public Predictor {
   std::string name_;
   int vocab_size_;
   LoadedModel loaded_;
-  std::vector<PageId> pages_;
   std::span<const TokenId> window_;
   // The latest step, and how many of its rows have given their logits.
   Batch step_;

@@ -4,6 +4,7 @@ namespace octavo {
 
 QuantizedTensor ShapeReader::matrix(const MatrixName& name, int rows, int columns) {
   parameters_ += static_cast<uint64_t>(rows) * columns;
+  if (name.is_table) table_parameters_ += static_cast<uint64_t>(rows) * columns;
   return {
       .dtype = name.usually_float ? float_dtype_ : layer_dtype_, .rows = rows, .columns = columns};
 }

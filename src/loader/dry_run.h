@@ -29,11 +29,13 @@ class ShapeReader : public WeightReader {
   uint64_t stored_bytes() const override { return 0; }
 
   uint64_t parameters() const { return parameters_; }
+  uint64_t table_parameters() const { return table_parameters_; }
 
  private:
   DType float_dtype_;
   DType layer_dtype_;
   uint64_t parameters_ = 0;
+  uint64_t table_parameters_ = 0;
 };
 
 // Adds up what the CPU back end would hold in memory. The embedding stays in its file.
@@ -48,7 +50,12 @@ class SizeCounter : public WeightStore {
   std::unique_ptr<AttentionWeights> store_attention(const AttentionSpec& /*spec*/) override {
     return nullptr;
   }
-  std::unique_ptr<NormWeights> store_norm(const RmsNorm& /*norm*/) override { return nullptr; }
+  std::unique_ptr<RowMapWeights> store_row_map(const RowMapSpec& /*spec*/) override {
+    return nullptr;
+  }
+  std::unique_ptr<ConvolutionWeights> store_convolution(const ConvolutionSpec& /*spec*/) override {
+    return nullptr;
+  }
   std::unique_ptr<RopeWeights> store_rope(const RopeSpec& /*spec*/) override { return nullptr; }
   std::unique_ptr<DeltaNetWeights> store_delta_net(const DeltaNetSpec& /*spec*/) override {
     return nullptr;

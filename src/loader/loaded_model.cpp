@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "base/arithmetic.h"
 #include "base/printable.h"
 #include "loader/rank_loading.h"
 #include "loader/run_on_ranks.h"
@@ -21,6 +22,22 @@ void check_fit(const EngineOptions& options, const ModelReport& report) {
 }
 
 }  // namespace
+
+void LoadedModel::forward_alone(std::span<const TokenId> sequence, IndexRange next, Batch& batch) {
+  std::vector<PageId> pages(divide_up(next.first + next.count, kPageTokens));
+  const auto number_in_turn = [&](int count) {
+    for (size_t index = 0; index < pages.size(); ++index)
+      pages[index] = static_cast<PageId>(index % count);
+  };
+  batch.clear();
+  number_in_turn(cache_pages);
+  batch.add_part(sequence, next.first, next.count, pages, SlotId{});
+  if (window_pages > 0) {
+    number_in_turn(window_pages);
+    batch.set_window_pages(pages);
+  }
+  model.forward(*backend, batch, scratch);
+}
 
 LoadedModel load_model(const EngineOptions& options, const ModelPlan& plan) {
   if (options.rank_group != nullptr) return lead_loading(options, plan);
@@ -44,7 +61,7 @@ LoadedModel load_shard(const EngineOptions& options, const ModelPlan& plan, Weig
     backend = make_rank_backend(std::move(backend), *group, architecture, plan.max_step_tokens);
   Model model(architecture, weights, *backend, group != nullptr ? group->shard() : Shard{},
               loads_draft_head(plan, weights));
-  backend->allocate_cache(model.kv_cache_shape(), plan.cache_pages);
+  model.allocate_caches(*backend, plan.cache_pages, plan.window_pages);
   backend->allocate_state(plan.state_shape(model), plan.running_slots + plan.snapshot_slots);
   Scratch scratch = model.make_scratch(*backend, plan.max_step_tokens);
   if (group != nullptr) {
@@ -54,7 +71,8 @@ LoadedModel load_shard(const EngineOptions& options, const ModelPlan& plan, Weig
           .model = std::move(model),
           .scratch = std::move(scratch),
           .max_step_tokens = plan.max_step_tokens,
-          .cache_pages = plan.cache_pages};
+          .cache_pages = plan.cache_pages,
+          .window_pages = plan.window_pages};
 }
 
 }  // namespace octavo

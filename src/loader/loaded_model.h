@@ -14,6 +14,10 @@ struct LoadedModel {
   Scratch scratch;
   int max_step_tokens = 0;
   int cache_pages = 0;
+  int window_pages = 0;
+
+  // Fills the batch with the next tokens of a sequence that has the caches to itself, and runs it.
+  void forward_alone(std::span<const TokenId> sequence, IndexRange next, Batch& batch);
 };
 
 // Throws an InputError if the model does not fit in memory or its files are at fault.

@@ -80,6 +80,8 @@ MemoryNeeds needs_on_host(const ModelPlan& plan, int ranks) {
           .movable_experts = sizes.experts_per_layer(),
           .scratch_bytes = model.scratch_bytes(plan.max_step_tokens),
           .page_bytes = backend->page_bytes(model.kv_cache_shape()),
+          .window = model.window_cache_shape().window,
+          .window_page_bytes = backend->page_bytes(model.window_cache_shape()),
           .slot_bytes = backend->slot_bytes(plan.state_shape(model))};
 }
 
@@ -105,16 +107,21 @@ MemoryNeeds needs_on_gpu(const ModelPlan& plan, int ranks) {
   scratch.vocab_size = architecture.vocab_size;
 
   const gpu::DeviceInfo& device = plan.processor.gpu()->info();
-  const KvCacheShape cache = model.kv_cache_shape();
-  const uint64_t layer_page_bytes = gpu::layer_page_bytes(cache, plan.numerics.kv_cache);
+  const DType dtype = plan.numerics.kv_cache;
   MemoryNeeds needs = {
       .weight_bytes = sizes.size_bytes() + sizes.table_bytes(),
       .scratch_bytes = model.scratch_bytes(plan.max_step_tokens) + gpu::scratch_bytes(scratch),
-      .page_bytes = layer_page_bytes * cache.layers};
+      .page_bytes = gpu::page_bytes(model.kv_cache_shape(), dtype),
+      .window = model.window_cache_shape().window,
+      .window_page_bytes = gpu::page_bytes(model.window_cache_shape(), dtype)};
   const auto most_items = [&](uint64_t item_bytes) {
     return std::min<uint64_t>(gpu::max_pool_items(device, item_bytes), INT_MAX);
   };
-  needs.max_pages = most_items(layer_page_bytes);
+  const auto most_pages = [&](const KvCacheShape& cache) {
+    return most_items(std::max(gpu::layer_page_bytes(cache, dtype), gpu::row_page_bytes(cache)));
+  };
+  needs.max_pages = most_pages(model.kv_cache_shape());
+  needs.max_window_pages = most_pages(model.window_cache_shape());
   const StateShape state = plan.state_shape(model);
   needs.passed_limit = find_passed_limit(scratch, sizes.widest_output(), state, device);
   if (state.layers > 0) {

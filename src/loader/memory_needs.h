@@ -17,10 +17,14 @@ struct MemoryNeeds {
   int movable_experts = 0;
   uint64_t scratch_bytes = 0;
   uint64_t page_bytes = 0;
+  // Of the windowed cache, if there is one.
+  int window = 0;
+  uint64_t window_page_bytes = 0;
   // 0 in a model without recurrent state.
   uint64_t slot_bytes = 0;
   // A GPU's pools are limited by the size of its buffers.
   uint64_t max_pages = INT_MAX;
+  uint64_t max_window_pages = INT_MAX;
   uint64_t max_slots = INT_MAX;
   // If set, which limit of the GPU back end the model passes, or may pass in its largest step.
   std::string passed_limit;

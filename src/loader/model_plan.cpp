@@ -115,9 +115,10 @@ void describe_whole_model(ModelPlan& plan) {
   SizeCounter sizes(plan.numerics);
   const Model model(report.architecture, shapes, sizes);
   report.parameters = shapes.parameters();
+  report.table_parameters = shapes.table_parameters();
   const ExpertsLayout& experts = report.architecture.experts();
-  report.active_parameters =
-      report.parameters - sizes.parameters_per_expert() * (experts.count - experts.chosen);
+  report.active_parameters = report.parameters - report.table_parameters -
+                             sizes.parameters_per_expert() * (experts.count - experts.chosen);
   report.weight_dtype = sizes.layer_dtype();
   report.kv_cache_dtype = plan.numerics.kv_cache;
 }
@@ -142,10 +143,9 @@ void add_draft_needs(const ModelPlan& plan, ModelPlan& draft, MemoryNeeds& needs
   draft.report.threads = plan.report.threads;
   const MemoryNeeds own = measure_needs(draft, 1);
   needs.scratch_bytes += own.weight_bytes + own.scratch_bytes;
-  needs.page_bytes += own.page_bytes;
-  needs.max_pages = std::min(needs.max_pages, own.max_pages);
+  needs.page_bytes += own.page_bytes + own.window_page_bytes;
+  needs.max_pages = std::min({needs.max_pages, own.max_pages, own.max_window_pages});
   if (needs.passed_limit.empty()) needs.passed_limit = own.passed_limit;
-  draft.report.kv_bytes_per_token = own.page_bytes / kPageTokens;
 }
 
 // Nobody asked for it, so it may cost neither context nor experts in memory.
@@ -180,7 +180,7 @@ MemoryNeeds place_model(const EngineOptions& options, const Processor& processor
   MemoryNeeds needs = measure_needs(plan, options.tensor_parallel_size);
   if (plan.draft) add_draft_needs(plan, *plan.draft, needs);
   plan_memory(options, needs, plan);
-  if (plan.draft) plan.draft->cache_pages = plan.cache_pages;
+  if (plan.draft) plan.draft->cache_pages = plan.draft->window_pages = plan.cache_pages;
   if (is_auto) add_draft_head_if_it_fits(options, plan);
   return needs;
 }

@@ -22,11 +22,15 @@ struct ModelPlan {
   Numerics numerics;
   int max_step_tokens = 0;
   int cache_pages = 0;
+  // Of the windowed cache, if there is one. The spare pages are among the others.
+  int window = 0;
+  int window_pages = 0;
+  int spare_window_pages = 0;
   // Slots of recurrent state. The first kind also bounds how many sequences run at once.
   int running_slots = 0;
   int snapshot_slots = 0;
   SpeculationOptions speculation;
-  // A draft model has as many pages, under the same numbers.
+  // A draft model has as many pages as `cache_pages` in both its caches, under the same numbers.
   std::unique_ptr<ModelPlan> draft;
 
   // The model's, with room for the inputs of drafts.

@@ -20,6 +20,8 @@ struct ModelReport {
   // Empty unless the files are those of a snapshot in the hub's cache.
   std::string commit;
   uint64_t parameters = 0;
+  // Those of tables, besides the embedding, of which a token reads a few rows. They are not active.
+  uint64_t table_parameters = 0;
   uint64_t active_parameters = 0;
   // Empty without a chat template.
   std::optional<TemplateTraits> chat;
@@ -33,6 +35,8 @@ struct ModelReport {
   std::optional<int> resident_experts;
   // With a draft model's.
   uint64_t kv_bytes_per_token = 0;
+  // The part of that which only the tokens within a window take.
+  uint64_t window_bytes_per_token = 0;
   uint64_t state_bytes_per_sequence = 0;
   // The weights, working memory and the cache of one full context.
   uint64_t needed_bytes = 0;

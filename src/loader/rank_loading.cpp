@@ -35,7 +35,8 @@ std::string without_blanks(std::string text) {
 std::vector<Trait> traits_of(const EngineOptions& options, const ModelPlan& plan) {
   const ModelReport& report = plan.report;
   const Numerics& numerics = plan.numerics;
-  const bool routes = report.architecture.experts().count > 0;
+  const bool routes =
+      report.architecture.experts().count > 0 || report.architecture.attention().key_choice;
   return {
       trait("config.json", without_blanks(read_text_file(report.architecture.path))),
       trait("--hf-overrides", options.hf_overrides),
@@ -46,13 +47,14 @@ std::vector<Trait> traits_of(const EngineOptions& options, const ModelPlan& plan
             name_of(report.weight_dtype)),
       trait("--kv-cache-dtype", name_of(numerics.kv_cache)),
       trait("--device", name_of(plan.processor.kind())),
-      // Every rank routes each token, and they must round alike to choose the same experts.
+      // Every rank routes each token, and they must round alike to choose the same experts and
+      // keys.
       trait("instruction set (see OCTAVO_ISA)",
             routes && !report.gpu ? report.instruction_set : ""),
       trait("GPU or driver", routes && report.gpu ? report.gpu->name + report.gpu->driver : ""),
       trait("--max-num-batched-tokens", plan.max_step_tokens),
-      trait("context or cache size", report.max_model_len, plan.cache_pages, plan.running_slots,
-            plan.snapshot_slots),
+      trait("context or cache size", report.max_model_len, plan.cache_pages, plan.window_pages,
+            plan.running_slots, plan.snapshot_slots),
   };
 }
 

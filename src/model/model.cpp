@@ -1,8 +1,9 @@
 #include "model/model.h"
 
+#include <map>
 #include <optional>
 
-#include "model/blocks/rope.h"
+#include "model/blocks/blocks.h"
 
 namespace octavo {
 namespace {
@@ -26,11 +27,12 @@ LinearSpec read_head(const ModelBuilder& builder, const std::optional<QuantizedT
           .role = LinearSpec::Role::kHead};
 }
 
-// It takes the logits' scale, so that the head can share the embedding's values.
-RmsNorm read_final_norm(const ModelBuilder& builder) {
-  RmsNorm norm = builder.read_stream_norm(builder.model.final_norm);
-  for (float& gain : norm.gains) gain *= static_cast<float>(builder.model.logit_scale);
-  return norm;
+bool needs_embedding(const Architecture& model, ModelPart part) {
+  return part.embedding || (model.layer_inputs && part.layers > 0);
+}
+
+void run(const BackendCalls& calls, Backend& backend, const Batch& batch, Scratch& s) {
+  for (const BackendCall& call : calls) call(backend, batch, s);
 }
 
 }  // namespace
@@ -51,98 +53,133 @@ Model::Model(const Architecture& model, WeightReader& reader, WeightStore& store
              Shard shard)
     : logit_count_(shard.part_of(model.vocab_size).count) {
   check_shard_count(model, shard.count);
-  ModelBuilder builder = {.model = model,
-                          .reader = reader,
-                          .store = store,
-                          .shard = shard,
-                          .widths = {.hidden = model.hidden_size}};
+  ModelBuilder builder = {
+      .model = model, .reader = reader, .store = store, .shard = shard, .part = part};
+  builder.hidden();
   std::optional<QuantizedTensor> table;
-  if (part.embedding) {
+  if (needs_embedding(model, part)) {
     table = read_table(builder, model.embedding);
     embedding_ = store.store_embedding(*table);
   }
-  for (const LayerLayout& layer : std::span(model.layers).subspan(part.first_layer, part.layers)) {
-    builder.add_layer(layer, blocks_);
+  build_layers(builder);
+  if (part.head) build_head(builder, table);
+  if (part.draft_head) {
+    const ScratchId embedded = builder.place("embedded", model.hidden_size);
+    add_embedding(builder, embedded);
+    add_draft_head(builder, *model.draft_head, embedded,
+                   builder.place("outputs", model.hidden_size));
+    draft_calls_ = builder.take_calls();
   }
-  if (part.head) {
-    head_ = store.store_linear(read_head(builder, table));
-    final_norm_ = store.store_norm(read_final_norm(builder));
-  }
-  if (part.draft_head) draft_head_ = std::make_unique<DraftHead>(builder, *model.draft_head);
-
-  for (const RopeConfig& rope : builder.ropes) {
-    ropes_.push_back(store.store_rope(make_rope_spec(rope)));
-    rope_widths_.push_back(rope.rotary_dim);
-  }
-  widths_ = builder.widths;
+  places_ = builder.places;
+  looked_up_width_ = builder.looked_up_width;
   kv_cache_shape_ = builder.kv_cache;
+  window_cache_shape_ = builder.window_cache;
   state_shape_ = builder.state;
 }
 
-template <class Visit>
-void Model::for_each_activation(Scratch& s, int max_tokens, Visit visit) const {
-  const auto visit_if_used = [&](std::unique_ptr<Activations>& activations, int width) {
-    if (width > 0) visit(activations, max_tokens, width);
-  };
-  visit_if_used(s.hidden, widths_.hidden);
-  for (const int width : rope_widths_) visit_if_used(s.rope_angles.emplace_back(), width);
-  visit_if_used(s.qkv, widths_.qkv);
-  visit_if_used(s.attended, widths_.attended);
-  visit_if_used(s.delta_qkvz, widths_.delta_qkvz);
-  visit_if_used(s.delta_gates, widths_.delta_gates);
-  visit_if_used(s.delta_out, widths_.delta_out);
-  visit_if_used(s.mlp, widths_.mlp);
-  visit_if_used(s.expert_scores, widths_.expert_scores);
-  visit_if_used(s.embedded, widths_.embedded);
-  visit_if_used(s.outputs, widths_.outputs);
-  visit(s.selected, kMaxLogitRows, widths_.hidden);
-  visit(s.logits, kMaxLogitRows, logit_count_);
+void Model::add_embedding(ModelBuilder& builder, ScratchId out) const {
+  builder.calls.emplace_back(
+      [out, table = embedding_.get()](Backend& backend, const Batch& batch, Scratch& s) {
+        backend.embed(batch, *table, s[out]);
+      });
+}
+
+void Model::build_layers(ModelBuilder& builder) {
+  const Architecture& model = builder.model;
+  const ModelPart& part = builder.part;
+  if (needs_embedding(model, part)) {
+    const bool is_stream = part.embedding && model.streams == 1;
+    const ScratchId embedded =
+        is_stream ? builder.hidden() : builder.place("embedded", model.hidden_size);
+    add_embedding(builder, embedded);
+    if (part.embedding && !is_stream) {
+      builder.add_map(embedded,
+                      {.groups = model.streams,
+                       .width = model.hidden_size,
+                       .in = {0, Operand::Spread::kPerColumn}},
+                      builder.hidden());
+    }
+    if (model.layer_inputs && part.layers > 0)
+      add_layer_inputs(builder, *model.layer_inputs, embedded);
+  }
+  for (const LayerLayout& layer : std::span(model.layers).subspan(part.first_layer, part.layers)) {
+    add_layer(builder, layer);
+  }
+  calls_ = builder.take_calls();
+}
+
+void Model::build_head(ModelBuilder& builder, const std::optional<QuantizedTensor>& embedding) {
+  const Architecture& model = builder.model;
+  builder.for_logits = true;
+  head_input_ = builder.place("selected", model.stream_width());
+  if (model.final_gates) {
+    head_input_ = add_stream_mean(builder, *model.final_gates, head_input_);
+    head_calls_ = builder.take_calls();
+  }
+  builder.for_logits = false;
+  head_ = builder.store.store_linear(read_head(builder, embedding));
+  if (!model.final_gates) {
+    // It takes the logits' scale, so that the head can share the embedding's values.
+    final_norm_ = builder.store.store_row_map(
+        RowMapSpec::of(builder.read_stream_norm(model.final_norm, model.logit_scale)));
+  }
+  if (model.logit_cap == 0) return;
+  logit_cap_ = builder.store.store_row_map({.width = model.vocab_size,
+                                            .in_scale = static_cast<float>(1 / model.logit_cap),
+                                            .activation = Activation::kTanh,
+                                            .scale = static_cast<float>(model.logit_cap)});
+}
+
+void Model::allocate_caches(Backend& backend, int pages, int window_pages) const {
+  backend.allocate_cache(kv_cache_shape_, pages);
+  if (window_cache_shape_.window > 0) backend.allocate_cache(window_cache_shape_, window_pages);
 }
 
 Scratch Model::make_scratch(Backend& backend, int max_tokens) const {
-  Scratch scratch;
-  for_each_activation(scratch, max_tokens, [&](auto& activations, int rows, int width) {
-    activations = backend.make_activations(rows, width);
-  });
-  return scratch;
+  Scratch s;
+  std::map<std::string, Activations*> named;
+  for (const auto& [name, width, for_logits] : places_) {
+    s.places.push_back(backend.make_activations(for_logits ? kMaxLogitRows : max_tokens, width));
+    named[name] = s.places.back().get();
+  }
+  s.hidden = named["hidden"];
+  s.selected = named["selected"];
+  s.outputs = named["outputs"];
+  s.lent = named["lent"];
+  s.logits = backend.make_activations(kMaxLogitRows, logit_count_);
+  s.looked_up.reserve(static_cast<size_t>(max_tokens) * looked_up_width_);
+  return s;
 }
 
 uint64_t Model::scratch_bytes(int max_tokens) const {
-  Scratch unmade;
-  uint64_t bytes = 0;
-  for_each_activation(unmade, max_tokens, [&](auto& /*activations*/, int rows, int width) {
-    bytes += sizeof(float) * rows * width;
-  });
-  return bytes;
-}
-
-void Model::start_step(Backend& backend, const Batch& batch, Activations& embedded,
-                       Scratch& s) const {
-  backend.begin_step(batch);
-  if (embedding_) backend.embed(batch, *embedding_, embedded);
-  for (size_t i = 0; i < ropes_.size(); ++i)
-    backend.rope_angles(batch, *ropes_[i], *s.rope_angles[i]);
+  int64_t floats = int64_t{kMaxLogitRows} * logit_count_ + int64_t{max_tokens} * looked_up_width_;
+  for (const PlaceShape& place : places_) {
+    floats += int64_t{place.for_logits ? kMaxLogitRows : max_tokens} * place.width;
+  }
+  return sizeof(float) * floats;
 }
 
 void Model::forward(Backend& backend, const Batch& batch, Scratch& s) const {
-  start_step(backend, batch, *s.hidden, s);
-  for (const auto& block : blocks_) block->forward(backend, batch, s);
+  backend.begin_step(batch);
+  run(calls_, backend, batch, s);
 }
 
 void Model::compute_logits(Backend& backend, std::span<const int32_t> rows, Scratch& s) const {
   backend.gather_rows(*s.hidden, rows, *s.selected);
-  backend.normalize(*s.selected, *final_norm_, *s.selected);
-  backend.linear(*s.selected, *head_, *s.logits, Epilogue::kStore);
+  run(head_calls_, backend, {}, s);
+  if (final_norm_) backend.map_rows(*s.selected, nullptr, *final_norm_, *s.selected);
+  backend.linear(s[head_input_], *head_, *s.logits, Epilogue::kStore);
+  if (logit_cap_) backend.map_rows(*s.logits, nullptr, *logit_cap_, *s.logits);
 }
 
 void Model::keep_outputs(Backend& backend, std::span<const int32_t> rows, Scratch& s) const {
   backend.gather_rows(*s.hidden, rows, *s.outputs);
-  backend.normalize(*s.outputs, *final_norm_, *s.outputs);
+  backend.map_rows(*s.outputs, nullptr, *final_norm_, *s.outputs);
 }
 
 void Model::forward_draft(Backend& backend, const Batch& batch, Scratch& s) const {
-  start_step(backend, batch, *s.embedded, s);
-  draft_head_->forward(backend, batch, s);
+  backend.begin_step(batch);
+  run(draft_calls_, backend, batch, s);
 }
 
 void Model::compute_draft_logits(Backend& backend, std::span<const int32_t> rows,

@@ -6,21 +6,9 @@
 #include <string>
 
 #include "checkpoint/weight_reader.h"
-#include "model/blocks/draft_head.h"
+#include "model/blocks/model_builder.h"
 
 namespace octavo {
-
-// Logits are made for this many rows at a time, since a row can take a megabyte.
-inline constexpr int kMaxLogitRows = 32;
-
-// A piece of a model, for work that holds one piece in memory at a time.
-struct ModelPart {
-  bool embedding = false;
-  int first_layer = 0;
-  int layers = 0;
-  bool head = false;
-  bool draft_head = false;
-};
 
 // A decoder-only language model: an embedding, residual blocks and a head.
 class Model {
@@ -34,6 +22,9 @@ class Model {
         Shard shard = {});
 
   KvCacheShape kv_cache_shape() const { return kv_cache_shape_; }
+  // Its window is 0 unless something in the model has one.
+  KvCacheShape window_cache_shape() const { return window_cache_shape_; }
+  void allocate_caches(Backend& backend, int pages, int window_pages) const;
   // It has no layers unless the model has recurrent state.
   StateShape state_shape() const { return state_shape_; }
   Scratch make_scratch(Backend& backend, int max_tokens) const;
@@ -45,7 +36,7 @@ class Model {
   // shard's part of the vocabulary.
   void compute_logits(Backend& backend, std::span<const int32_t> rows, Scratch& s) const;
 
-  bool has_draft_head() const { return draft_head_ != nullptr; }
+  bool has_draft_head() const { return !draft_calls_.empty(); }
   // These three need the draft head. The first fills s.outputs from these rows of `forward`.
   void keep_outputs(Backend& backend, std::span<const int32_t> rows, Scratch& s) const;
   // Each row of the batch has the position of its row of s.outputs, and the token after that. The
@@ -54,22 +45,25 @@ class Model {
   void compute_draft_logits(Backend& backend, std::span<const int32_t> rows, Scratch& s) const;
 
  private:
-  // Calls visit(activations, rows, width) for each that the model uses.
-  template <class Visit>
-  void for_each_activation(Scratch& s, int max_tokens, Visit visit) const;
-  void start_step(Backend& backend, const Batch& batch, Activations& embedded, Scratch& s) const;
+  void add_embedding(ModelBuilder& builder, ScratchId out) const;
+  void build_layers(ModelBuilder& builder);
+  void build_head(ModelBuilder& builder, const std::optional<QuantizedTensor>& embedding);
 
-  ScratchWidths widths_;
   int logit_count_;
+  std::vector<PlaceShape> places_;
+  int looked_up_width_ = 0;
   KvCacheShape kv_cache_shape_;
+  KvCacheShape window_cache_shape_;
   StateShape state_shape_;
   std::unique_ptr<EmbeddingWeights> embedding_;
-  std::vector<std::unique_ptr<RopeWeights>> ropes_;
-  std::vector<int> rope_widths_;
-  Blocks blocks_;
-  std::unique_ptr<NormWeights> final_norm_;
+  BackendCalls calls_;
+  // With several streams, from s.selected to the head's input. Otherwise the final norm does that.
+  BackendCalls head_calls_;
+  std::unique_ptr<RowMapWeights> final_norm_;
+  ScratchId head_input_{};
   std::unique_ptr<LinearWeights> head_;
-  std::unique_ptr<DraftHead> draft_head_;
+  std::unique_ptr<RowMapWeights> logit_cap_;
+  BackendCalls draft_calls_;
 };
 
 }  // namespace octavo

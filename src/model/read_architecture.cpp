@@ -25,22 +25,19 @@ ModelType find_model_type(const Settings& config) {
       names += fmt::format("{}{}", names.empty() ? "" : ", ", type.name);
     }
   }
-  config.refuse("model_type", fmt::format("The supported architectures are {}.", names));
+  refuse_model_type(config, names);
 }
 
-// No back end has a window, but up to its length a window changes nothing.
-void cut_context_to_window(const Settings& config, std::optional<int> used_context,
-                           Architecture& model) {
-  if (!model.window || model.window->tokens >= model.max_position_embeddings) return;
-  const int context = used_context.value_or(model.max_position_embeddings);
-  if (context > model.window->tokens) {
-    config.refuse(
-        model.window->key,
-        fmt::format("Sliding-window attention is not supported, so the context of {0} tokens must "
-                    "not pass the window of {1}. Try --max-model-len {1}.",
-                    context, model.window->tokens));
-  }
-  model.max_position_embeddings = model.window->tokens;
+// A window that the context never passes changes nothing, and one cache serves prefixes better than
+// two.
+void drop_idle_windows(int context, Architecture& model) {
+  const AttentionLayout& first = model.attention();
+  const bool fits_one_cache = std::ranges::all_of(model.layers, [&](const LayerLayout& layer) {
+    const AttentionLayout* own = layer.find_attention();
+    return own == nullptr || (own->kv_heads == first.kv_heads && own->head_dim == first.head_dim);
+  });
+  if (!fits_one_cache || model.window() < context) return;
+  for (LayerLayout& layer : model.layers) layer.attention().window = 0;
 }
 
 }  // namespace
@@ -52,7 +49,8 @@ Architecture read_architecture(ModelSource& source, std::optional<int> used_cont
                          whole, source.require("config.json")};
   Architecture model = type.read(config);
   model.model_type = type.name;
-  cut_context_to_window(config, used_context, model);
+  check_products(model);
+  drop_idle_windows(used_context.value_or(model.max_position_embeddings), model);
   check_other_keys(config);
   return model;
 }

@@ -20,9 +20,10 @@ bool splits(const LayerLayout& layer, int count) {
           ? heads_split(attention->heads, attention->kv_heads, count)
           : heads_split(delta_net->shape.value_heads, delta_net->shape.key_heads, count);
   const ExpertsLayout* experts = layer.find_experts();
-  if (experts == nullptr) return mixer_splits && layer.find_mlp()->width >= count;
-  return mixer_splits && experts->count >= count &&
-         (!experts->shared || experts->shared->width >= count);
+  const MlpLayout* mlp = layer.find_mlp();
+  if (!mixer_splits || (mlp != nullptr && mlp->width < count)) return false;
+  return experts == nullptr ||
+         (experts->count >= count && (!experts->shared || experts->shared->width >= count));
 }
 
 bool splits(const Architecture& model, int count) {

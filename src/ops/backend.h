@@ -15,12 +15,19 @@ namespace octavo {
 // FP32 rows of one width, one for each token. An operation sets the row count of its output.
 class Activations : public DeviceObject {};
 
-enum class Epilogue { kStore, kAddResidual };
+// The last two end a block, whose result is the sum over all ranks.
+enum class Epilogue { kStore, kAddResidual, kStoreSum };
 
+// A back end has two caches, each with pages of its own: one for what sees a window, and one for
+// what sees all of a sequence.
 struct KvCacheShape {
   int layers = 0;
   int kv_heads = 0;
   int head_dim = 0;
+  // Other FP32 values that it keeps for each token.
+  int row_floats = 0;
+  // 0 in the cache without one.
+  int window = 0;
 };
 
 // What one slot of recurrent state holds.
@@ -82,6 +89,9 @@ class Backend : public WeightStore {
                       Epilogue epilogue) = 0;
   // Each row of `out` gets its position's cosines, then its sines. All layers share them.
   virtual void rope_angles(const Batch& batch, const RopeWeights& rope, Activations& out) = 0;
+  // For a layer with a key choice, right before its `attention`.
+  virtual void choose_keys(const Batch& batch, const AttentionWeights& layer,
+                           const Activations& in) = 0;
   // A row of `qkv` is all queries, all keys, all values. Applies the head norms and RoPE, stores
   // keys and values, and attends causally to what the cache then holds, as it is stored.
   virtual void attention(const Batch& batch, const AttentionWeights& layer,
@@ -97,8 +107,12 @@ class Backend : public WeightStore {
                        const ExpertsWeights& layer, Activations& out, Epilogue epilogue) = 0;
   virtual void gather_rows(const Activations& in, std::span<const int32_t> rows,
                            Activations& out) = 0;
-  // `out` may be `in`.
-  virtual void normalize(const Activations& in, const NormWeights& norm, Activations& out) = 0;
+  // `other` is null if there is none. `out` may be `in`, if both have the same places.
+  virtual void map_rows(const Activations& in, const Activations* other, const RowMapWeights& map,
+                        Activations& out) = 0;
+  // Adds the SiLU of the result to `out`.
+  virtual void convolve(const Batch& batch, const ConvolutionWeights& layer, const Activations& in,
+                        Activations& out) = 0;
   // Overwrites those rows of the logits.
   virtual void sample(Activations& logits, std::span<const SampleRow> rows,
                       std::span<SampleResult> results) = 0;

@@ -1,5 +1,7 @@
 #include "ops/batch.h"
 
+#include <algorithm>
+
 #include "base/arithmetic.h"
 #include "base/error.h"
 
@@ -43,6 +45,25 @@ void Batch::add_span(std::span<const TokenId> span_tokens, int first_position,
   tokens.insert(tokens.end(), drafts.begin(), drafts.end());
   for (int i = 0; i < token_count; ++i) positions.push_back(first_position + i);
   page_table.insert(page_table.end(), pages.begin(), pages.begin() + page_count);
+}
+
+void Batch::add_part(std::span<const TokenId> sequence, int first_position, int count,
+                     std::span<const PageId> pages, SlotId state_slot,
+                     std::span<const TokenId> drafts) {
+  add_span(sequence.subspan(first_position, count), first_position, pages, state_slot, drafts);
+  Span& span = spans.back();
+  span.sequence_tokens = static_cast<int32_t>(sequence.size());
+  std::ranges::reverse_copy(
+      sequence.first(first_position).last(std::min(first_position, kPrecedingTokens)),
+      span.preceding.begin());
+}
+
+void Batch::set_window_pages(std::span<const PageId> pages) {
+  Span& span = spans.back();
+  const size_t count = page_table.size() - span.first_page_entry;
+  OCTAVO_CHECK(count <= pages.size());
+  span.first_window_entry = static_cast<int32_t>(page_table.size());
+  page_table.insert(page_table.end(), pages.begin(), pages.begin() + count);
 }
 
 void Batch::list_first_rows(std::vector<int32_t>& list) const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <span>
 #include <vector>
@@ -8,11 +9,14 @@
 
 namespace octavo {
 
-// A page holds the keys and values of this many consecutive tokens, for every attention layer.
+// A page holds the keys and values of this many consecutive tokens, for every layer of its cache.
 inline constexpr int kPageTokens = 32;
 
 // The most tokens that one span may guess.
 inline constexpr int kMaxDrafts = 16;
+
+// How many of the tokens before a span a model may look at.
+inline constexpr int kPrecedingTokens = 3;
 
 enum class PageId : int32_t {};
 // A place in the pool of fixed-size recurrent state, for a running sequence or a snapshot.
@@ -33,6 +37,16 @@ struct Span {
   int32_t draft_count = 0;
   // How many drafts of this sequence's last span were right. The state takes those in first.
   int32_t accepted_drafts = 0;
+  // As `first_page_entry`, for the windowed cache. Entries before the window mean nothing.
+  int32_t first_window_entry = first_page_entry;
+  // How long the sequence is known to be, which may be more than is computed now.
+  int32_t sequence_tokens = first_position + token_count;
+  // The nearest first, as far as the sequence has any.
+  std::array<TokenId, kPrecedingTokens> preceding{};
+
+  int32_t first_entry(bool windowed) const {
+    return windowed ? first_window_entry : first_page_entry;
+  }
 };
 
 // The input of one step: flat, ragged and free of pointers, so that it can be sent as it is to a
@@ -54,13 +68,20 @@ struct Batch {
   void add_span(std::span<const TokenId> span_tokens, int first_position,
                 std::span<const PageId> pages, SlotId state_slot,
                 std::span<const TokenId> drafts = {});
+  // The same for a part of a sequence, which some models need to know more of.
+  void add_part(std::span<const TokenId> sequence, int first_position, int count,
+                std::span<const PageId> pages, SlotId state_slot,
+                std::span<const TokenId> drafts = {});
+  // For the last span. Without this, its pages have the same numbers in both caches.
+  void set_window_pages(std::span<const PageId> pages);
 
   // Replaces the list with the rows at position 0, in order.
   void list_first_rows(std::vector<int32_t>& list) const;
 
   int rows() const { return static_cast<int>(tokens.size()); }
-  PageId page_at(const Span& span, int position) const {
-    return page_table[span.first_page_entry + position / kPageTokens];
+  const Span& span_at(int row) const { return spans[span_of_row[row]]; }
+  PageId page_at(const Span& span, int position, bool windowed) const {
+    return page_table[span.first_entry(windowed) + position / kPageTokens];
   }
 };
 

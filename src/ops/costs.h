@@ -21,6 +21,10 @@ struct TokenCost {
   // Both for each position that it attends to.
   double kv_bytes_per_position = 0;
   double attention_ops_per_position = 0;
+  // The same for the layers that see no more than `window` positions, which those two leave out.
+  int window = 0;
+  double window_bytes_per_position = 0;
+  double window_ops_per_position = 0;
 };
 
 // All calls of one operation.

@@ -20,8 +20,11 @@ class ForwardingBackend : public Backend {
   std::unique_ptr<AttentionWeights> store_attention(const AttentionSpec& spec) override {
     return inner_->store_attention(spec);
   }
-  std::unique_ptr<NormWeights> store_norm(const RmsNorm& norm) override {
-    return inner_->store_norm(norm);
+  std::unique_ptr<RowMapWeights> store_row_map(const RowMapSpec& spec) override {
+    return inner_->store_row_map(spec);
+  }
+  std::unique_ptr<ConvolutionWeights> store_convolution(const ConvolutionSpec& spec) override {
+    return inner_->store_convolution(spec);
   }
   std::unique_ptr<RopeWeights> store_rope(const RopeSpec& spec) override {
     return inner_->store_rope(spec);
@@ -74,8 +77,17 @@ class ForwardingBackend : public Backend {
                    Activations& out) override {
     inner_->gather_rows(in, rows, out);
   }
-  void normalize(const Activations& in, const NormWeights& norm, Activations& out) override {
-    inner_->normalize(in, norm, out);
+  void map_rows(const Activations& in, const Activations* other, const RowMapWeights& map,
+                Activations& out) override {
+    inner_->map_rows(in, other, map, out);
+  }
+  void convolve(const Batch& batch, const ConvolutionWeights& layer, const Activations& in,
+                Activations& out) override {
+    inner_->convolve(batch, layer, in, out);
+  }
+  void choose_keys(const Batch& batch, const AttentionWeights& layer,
+                   const Activations& in) override {
+    inner_->choose_keys(batch, layer, in);
   }
   void sample(Activations& logits, std::span<const SampleRow> rows,
               std::span<SampleResult> results) override {

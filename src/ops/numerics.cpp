@@ -87,8 +87,10 @@ std::optional<InputRounding> Numerics::input_rounding(const LinearSpec& spec) co
 AttentionSpec Numerics::fitted_to_cache(AttentionSpec spec) const {
   if (mode == Mode::kCheckpoint && kv_cache == DType::kFloat8) return as_stated(std::move(spec));
   if (kv_cache != DType::kFloat8 || spec.key_scales_misplaced) spec.key_scales.clear();
-  // A stored scale holds for the keys as the checkpoint makes them.
-  if (spec.query_norm && spec.key_norm && spec.key_scales.empty()) {
+  // A stored scale holds for the keys as the checkpoint makes them, and so do other layers'
+  // queries.
+  if (spec.query_norm && spec.key_norm && spec.key_scales.empty() &&
+      spec.cache_use == AttentionSpec::CacheUse::kOwn) {
     balance_gains(spec.query_norm->gains, spec.key_norm->gains, spec.rotary_dim);
   }
   return spec;

@@ -1,6 +1,8 @@
 // How a model describes its weights to a back end, and the handles that it gets in return.
 #pragma once
 
+#include <algorithm>
+#include <cmath>
 #include <memory>
 #include <optional>
 #include <utility>
@@ -8,20 +10,15 @@
 
 #include "base/error.h"
 #include "checkpoint/quantized_tensor.h"
+#include "ops/row_map.h"
 
 namespace octavo {
-
-// x / sqrt(mean(x^2) + epsilon) * gains
-struct RmsNorm {
-  std::vector<float> gains;
-  float epsilon = 0;
-};
 
 // y = scale * weights * norm(x) + bias. The norm belongs to the layer so that a back end can fuse
 // it with quantizing the input.
 struct LinearSpec {
-  // A gate decides where a token goes or how long it is remembered. It is small, and a small error
-  // in it makes a large one later, so it never runs in int8.
+  // A gate decides where a token goes, what it sees or how long it is remembered. It is small, and
+  // a small error in it makes a large one later, so it never runs in int8.
   enum class Role { kLayer, kHead, kGate };
 
   // Matrices with the same input. Their outputs follow one another.
@@ -31,8 +28,8 @@ struct LinearSpec {
   // Empty, or one value for each row of the parts.
   std::vector<float> bias;
   std::optional<RmsNorm> input_norm;
-  // With two parts of equal size, the output is silu(first) * second.
-  bool swiglu = false;
+  // SiLU or GELU. The output is then gate(first half of the rows) * second half.
+  Activation gate = Activation::kNone;
   // A head has one part, and no scale or bias.
   Role role = Role::kLayer;
 
@@ -48,12 +45,51 @@ struct LinearSpec {
     }
     return 1;
   }
-  int outputs() const { return swiglu ? rows() / 2 : rows(); }
+  int outputs() const { return gate != Activation::kNone ? rows() / 2 : rows(); }
+};
+
+struct RopeSpec {
+  // Pair i, values i and i + size() of a head, turns by position * frequencies[i].
+  std::vector<float> frequencies;
+  // Multiplies cos and sin.
+  float gain = 1;
+  // If set, every position of a sequence that is longer than `long_after` takes these instead.
+  std::vector<float> long_frequencies;
+  int long_after = 0;
+
+  const std::vector<float>& frequencies_for(int sequence_tokens) const {
+    return sequence_tokens > long_after && !long_frequencies.empty() ? long_frequencies
+                                                                     : frequencies;
+  }
+};
+
+// Sparse attention. A token sees the best of the whole blocks up to it, the earlier of equal ones,
+// and the tokens after the last whole block.
+//
+// A token's input is `heads` queries and a key. A block's key is the mean of its tokens', and has
+// the position of the first. Its score is the sum of its positive products with the queries.
+struct KeyChoiceSpec {
+  int heads = 0;
+  int head_dim = 0;
+  int block_tokens = 0;
+  int chosen_blocks = 0;
+  // Before RoPE.
+  RmsNorm query_norm;
+  RmsNorm key_norm;
+  RopeSpec rope;
+  // Where the cache keeps its keys, among a token's `row_floats`.
+  int cache_column = 0;
+
+  int key_at() const { return heads * head_dim; }
+  int blocks_up_to(int position) const { return (position + 1) / block_tokens; }
 };
 
 // One layer's attention, between its projections.
 struct AttentionSpec {
-  // Among the layers that have a KV cache.
+  // Later layers may read a layer's keys and values, and then bring only queries.
+  enum class CacheUse { kOwn, kLent, kBorrowed };
+
+  // Among the layers of its cache: the windowed one, or the other.
   int cache_layer = 0;
   int heads = 0;
   int kv_heads = 0;
@@ -69,13 +105,33 @@ struct AttentionSpec {
   bool key_scales_misplaced = false;
   // Each head's query is followed by as many gates. Their sigmoids multiply the head's result.
   bool gated = false;
+  // If not 0, a token sees only this many, with itself.
+  int window = 0;
+  std::optional<RmsNorm> value_norm;
+  // One projection gives both, before their norms.
+  bool values_are_keys = false;
+  CacheUse cache_use = CacheUse::kOwn;
+  // Queries grow by this, times the logarithm of 1 and the whole periods before their position.
+  float query_growth = 0;
+  int growth_period = 1;
+  // Not with a window.
+  std::optional<KeyChoiceSpec> key_choice;
+
+  bool stores() const { return cache_use != CacheUse::kBorrowed; }
+  int first_visible(int position) const {
+    return window > 0 ? std::max(position + 1 - window, 0) : 0;
+  }
+  float query_factor(int position) const {
+    const int periods = position / growth_period;
+    return query_growth == 0 ? 1 : 1 + query_growth * std::log(1 + static_cast<float>(periods));
+  }
 
   // Where a head starts in a row of `qkv`.
   int query_at(int head) const { return (gated ? 2 : 1) * head * head_dim; }
   int gate_at(int head) const { return query_at(head) + head_dim; }
   int key_at(int kv_head) const { return query_at(heads) + kv_head * head_dim; }
-  int value_at(int kv_head) const { return key_at(kv_heads + kv_head); }
-  int qkv_width() const { return value_at(kv_heads); }
+  int value_at(int kv_head) const { return key_at((values_are_keys ? 0 : kv_heads) + kv_head); }
+  int qkv_width() const { return stores() ? value_at(kv_heads) : query_at(heads); }
 };
 
 struct DeltaNetShape {
@@ -108,9 +164,11 @@ struct DeltaNetSpec {
   std::vector<float> step_biases;
   // On each value head's result.
   RmsNorm output_norm;
+  // SiLU or the sigmoid.
+  Activation output_gate = Activation::kSilu;
 };
 
-// down(silu(gate(x)) * up(x)), without norm or bias.
+// down(activation(gate(x)) * up(x)), without norm or bias.
 struct ExpertSpec {
   LinearSpec gate_up;
   LinearSpec down;
@@ -119,7 +177,7 @@ struct ExpertSpec {
 // A token goes to the `chosen` experts with the highest scores, and of equal ones to the earlier.
 // Their weights are the softmax of all routed scores.
 struct ExpertsSpec {
-  RmsNorm input_norm;
+  std::optional<RmsNorm> input_norm;
   int routed_count = 0;
   int chosen = 0;
   // The chosen experts' weights are scaled to add up to 1.
@@ -131,11 +189,17 @@ struct ExpertsSpec {
   std::optional<ExpertSpec> shared;
 };
 
-struct RopeSpec {
-  // Pair i, values i and i + size() of a head, turns by position * frequencies[i].
-  std::vector<float> frequencies;
-  // Multiplies cos and sin.
-  float gain = 1;
+// A causal convolution of each channel by itself, over every `dilation`-th token.
+struct ConvolutionSpec {
+  int channels = 0;
+  int taps = 0;
+  int dilation = 1;
+  // [tap][channel], with the oldest token's tap first.
+  std::vector<float> filters;
+  // Where the windowed cache keeps its inputs, among a token's `row_floats`.
+  int cache_column = 0;
+
+  int window() const { return (taps - 1) * dilation + 1; }
 };
 
 // Something that lives on a device. Only the back end that made it looks inside.
@@ -150,7 +214,8 @@ class DeviceObject {
 class EmbeddingWeights : public DeviceObject {};
 class LinearWeights : public DeviceObject {};
 class AttentionWeights : public DeviceObject {};
-class NormWeights : public DeviceObject {};
+class RowMapWeights : public DeviceObject {};
+class ConvolutionWeights : public DeviceObject {};
 class RopeWeights : public DeviceObject {};
 class DeltaNetWeights : public DeviceObject {};
 class ExpertsWeights : public DeviceObject {};
@@ -168,7 +233,8 @@ class Kept : public Handle {
 
 using KeptEmbedding = Kept<EmbeddingWeights, QuantizedTensor>;
 using KeptAttention = Kept<AttentionWeights, AttentionSpec>;
-using KeptNorm = Kept<NormWeights, RmsNorm>;
+using KeptRowMap = Kept<RowMapWeights, RowMapSpec>;
+using KeptConvolution = Kept<ConvolutionWeights, ConvolutionSpec>;
 using KeptRope = Kept<RopeWeights, RopeSpec>;
 
 // The part of a back end that building a model needs. store_linear refuses a matrix whose values
@@ -180,7 +246,8 @@ class WeightStore {
   virtual std::unique_ptr<EmbeddingWeights> store_embedding(const QuantizedTensor& table) = 0;
   virtual std::unique_ptr<LinearWeights> store_linear(const LinearSpec& spec) = 0;
   virtual std::unique_ptr<AttentionWeights> store_attention(const AttentionSpec& spec) = 0;
-  virtual std::unique_ptr<NormWeights> store_norm(const RmsNorm& norm) = 0;
+  virtual std::unique_ptr<RowMapWeights> store_row_map(const RowMapSpec& spec) = 0;
+  virtual std::unique_ptr<ConvolutionWeights> store_convolution(const ConvolutionSpec& spec) = 0;
   virtual std::unique_ptr<RopeWeights> store_rope(const RopeSpec& spec) = 0;
   virtual std::unique_ptr<DeltaNetWeights> store_delta_net(const DeltaNetSpec& spec) = 0;
   virtual std::unique_ptr<ExpertsWeights> store_experts(const ExpertsSpec& spec) = 0;

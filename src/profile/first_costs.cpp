@@ -35,11 +35,15 @@ StepCosts first_step_costs(const ModelPlan& plan, int ranks) {
                      .row_ops = ops_of(token.layers),
                      .head_ops = ops_of(token.head),
                      .position_bytes = token.kv_bytes_per_position,
-                     .pair_ops = token.attention_ops_per_position};
+                     .pair_ops = token.attention_ops_per_position,
+                     .window = token.window,
+                     .window_position_bytes = token.window_bytes_per_position,
+                     .window_pair_ops = token.window_ops_per_position};
   const ExpertsLayout& experts = report.architecture.experts();
   if (experts.count > experts.chosen) {
     costs.chosen_share = static_cast<double>(experts.chosen) / experts.count;
-    const auto unchosen = static_cast<double>(report.parameters - report.active_parameters);
+    const auto unchosen =
+        static_cast<double>(report.parameters - report.table_parameters - report.active_parameters);
     const double chosen = unchosen * costs.chosen_share / (1 - costs.chosen_share);
     // Experts that come from the disk take longer than all else.
     costs.expert_share =

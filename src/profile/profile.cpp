@@ -24,14 +24,9 @@ class LoneRequest {
 
   void add_token() {
     const int known = static_cast<int>(tokens_.size());
-    while (std::ssize(pages_) * kPageTokens < known) {
-      pages_.push_back(static_cast<PageId>(pages_.size()));
-    }
     for (; computed_ < known; computed_ += batch_.rows()) {
       const int count = std::min(loaded_.max_step_tokens, known - computed_);
-      batch_.clear();
-      batch_.add_span(std::span(tokens_).subspan(computed_, count), computed_, pages_, SlotId{});
-      loaded_.model.forward(*loaded_.backend, batch_, loaded_.scratch);
+      loaded_.forward_alone(tokens_, {computed_, count}, batch_);
     }
     loaded_.model.compute_logits(*loaded_.backend, std::array{batch_.rows() - 1}, loaded_.scratch);
 
@@ -47,7 +42,6 @@ class LoneRequest {
   int prompt_tokens_;
   int computed_ = 0;
   std::vector<TokenId> tokens_;
-  std::vector<PageId> pages_;
   Batch batch_;
 };
 

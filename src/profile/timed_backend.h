@@ -67,8 +67,17 @@ class TimedBackend final : public ForwardingBackend {
                    Activations& out) override {
     time("gather_rows", [&] { ForwardingBackend::gather_rows(in, rows, out); });
   }
-  void normalize(const Activations& in, const NormWeights& norm, Activations& out) override {
-    time("normalize", [&] { ForwardingBackend::normalize(in, norm, out); });
+  void map_rows(const Activations& in, const Activations* other, const RowMapWeights& map,
+                Activations& out) override {
+    time("map_rows", [&] { ForwardingBackend::map_rows(in, other, map, out); });
+  }
+  void convolve(const Batch& batch, const ConvolutionWeights& layer, const Activations& in,
+                Activations& out) override {
+    time("convolve", [&] { ForwardingBackend::convolve(batch, layer, in, out); });
+  }
+  void choose_keys(const Batch& batch, const AttentionWeights& layer,
+                   const Activations& in) override {
+    time("choose_keys", [&] { ForwardingBackend::choose_keys(batch, layer, in); });
   }
   void sample(Activations& logits, std::span<const SampleRow> rows,
               std::span<SampleResult> results) override {

@@ -1,5 +1,8 @@
 #include "profile/token_cost.h"
 
+#include <algorithm>
+
+#include "base/arithmetic.h"
 #include "loader/dry_run.h"
 #include "model/model.h"
 
@@ -8,7 +11,7 @@ namespace {
 
 class CostCounter final : public SizeCounter {
  public:
-  using SizeCounter::SizeCounter;
+  CostCounter(const Numerics& numerics, int ranks) : SizeCounter(numerics), ranks_(ranks) {}
 
   const TokenCost& cost() const { return cost_; }
 
@@ -19,7 +22,15 @@ class CostCounter final : public SizeCounter {
 
   // A multiply-add for the score, and another for the value.
   std::unique_ptr<AttentionWeights> store_attention(const AttentionSpec& spec) override {
-    cost_.attention_ops_per_position += 4.0 * spec.heads * spec.head_dim;
+    const bool windowed = spec.window > 0;
+    cost_.window = std::max(cost_.window, spec.window);
+    (windowed ? cost_.window_ops_per_position : cost_.attention_ops_per_position) +=
+        4.0 * spec.heads * spec.head_dim;
+    // A key and a value have a scale each, and every rank reads at least one head.
+    const size_t head_bytes =
+        sizeof(float) + size_of(numerics().kv_cache) * round_up(spec.head_dim, kHeadAlignment);
+    (windowed ? cost_.window_bytes_per_position : cost_.kv_bytes_per_position) +=
+        2.0 * std::max(spec.kv_heads, ranks_) * static_cast<double>(head_bytes);
     return nullptr;
   }
 
@@ -51,6 +62,7 @@ class CostCounter final : public SizeCounter {
     cost_.fixed_bytes += weights * static_cast<double>(size_of(dtype));
   }
 
+  int ranks_;
   TokenCost cost_;
 };
 
@@ -58,13 +70,9 @@ class CostCounter final : public SizeCounter {
 
 TokenCost count_token_cost(const ModelPlan& plan, int ranks) {
   ShapeReader shapes(plan.report.architecture, plan.report.quantization);
-  CostCounter counter(plan.numerics);
+  CostCounter counter(plan.numerics, ranks);
   const Model model(plan.report.architecture, shapes, counter);
-  TokenCost cost = counter.cost();
-  const uint64_t draft_bytes = plan.draft ? plan.draft->report.kv_bytes_per_token : 0;
-  cost.kv_bytes_per_position =
-      static_cast<double>((plan.report.kv_bytes_per_token - draft_bytes) * ranks);
-  return cost;
+  return counter.cost();
 }
 
 }  // namespace octavo

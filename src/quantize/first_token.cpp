@@ -113,7 +113,8 @@ class FirstTokenProbe {
     Windows window = {.context = tokens() + 1, .tokens = tokens_};
     window.tokens.push_back(tokens_.front());
     streams.push_back(exact_.back());
-    for (Residuals& rows : streams) rows.resize(window.tokens.size() * architecture_.hidden_size);
+    for (Residuals& rows : streams)
+      rows.resize(window.tokens.size() * architecture_.passed_width());
     const auto others = std::span(streams).first(streams.size() - 1);
     return runner_.divergences(*job_.weights, window, streams.back(), others);
   }

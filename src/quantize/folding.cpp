@@ -24,9 +24,10 @@ class Folder {
     }
   }
 
-  void divide_outputs(const std::string& module, std::span<const float> divisors) {
+  void divide_outputs(const std::string& module, std::span<const float> divisors,
+                      int first_row = 0) {
     std::vector<float>& factors = matrices.at(module).row_factors;
-    for (size_t i = 0; i < factors.size(); ++i) factors[i] /= divisors[i];
+    for (size_t i = 0; i < divisors.size(); ++i) factors.at(first_row + i) /= divisors[i];
     if (layer_.contains(module + ".bias")) divide_vector(module + ".bias", divisors);
   }
 
@@ -54,9 +55,9 @@ void fold_site(const LayerSites& layer, const Site& site, const std::vector<floa
     std::vector<float> value_divisors(layer.attention->kv_heads * layer.attention->head_dim);
     const std::vector<int> channels = kv_channels(*layer.attention);
     for (size_t i = 0; i < channels.size(); ++i) value_divisors[channels[i]] = divisors[i];
-    folder.divide_outputs(site.maker_name, value_divisors);
+    folder.divide_outputs(site.maker_name, value_divisors, site.first_maker_row);
   } else if (site.maker == Site::Maker::kRows) {
-    folder.divide_outputs(site.maker_name, divisors);
+    folder.divide_outputs(site.maker_name, divisors, site.first_maker_row);
   } else {
     folder.divide_vector(site.maker_name, divisors, site.gain_offset);
   }
@@ -72,7 +73,7 @@ void fold_keys(const AttentionLayout& attention, const std::vector<float>& key_d
     folder.divide_vector(attention.key_norm->gains, key_divisors);
   } else {
     folder.divide_outputs(attention.query, query_divisors);
-    folder.divide_outputs(attention.key, key_divisors);
+    folder.divide_outputs(attention.key, key_divisors, attention.first_key_row());
   }
 }
 

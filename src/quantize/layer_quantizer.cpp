@@ -42,8 +42,8 @@ LayerQuantizer::LayerQuantizer(Workers& workers, const Architecture& architectur
 // An excluded layer keeps its bytes, so nothing can be folded into it.
 bool LayerQuantizer::can_fold(const Site& site) const {
   const auto excluded = [&](const std::string& module) { return is_excluded(module); };
-  return !excluded(site.maker_name) && std::ranges::none_of(site.modules, excluded) &&
-         std::ranges::none_of(site.gates, excluded);
+  return site.maker != Site::Maker::kNone && !excluded(site.maker_name) &&
+         std::ranges::none_of(site.modules, excluded) && std::ranges::none_of(site.gates, excluded);
 }
 
 LayerPlan LayerQuantizer::plain_plan(const LayerStatistics& statistics) const {
@@ -69,12 +69,15 @@ std::vector<float> LayerQuantizer::choose_divisors(const Site& site,
 
 std::vector<float> LayerQuantizer::choose_key_divisors(const AttentionStatistics& attention) const {
   if (!layer_.attention || is_excluded(layer_.attention->key)) return {};
+  // Several layers' queries meet such keys.
+  if (layer_.attention->lends || layer_.attention->borrows_from) return {};
   const std::optional<NormLayout>& norm = layer_.attention->key_norm;
   // A gain that is stored less one cannot take a power of two exactly.
   if (norm && norm->gain_offset != 0) return {};
-  // All heads share a norm's gains.
+  // All heads share the gains of a norm on each.
   const size_t channels = attention.key_energies.size();
-  const size_t period = norm ? layer_.attention->head_dim : channels;
+  const size_t period =
+      norm && !layer_.attention->norms_span_heads ? layer_.attention->head_dim : channels;
   return balance_keys(attention, repeating_ties(channels, period));
 }
 

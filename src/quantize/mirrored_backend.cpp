@@ -64,9 +64,20 @@ class MirroredBackend final : public ForwardingBackend {
     inner().gather_rows(original(in), rows, original(out));
     copy_back(rows.size(), out);
   }
-  void normalize(const Activations& in, const NormWeights& norm, Activations& out) override {
-    inner().normalize(original(in), norm, original(out));
+  void map_rows(const Activations& in, const Activations* other, const RowMapWeights& map,
+                Activations& out) override {
+    inner().map_rows(original(in), other != nullptr ? &original(*other) : nullptr, map,
+                     original(out));
     copy_back(mirror(in).rows(), out);
+  }
+  void convolve(const Batch& batch, const ConvolutionWeights& layer, const Activations& in,
+                Activations& out) override {
+    inner().convolve(batch, layer, original(in), original(out));
+    copy_back(batch.rows(), out);
+  }
+  void choose_keys(const Batch& batch, const AttentionWeights& layer,
+                   const Activations& in) override {
+    inner().choose_keys(batch, layer, original(in));
   }
   void sample(Activations& logits, std::span<const SampleRow> rows,
               std::span<SampleResult> results) override {

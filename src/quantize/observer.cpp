@@ -55,7 +55,7 @@ class Observer final : public ForwardingBackend {
     const auto& watched = static_cast<const WatchedLinear&>(weights);
     inner().linear(in, *watched.inner, out, epilogue);
     if (!watched.recorder) return;
-    const bool adds = epilogue == Epilogue::kAddResidual;
+    const bool adds = epilogue != Epilogue::kStore;
     watched.recorder->record(in, tokens_.uses(workers_, adds ? &out : nullptr));
   }
 
@@ -99,7 +99,8 @@ class Observer final : public ForwardingBackend {
             normalized(workers_, head(heads_.query_at(index)), heads_.query_norm, room);
         for (int i = 0; i < size; ++i) query_energies[i] += query[i] * query[i];
       }
-      raise_maxima(head(heads_.value_at(kv_head)), &seen.value_maxima[first]);
+      raise_maxima(normalized(workers_, head(heads_.value_at(kv_head)), heads_.value_norm, room),
+                   &seen.value_maxima[first]);
       if (heads_.key_norm) raise_maxima(head(heads_.key_at(kv_head)), raw_maxima.data());
       const auto key = normalized(workers_, head(heads_.key_at(kv_head)), heads_.key_norm, room);
       for (int i = 0; i < size; ++i) room[i] = key[i] * key[i];

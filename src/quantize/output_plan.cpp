@@ -58,6 +58,19 @@ std::vector<std::string> linear_modules(const Architecture& architecture, const 
   return modules;
 }
 
+std::vector<std::string> modules_outside_layers(const Architecture& architecture) {
+  std::vector<std::string> modules = {architecture.head};
+  if (const auto& inputs = architecture.layer_inputs) modules.push_back(inputs->projection);
+  if (const auto& gates = architecture.final_gates)
+    modules.insert(modules.end(), {gates->down, gates->up});
+  return modules;
+}
+
+void list_stored_name(const std::string& name, CheckpointFormat& format) {
+  format.excluded.push_back(name);
+  if (format.names.loaded(name) != name) format.excluded.push_back(format.names.loaded(name));
+}
+
 // A glob may spell a name as the checkpoint does, or as a text-only one would.
 class Globs {
  public:
@@ -105,15 +118,21 @@ bool exclude_groups(const LayerSites& layer, Globs& globs, std::set<std::string>
 void choose_excluded(const Architecture& architecture, const QuantizeOptions& options,
                      OutputPlan& plan) {
   Globs globs(options.exclude, plan.format.names);
-  plan.format.excluded = linear_modules(architecture, plan.copied);
-  plan.format.excluded.insert(plan.format.excluded.begin(), architecture.head);
-  for (const std::string& module : plan.format.excluded) globs.match(module);
+  for (const std::string& module : modules_outside_layers(architecture)) {
+    globs.match(module);
+    list_unquantized(module, plan.format);
+  }
+  for (const std::string& module : linear_modules(architecture, plan.copied)) {
+    globs.match(module);
+    list_stored_name(module, plan.format);
+  }
 
   bool widened = false;
   bool any_left = false;
   for (int index = 0; index < architecture.layer_count(); ++index) {
     const LayerSites layer(architecture.layers[index]);
     widened |= exclude_groups(layer, globs, plan.excluded);
+    for (const std::string& module : layer.unquantized) list_unquantized(module, plan.format);
     for (const Site& site : layer.sites) {
       for (const std::string& gate : site.gates) list_unquantized(gate, plan.format);
       for (const std::string& module : site.modules) {
@@ -149,15 +168,27 @@ bool transformers_misreads_experts(const OutputPlan& plan) {
 }
 
 // Transformers drops the scales of Quark's experts, and goes on without them.
-Dialect default_dialect(const Architecture& architecture) {
-  return architecture.experts().count > 0 ? Dialect::kCompressedTensors : Dialect::kQuark;
+Dialect choose_dialect(const Architecture& architecture, const QuantizeOptions& options) {
+  // Quark has a cache's scales on the outputs of k_proj and v_proj.
+  const bool lacks_scales = options.scheme == Scheme::kFp8Kv &&
+                            std::ranges::any_of(architecture.layers, [](const LayerLayout& layer) {
+                              const AttentionLayout* own = layer.find_attention();
+                              return own != nullptr && (own->is_fused() || own->norms_span_heads ||
+                                                        own->value_norm_epsilon);
+                            });
+  if (lacks_scales && options.format == Dialect::kQuark) {
+    throw_input_error(
+        "Quark's format has no place for the scales of this model's cache. Leave --format out.");
+  }
+  const bool suits_quark = architecture.experts().count == 0 && !lacks_scales;
+  return options.format.value_or(suits_quark ? Dialect::kQuark : Dialect::kCompressedTensors);
 }
 
 }  // namespace
 
 // Transformers drops "language_model." when it loads only the text part, so both names are listed.
 void list_unquantized(const std::string& module, CheckpointFormat& format) {
-  format.excluded.push_back(format.names.stored(module));
+  list_stored_name(format.names.stored(module), format);
   if (format.excluded.back() != module) format.excluded.push_back(module);
 }
 
@@ -182,7 +213,7 @@ std::string describe_loaders(const OutputPlan& plan) {
 OutputPlan plan_output(const ModelPlan& model, LoadFormat load_format,
                        const QuantizeOptions& options) {
   const Architecture& architecture = model.report.architecture;
-  OutputPlan plan = {.format = {.dialect = options.format.value_or(default_dialect(architecture)),
+  OutputPlan plan = {.format = {.dialect = choose_dialect(architecture, options),
                                 .scheme = layer_scheme(options.scheme),
                                 .fp8_kv_cache = options.scheme == Scheme::kFp8Kv,
                                 .float_dtype = architecture.dtype},

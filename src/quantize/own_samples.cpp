@@ -77,7 +77,8 @@ class SampleWriter {
     for (int page = 0; page < at_once_ * pages_per_sample_; ++page) {
       pages_.push_back(static_cast<PageId>(page));
     }
-    backend_->allocate_cache(model_.kv_cache_shape(), static_cast<int>(pages_.size()));
+    const auto pages = static_cast<int>(pages_.size());
+    model_.allocate_caches(*backend_, pages, pages);
     backend_->allocate_state(model_.state_shape(), at_once_);
   }
 
@@ -103,9 +104,10 @@ class SampleWriter {
   int most_at_once() const {
     constexpr uint64_t kLeastCacheBytes = uint64_t{256} << 20;
     const uint64_t cache_bytes = std::max(job_.plan.report.parameters / 2, kLeastCacheBytes);
-    const uint64_t sample_bytes =
-        backend_->page_bytes(model_.kv_cache_shape()) * pages_per_sample_ +
-        backend_->slot_bytes(model_.state_shape());
+    const uint64_t sample_bytes = (backend_->page_bytes(model_.kv_cache_shape()) +
+                                   backend_->page_bytes(model_.window_cache_shape())) *
+                                      pages_per_sample_ +
+                                  backend_->slot_bytes(model_.state_shape());
     return static_cast<int>(std::clamp<uint64_t>(cache_bytes / sample_bytes, 1, kMaxLogitRows));
   }
 
@@ -116,9 +118,11 @@ class SampleWriter {
     std::vector<SampleRow> draws;
     for (int i = 0; i < std::ssize(sheets); ++i) {
       const std::span<const TokenId> tokens = sheets[i].tokens;
-      batch.add_span(tokens.subspan(position, 1), position,
+      batch.add_part(tokens, position, 1,
                      std::span(pages_).subspan(i * pages_per_sample_, pages_per_sample_),
                      static_cast<SlotId>(i));
+      // A sample keeps one kind of LongRoPE throughout.
+      batch.spans.back().sequence_tokens = context_;
       if (position + 1 < std::ssize(tokens)) continue;
       rows.push_back(i);
       draws.push_back({.params = &sheets[i].sampling, .history = tokens});
@@ -155,7 +159,7 @@ class SampleWriter {
 
 Windows write_own_samples(const QuantizeJob& job, const ModelText& text, int count) {
   const ModelReport& model = job.plan.report;
-  if (!fits_on_gpu(model) && model.parameters > available_memory_bytes()) {
+  if (!fits_on_gpu(model) && model.parameters - model.table_parameters > available_memory_bytes()) {
     log_warning(
         "The model does not fit in memory, so it will write its samples slowly. Give some with "
         "--calibration FILE.");

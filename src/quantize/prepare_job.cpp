@@ -44,7 +44,7 @@ void check_weights(const QuantizeJob& job) {
 
 void check_memory(const ModelReport& model, const QuantizeOptions& options) {
   const uint64_t bytes =
-      sizeof(float) * options.samples * options.sample_tokens * model.architecture.hidden_size;
+      sizeof(float) * options.samples * options.sample_tokens * model.architecture.passed_width();
   const uint64_t available_bytes = available_memory_bytes();
   if (bytes < available_bytes) return;
   throw_input_error(

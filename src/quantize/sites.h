@@ -15,16 +15,20 @@ struct Site {
     // Attention's values, whose rows the heads of a group share.
     kValues,
     kRows,
+    // Nothing can take them.
+    kNone,
   };
 
   std::vector<std::string> modules;
   // Engines fuse each run of this many modules, so those share their scales.
   size_t fused = 1;
-  // Routers and a delta net's gates, which read the input too and are never quantized.
+  // Such as routers and a delta net's gates, which read the input too and are never quantized.
   std::vector<std::string> gates;
   Maker maker = Maker::kRows;
   // A tensor for a norm, and otherwise a module.
   std::string maker_name;
+  // Of a module: where those rows start.
+  int first_maker_row = 0;
   // Of a norm. With heads, its gains repeat along the input.
   float gain_offset = 0;
   // A routed expert's last matrix. Engines give all of a layer's one static input scale.
@@ -40,6 +44,8 @@ struct LayerSites {
   // In the order in which the layer stores them. Experts have one site for all their first
   // matrices, and then one for each last one, with the shared expert's last.
   std::vector<Site> sites;
+  // Modules with an input of their own, which are never quantized.
+  std::vector<std::string> unquantized;
   // Null in a layer with a delta net.
   const AttentionLayout* attention;
   // Every module, in groups that engines want quantized or excluded whole.

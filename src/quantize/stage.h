@@ -12,7 +12,8 @@ namespace octavo {
 // The most tokens in one step.
 inline constexpr int kStageTokens = 512;
 
-// The residual stream of some windows between two layers: one row for each token.
+// What passes between two layers for some windows. Each token has a row: the residual stream, and
+// then any keys and values that layers lend.
 using Residuals = std::vector<float>;
 
 // One part of the model that `serve` runs, on a back end of its own, which frees the weights when
@@ -31,12 +32,17 @@ class Stage {
 
  private:
   void forward(const Batch& batch, std::span<float> rows);
+  // These two move some columns of each row.
+  void write(std::span<const float> rows, IndexRange columns, Activations& out);
+  void read(const Activations& in, IndexRange columns, std::span<float> rows);
 
   size_t width_;
+  int stream_width_;
   std::unique_ptr<Backend> backend_;
   Model model_;
   Scratch scratch_;
   std::vector<PageId> pages_;
+  std::vector<float> staged_;
 };
 
 }  // namespace octavo

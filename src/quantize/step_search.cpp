@@ -64,7 +64,7 @@ void StepSearch::try_layer(int layer) {
 
   const auto probe = held_out.at(0).first(std::min<size_t>(kProbeTokens, held_out.context));
   const Residuals probe_rows(exact_rows_.data(),
-                             exact_rows_.data() + probe.size() * architecture_.hidden_size);
+                             exact_rows_.data() + probe.size() * architecture_.passed_width());
   {
     Stage exact = runner_.load_layer(quantizer.source(), layer, kExactNumerics);
     runner_.advance(exact, held_out, exact_rows_);
@@ -88,7 +88,7 @@ void StepSearch::try_layer(int layer) {
     Residuals probed = probe_rows;
     stage.run(probe, probed);
     candidate.losses.push_back({architecture_.layers[layer].name,
-                                relative_error(probed, exact_rows_, architecture_.hidden_size)});
+                                relative_error(probed, exact_rows_, architecture_.passed_width())});
   }
 }
 
@@ -106,7 +106,7 @@ void StepSearch::write_from_plans(Candidate& candidate) {
 // candidate is judged with the original's first rows.
 std::vector<double> StepSearch::later_token_kls() const {
   const Windows& held_out = job_.samples.held_out;
-  const auto width = static_cast<size_t>(architecture_.hidden_size);
+  const auto width = static_cast<size_t>(architecture_.passed_width());
   std::vector<Residuals> streams = candidate_rows_;
   for (Residuals& rows : streams) {
     for (size_t first = 0; first < rows.size(); first += width * held_out.context) {

@@ -16,13 +16,13 @@ class StreamRunner::StreamPredictor final : public Predictor {
   int vocab_size() const override { return runner_.architecture_.vocab_size; }
 
   void start_window(std::span<const TokenId> tokens) override {
-    window_ = later_windows_.first(tokens.size() * runner_.architecture_.hidden_size);
+    window_ = later_windows_.first(tokens.size() * runner_.architecture_.passed_width());
     later_windows_ = later_windows_.subspan(window_.size());
   }
 
   void next_logits(std::span<float> logits) override {
     runner_.check_stop();
-    const size_t values = logits.size() / vocab_size() * runner_.architecture_.hidden_size;
+    const size_t values = logits.size() / vocab_size() * runner_.architecture_.passed_width();
     head_.compute_logits(window_.first(values), logits);
     window_ = window_.subspan(values);
   }
@@ -44,7 +44,7 @@ std::unique_ptr<Backend> StreamRunner::backend(const Numerics& numerics) const {
 }
 
 Residuals StreamRunner::embed(WeightReader& weights, const Windows& windows) const {
-  Residuals rows(windows.tokens.size() * architecture_.hidden_size);
+  Residuals rows(windows.tokens.size() * architecture_.passed_width());
   Stage stage(architecture_, weights, {.embedding = true}, backend(kExactNumerics), context_);
   advance(stage, windows, rows);
   return rows;
@@ -57,7 +57,7 @@ Stage StreamRunner::load_layer(WeightReader& weights, int layer, const Numerics&
 }
 
 void StreamRunner::advance(Stage& stage, const Windows& windows, Residuals& rows) const {
-  const size_t values = static_cast<size_t>(windows.context) * architecture_.hidden_size;
+  const size_t values = static_cast<size_t>(windows.context) * architecture_.passed_width();
   for (int index = 0; index < windows.count(); ++index) {
     check_stop();
     stage.run(windows.at(index), std::span(rows).subspan(index * values, values));

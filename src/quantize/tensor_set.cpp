@@ -12,7 +12,10 @@ TensorSet::TensorSet(const Architecture& architecture, WeightReader& source, Mod
 }
 
 void TensorSet::write(CheckpointWriter& writer) const {
-  for (const auto& [name, values] : vectors) writer.add_vector(name, values);
+  for (const auto& [name, values] : vectors) {
+    if (writer.is_new(name)) writer.add_vector(name, values);
+  }
+  for (const auto& [name, values] : integers_) writer.add_integers(name, values);
   for (const auto& [name, each] : convolutions) writer.add_filters(name, each.values, each.taps);
   for (const auto& [attention, scales] : cache_scales) writer.add_kv_scales(attention, scales);
   std::map<std::string, QuantizedTensor> single = matrices;
@@ -25,7 +28,7 @@ void TensorSet::write(CheckpointWriter& writer) const {
     writer.add_stack(name, parts, stack.parts);
   }
   for (const auto& [module, tensor] : single) {
-    writer.add_matrix(module, tensor);
+    if (writer.is_new(module)) writer.add_matrix(module, tensor);
     tensor.drop_pages(0, tensor.rows);
   }
 }
@@ -48,6 +51,12 @@ QuantizedTensor TensorSet::matrix(const MatrixName& name, int rows, int columns)
 std::vector<float> TensorSet::vector(const VectorName& name, int size) {
   if (source_ != nullptr) vectors[name.tensor] = source_->vector(name, size);
   return vectors.at(name.tensor);
+}
+
+std::vector<int64_t> TensorSet::integers(const std::string& tensor_name,
+                                         std::vector<int64_t> usual) {
+  if (source_ != nullptr) integers_[tensor_name] = source_->integers(tensor_name, std::move(usual));
+  return integers_.at(tensor_name);
 }
 
 std::vector<float> TensorSet::filters(const std::string& tensor_name, int channels, int taps) {

@@ -27,6 +27,8 @@ class TensorSet final : public WeightReader {
   bool contains(const std::string& tensor_name) const override;
   QuantizedTensor matrix(const MatrixName& name, int rows, int columns) override;
   std::vector<float> vector(const VectorName& name, int size) override;
+  std::vector<int64_t> integers(const std::string& tensor_name,
+                                std::vector<int64_t> usual) override;
   std::vector<float> filters(const std::string& tensor_name, int channels, int taps) override;
   std::optional<KvScales> kv_scales(const std::string& attention, int kv_heads) override;
   void skip(const std::string& /*module*/) override {}
@@ -46,6 +48,7 @@ class TensorSet final : public WeightReader {
     std::vector<std::string> modules;
   };
   std::map<std::string, Stack> stacks_;
+  std::map<std::string, std::vector<int64_t>> integers_;
   // Set only during the constructor.
   WeightReader* source_;
 };

@@ -11,7 +11,7 @@ namespace {
 // inputs to fit its scales to.
 constexpr uint64_t kTokensForAll = 128;
 
-LinearSpec with_norm(LinearSpec spec, const RmsNorm& norm) {
+LinearSpec with_norm(LinearSpec spec, const std::optional<RmsNorm>& norm) {
   spec.input_norm = norm;
   return spec;
 }

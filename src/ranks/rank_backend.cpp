@@ -47,10 +47,10 @@ class RankBackend final : public ForwardingBackend {
     return weights;
   }
 
-  void embed(const Batch& batch, const EmbeddingWeights& table, Activations& out) override {
+  void begin_step(const Batch& batch) override {
     if (leads()) group_.give_order(RankOrder::Kind::kForward, batch);
     rows_ = batch.rows();
-    inner().embed(batch, table, out);
+    inner().begin_step(batch);
   }
 
   void gather_rows(const Activations& in, std::span<const int32_t> rows,
@@ -67,13 +67,13 @@ class RankBackend final : public ForwardingBackend {
       return gather_logits(out);
     }
     inner().linear(in, weights, out, own_epilogue(epilogue));
-    if (epilogue == Epilogue::kAddResidual) sum_across_ranks(out);
+    if (epilogue != Epilogue::kStore) sum_across_ranks(out);
   }
 
   void experts(const Activations& in, const Activations& scores, const ExpertsWeights& layer,
                Activations& out, Epilogue epilogue) override {
     inner().experts(in, scores, layer, out, own_epilogue(epilogue));
-    if (epilogue == Epilogue::kAddResidual) sum_across_ranks(out);
+    if (epilogue != Epilogue::kStore) sum_across_ranks(out);
   }
 
  private:

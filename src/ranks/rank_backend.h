@@ -10,9 +10,9 @@ namespace octavo {
 
 // Makes one rank's shard of a model act as the whole.
 //
-// - A result that is added to the residual is a partial sum, so all ranks' are added up.
+// - The result that ends a block is a partial sum, so all ranks' are added up.
 // - The head's output, which must be as wide as the vocabulary, gets every rank's part on rank 0.
-// - On rank 0, `embed` and `gather_rows`, with which Model::forward and Model::compute_logits
+// - On rank 0, `begin_step` and `gather_rows`, with which Model::forward and Model::compute_logits
 //   begin, order the other ranks to make the same call. So whatever drives a model drives them all.
 std::unique_ptr<Backend> make_rank_backend(std::unique_ptr<Backend> inner, RankGroup& group,
                                            const Architecture& architecture, int max_tokens);

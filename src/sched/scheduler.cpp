@@ -17,8 +17,29 @@ int missing_pages(const Sequence& sequence) {
   return divide_up(sequence.known_tokens(), kPageTokens) - static_cast<int>(sequence.pages.size());
 }
 
-PagePool::PageTokens page_tokens(const Sequence& sequence, int index) {
-  return std::span(*sequence.tokens).subspan(index * kPageTokens).first<kPageTokens>();
+// In each of the two caches.
+struct PageCount {
+  int full = 0;
+  int windowed = 0;
+
+  bool fits_in(PageCount free) const { return full <= free.full && windowed <= free.windowed; }
+  void operator+=(PageCount more) { *this = {full + more.full, windowed + more.windowed}; }
+  void operator-=(PageCount less) { *this += {-less.full, -less.windowed}; }
+};
+
+PageCount available_in(const CacheState& cache) {
+  return {cache.pages.available_count(), cache.windows ? cache.windows->unpromised() : 0};
+}
+
+// For the sequence to have this many more pages.
+PageCount cost_of_pages(const Sequence& sequence, int more, const CacheState& cache) {
+  if (!cache.windows) return {more};
+  const int promise = cache.windows->promise_for(static_cast<int>(sequence.pages.size()) + more);
+  return {more, promise - sequence.window.promised};
+}
+
+PrefixId first_prefix(const Sequence& sequence) {
+  return empty_prefix(sequence.cache_salt ^ (sequence.is_long ? uint64_t{1} << 62 : 0));
 }
 
 // The published pages that match a waiting sequence. Its last token is always computed, for its
@@ -27,10 +48,10 @@ template <class Visit>
 void for_each_match(const Sequence& sequence, const PagePool& pool, int most_pages,
                     const Visit& visit) {
   if (sequence.slot || !sequence.may_reuse_pages) return;
-  PrefixId prefix = empty_prefix(sequence.cache_salt);
+  PrefixId prefix = first_prefix(sequence);
   for (int index = 0; index < std::min(most_pages, (sequence.known_tokens() - 1) / kPageTokens);
        ++index) {
-    const std::optional<PageId> page = pool.find(prefix, page_tokens(sequence, index));
+    const std::optional<PageId> page = pool.find(prefix, sequence.page_tokens(index));
     if (!page) return;
     visit(*page);
     prefix = pool.prefix_through(*page);
@@ -45,33 +66,39 @@ struct Hit {
 
 Hit find_hit(const Sequence& sequence, const CacheState& cache) {
   Hit hit;
+  // From this page on, the windowed cache has every one.
+  int windows_from = 0;
   for_each_match(sequence, cache.pages, INT_MAX, [&](PageId page) {
-    ++hit.matching_pages;
-    if (!cache.snapshots || cache.snapshots->has(cache.pages.prefix_through(page))) {
-      hit.pages = hit.matching_pages;
+    const PrefixId prefix = cache.pages.prefix_through(page);
+    const int index = hit.matching_pages++;
+    if (cache.windows) {
+      if (!cache.windows->has(prefix, sequence.page_tokens(index))) windows_from = index + 1;
+      if (cache.windows->first_page_after(index + 1) < windows_from) return;
     }
+    if (!cache.snapshots || cache.snapshots->has(prefix)) hit.pages = hit.matching_pages;
   });
   return hit;
 }
 
 struct Demand {
-  int pages;
+  PageCount pages;
   int tokens;
 };
 
 Demand demand_of(const Sequence& sequence, const CacheState& cache) {
   const PagePool& pool = cache.pages;
-  Demand demand = {missing_pages(sequence), sequence.known_tokens() - sequence.computed_tokens};
+  Demand demand = {cost_of_pages(sequence, missing_pages(sequence), cache),
+                   sequence.known_tokens() - sequence.computed_tokens};
   for_each_match(sequence, pool, find_hit(sequence, cache).pages, [&](PageId page) {
     demand.tokens -= kPageTokens;
     // Holding an idle page makes one fewer available, as taking a new one does.
-    if (pool.holders(page) > 0) --demand.pages;
+    if (pool.holders(page) > 0) --demand.pages.full;
   });
   return demand;
 }
 
 // Every later sequence is preempted already. All holders of a page have it at the same index.
-int pages_freed_by_preempting(const Queue& queue, int victim, const PagePool& pool) {
+PageCount pages_freed_by_preempting(const Queue& queue, int victim, const PagePool& pool) {
   const std::vector<PageId>& pages = queue[victim].pages;
   int freed = 0;
   for (size_t i = 0; i < pages.size(); ++i) {
@@ -82,10 +109,11 @@ int pages_freed_by_preempting(const Queue& queue, int victim, const PagePool& po
       ++freed;
     }
   }
-  return freed;
+  return {freed, queue[victim].window.promised};
 }
 
 void release(Sequence& sequence, CacheState& cache) {
+  if (cache.windows) cache.windows->release(sequence, cache.pages);
   // In reverse, so that a prefix is evicted from its end, and free pages return in order.
   for (; !sequence.pages.empty(); sequence.pages.pop_back()) {
     cache.pages.release(sequence.pages.back());
@@ -106,12 +134,12 @@ void admit(Sequence& sequence, CacheState& cache) {
   });
   sequence.reused_tokens = sequence.computed_tokens;
   sequence.slot = cache.slots.take();
-  if (!cache.snapshots) return;
-  if (hit.pages > 0) {
+  if (cache.windows) cache.windows->share(sequence, cache.pages);
+  if (cache.snapshots && hit.pages > 0) {
     sequence.restored_from =
         cache.snapshots->use(cache.pages.prefix_through(sequence.pages.back()));
   }
-  // This sequence parts from an earlier one where there is no snapshot, and the next may too.
+  // This sequence parts from an earlier one where no snapshot or window is, and the next may too.
   if (hit.matching_pages > hit.pages)
     sequence.likely_forks.push_back(hit.matching_pages * kPageTokens);
 }
@@ -165,7 +193,7 @@ class Planner {
         running_(count_running(cache)),
         kept_(running_),
         free_slots_(cache.slots.free_count()),
-        free_pages_(cache.pages.available_count()),
+        free_pages_(available_in(cache)),
         free_tokens_(limits.max_tokens),
         counts_(storage.first(std::min<size_t>(queue.size(), running_ + cache.slots.capacity()))) {
     std::ranges::fill(counts_, 0);
@@ -189,8 +217,8 @@ class Planner {
   void keep_running() {
     for (int i = 0; i < kept_ && free_tokens_ > 0; ++i) {
       if (queue_[i].standing.rests) continue;
-      const int pages = missing_pages(queue_[i]);
-      while (pages > free_pages_ && i < kept_) {
+      const PageCount pages = cost_of_pages(queue_[i], missing_pages(queue_[i]), cache_);
+      while (!pages.fits_in(free_pages_) && i < kept_) {
         free_pages_ += pages_freed_by_preempting(queue_, --kept_, cache_.pages);
       }
       if (i >= kept_) return;
@@ -234,7 +262,7 @@ class Planner {
       // One that made way for a long prompt must not take its place back.
       if (queue_[i].standing.rests || queue_[i].was_preempted) continue;
       const Demand demand = demand_of(queue_[i], cache_);
-      if (demand.tokens <= tokens && demand.pages <= free_pages_)
+      if (demand.tokens <= tokens && demand.pages.fits_in(free_pages_))
         tokens -= admit(i, demand, seconds);
     }
   }
@@ -243,7 +271,7 @@ class Planner {
     for (int i = running_; i < std::ssize(counts_) && free_slots_ > 0; ++i) {
       if (queue_[i].standing.rests || counts_[i] > 0) continue;
       const Demand demand = demand_of(queue_[i], cache_);
-      if (demand.pages > free_pages_ || admit(i, demand, most_seconds_) == 0) return;
+      if (!demand.pages.fits_in(free_pages_) || admit(i, demand, most_seconds_) == 0) return;
     }
   }
 
@@ -286,7 +314,7 @@ class Planner {
   // The running sequences that are not preempted.
   int kept_;
   int free_slots_;
-  int free_pages_;
+  PageCount free_pages_;
   int free_tokens_;
   StepWork work_;
   double most_seconds_ = 0;
@@ -296,12 +324,17 @@ class Planner {
 }  // namespace
 
 int share_out(Queue& queue, CacheState& cache) {
+  for (Sequence& sequence : queue) {
+    if (sequence.is_long || sequence.known_tokens() <= cache.long_after) continue;
+    if (sequence.slot) release(sequence, cache);
+    sequence.is_long = true;
+  }
   order_fairly(queue);
   const int running = count_running(cache);
   const int end = std::min<int>(std::ssize(queue), running + cache.slots.capacity());
   const auto last_running = queue.rend() - running;
   int wanted_slots = 0;
-  int wanted_pages = 0;
+  PageCount wanted_pages;
   for (int i = running; i < end; ++i) {
     const auto yields = [&](const Sequence& other) {
       return other.slot && has_better_claim(queue[i], other);
@@ -311,7 +344,7 @@ int share_out(Queue& queue, CacheState& cache) {
     ++wanted_slots;
     wanted_pages += demand_of(queue[i], cache).pages;
     while (victim != queue.rend() && (wanted_slots > cache.slots.free_count() ||
-                                      wanted_pages > cache.pages.available_count())) {
+                                      !wanted_pages.fits_in(available_in(cache)))) {
       release(*victim, cache);
       victim = std::find_if(victim, queue.rend(), yields);
     }
@@ -336,6 +369,8 @@ void start_step(const StepPlan& plan, Queue& queue, CacheState& cache) {
   for (size_t i = 0; i < plan.token_counts.size(); ++i) {
     if (plan.token_counts[i] == 0) continue;
     while (missing_pages(queue[i]) > 0) queue[i].pages.push_back(cache.pages.take());
+    if (cache.windows)
+      cache.windows->extend(queue[i], queue[i].computed_tokens + plan.token_counts[i]);
     if (cache.snapshots) take_snapshots(queue[i], plan.token_counts[i], *cache.snapshots);
   }
 }
@@ -345,9 +380,13 @@ int make_room_for_drafts(Sequence& sequence, int wanted, CacheState& cache) {
   const int first = sequence.known_tokens();
   // State takes a draft in only a step later, too late for the snapshot at the end of a page.
   if (cache.snapshots) wanted = std::min(wanted, kPageTokens - 1 - first % kPageTokens);
+  if (!sequence.is_long) wanted = std::min(wanted, cache.long_after - first);
   const int room = static_cast<int>(sequence.pages.size()) * kPageTokens - first;
-  if (wanted <= room || cache.pages.available_count() == 0) return std::min(wanted, room);
+  if (wanted <= room || !cost_of_pages(sequence, 1, cache).fits_in(available_in(cache))) {
+    return std::min(wanted, room);
+  }
   sequence.pages.push_back(cache.pages.take());
+  if (cache.windows) cache.windows->extend(sequence, first + wanted);
   return wanted;
 }
 
@@ -358,15 +397,18 @@ void finish_step(const StepPlan& plan, Queue& queue, CacheState& cache) {
     int index = sequence.computed_tokens / kPageTokens;
     sequence.computed_tokens += plan.token_counts[i];
     for (; index < sequence.computed_tokens / kPageTokens; ++index) {
-      const PrefixId before = index == 0 ? empty_prefix(sequence.cache_salt)
+      const PrefixId before = index == 0 ? first_prefix(sequence)
                                          : cache.pages.prefix_through(sequence.pages[index - 1]);
       PageId& page = sequence.pages[index];
-      page = cache.pages.publish(page, before, page_tokens(sequence, index));
+      page = cache.pages.publish(page, before, sequence.page_tokens(index));
     }
     publish_snapshots(sequence, cache);
     for (; missing_pages(sequence) < 0; sequence.pages.pop_back()) {
       cache.pages.release(sequence.pages.back());
     }
+    if (cache.windows)
+      cache.windows->move_on(sequence, sequence.computed_tokens - plan.token_counts[i],
+                             cache.pages);
   }
 }
 

@@ -4,6 +4,7 @@
 // hands out pages; the forward pass; and finish_step.
 #pragma once
 
+#include <climits>
 #include <cstdint>
 #include <deque>
 #include <optional>
@@ -14,6 +15,7 @@
 #include "sched/page_pool.h"
 #include "sched/snapshot_pool.h"
 #include "sched/step_costs.h"
+#include "sched/window_pool.h"
 
 namespace octavo {
 
@@ -26,6 +28,11 @@ struct CacheState {
   FreeList<SlotId> slots;
   // Set if the model has recurrent state and prefixes are cached.
   std::optional<SnapshotPool> snapshots;
+  // Set if some layers see only a window.
+  std::optional<WindowPool> windows;
+  // With LongRoPE, a sequence that grows beyond this is computed again from its start, and shares
+  // no pages with shorter ones.
+  int long_after = INT_MAX;
 };
 
 // A slot that is to get the state after this many tokens.
@@ -55,7 +62,7 @@ struct Sequence {
   // False if every position's logits are wanted.
   bool may_reuse_pages = true;
   // Lengths at which other sequences are likely to part from this one, such as the ends of
-  // messages. Each gets a snapshot, at the last end of a page that is not after it.
+  // messages. Each keeps a snapshot and a window, at the last end of a page that is not after it.
   std::vector<int> likely_forks;
 
   Standing standing;
@@ -65,6 +72,8 @@ struct Sequence {
   // Those of them that the prefix cache supplied.
   int reused_tokens = 0;
   std::vector<PageId> pages;
+  WindowHold window;
+  bool is_long = false;
   // Set while the sequence runs.
   std::optional<SlotId> slot;
   // For the current step: the snapshot that it starts from, and those that it takes.
@@ -76,6 +85,9 @@ struct Sequence {
   int accepted_drafts = 0;
 
   int known_tokens() const { return static_cast<int>(tokens->size()); }
+  PagePool::PageTokens page_tokens(int index) const {
+    return std::span(*tokens).subspan(index * kPageTokens).first<kPageTokens>();
+  }
 };
 
 // New sequences join at the end. After share_out the running ones come first; the first of the

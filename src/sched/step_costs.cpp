@@ -25,8 +25,12 @@ Overlap layers_of(const StepCosts& costs, const StepWork& work) {
 }
 
 Overlap attention_of(const StepCosts& costs, const StepWork& work) {
-  return {costs.position_bytes * work.positions / costs.bytes_per_s,
-          costs.pair_ops * work.pairs / costs.attention_ops_per_s};
+  const double in_windows = static_cast<double>(work.rows) * costs.window;
+  const double bytes = costs.position_bytes * work.positions +
+                       costs.window_position_bytes * std::min(work.positions, in_windows);
+  const double ops =
+      costs.pair_ops * work.pairs + costs.window_pair_ops * std::min(work.pairs, in_windows);
+  return {bytes / costs.bytes_per_s, ops / costs.attention_ops_per_s};
 }
 
 }  // namespace

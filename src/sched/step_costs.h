@@ -27,6 +27,10 @@ struct StepCosts {
   // For each position that it attends to.
   double position_bytes = 0;
   double pair_ops = 0;
+  // The same for the layers that see only a window.
+  int window = 0;
+  double window_position_bytes = 0;
+  double window_pair_ops = 0;
 
   // The device's rates.
   double bytes_per_s = 1;

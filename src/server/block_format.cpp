@@ -13,14 +13,15 @@ std::string BlockFormat::whole(const Job& job, std::span<const Piece> choices, U
 std::string BlockFormat::events(const Job& /*job*/, const Piece& piece) {
   if (piece.earlier_tokens == 0) start(piece.usage);
   for (const Segment& segment : piece.segments) {
-    if (open_block_ && open_block_->kind == segment.kind) {
+    if (open_block_ && open_block_->kind == segment.kind && !segment.starts_call()) {
       open_block_->text += segment.text;
+      open_block_->is_unfinished = segment.is_unfinished;
     } else {
       end_open_block(false);
       open_block(open_block_.emplace(segment));
     }
     extend_block(segment);
-    if (segment.kind == Segment::Kind::kCall) end_open_block(false);
+    if (segment.ends_call()) end_open_block(false);
   }
   if (piece.finish_reason) {
     end_open_block(piece.finish_reason == FinishReason::kLength);

@@ -21,7 +21,7 @@ class BlockFormat : public ReplyFormat {
   // With the first text of the block.
   virtual void open_block(const Segment& segment) = 0;
   virtual void extend_block(const Segment& segment) = 0;
-  // With all of its text. `was_cut` is for a limit on tokens.
+  // With all of its text. `was_cut` is for a limit on tokens. A call may also be left unfinished.
   virtual void close_block(const Segment& block, bool was_cut) = 0;
   virtual void finish(const Piece& last) = 0;
   virtual const Json& reply() const = 0;

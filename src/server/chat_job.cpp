@@ -43,8 +43,8 @@ bool has_special_tag(const ParserOptions& parser, const Tokenizer& tokenizer) {
     const std::optional<TokenId> token = tokenizer.find_token(tag);
     return token && tokenizer.is_special(*token);
   };
-  return (parser.start != AnswerStart::kContent && is_special(kThinkClose)) ||
-         (parser.tools && is_special(kCallOpen));
+  return (parser.start != AnswerStart::kContent && is_special(tags_of(parser.reasoning).close)) ||
+         (parser.tools && is_special(tags_of(parser.tools->format).open));
 }
 
 }  // namespace
@@ -67,9 +67,12 @@ Job make_chat_job(ChatRequest chat, GenerationOptions options, const JsonField& 
   ChatPrompt prompt = encode_prompt(std::move(chat), model);
   truncate_prompt(job.prompts.emplace_back(std::move(prompt.tokens)), job.options);
   request.grammar = make_grammar(format, choice, model);
-  job.parser = {prompt.answer_start, std::move(choice.tools)};
+  job.parser = {prompt.answer_start, std::move(choice.tools),
+                model.traits.format.reasoning.value_or(ReasoningFormat::kQwen3),
+                job.options.stream};
   if (job.parser.start == AnswerStart::kReasoning) {
-    request.reasoning = {.end_marker = std::string(kThinkClose), .budget_tokens = budget};
+    request.reasoning = {.end_marker = std::string(tags_of(job.parser.reasoning).close),
+                         .budget_tokens = budget};
   }
   if (has_special_tag(job.parser, engine.tokenizer())) request.text.skip_special_tokens = false;
   return job;

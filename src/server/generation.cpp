@@ -28,10 +28,6 @@ ApiError error_of(const Update& update) {
   return {503, kStopping};
 }
 
-size_t count_calls(std::span<const Segment> segments) {
-  return std::ranges::count(segments, Segment::Kind::kCall, &Segment::kind);
-}
-
 // One choice's updates, gathered into pieces.
 class Choice {
  public:
@@ -58,10 +54,12 @@ class Choice {
         return segment.kind == Segment::Kind::kReasoning;
       });
     }
-    piece_.calls += count_calls(piece_.segments);
+    piece_.calls += std::ranges::count_if(piece_.segments, &Segment::ends_call);
+    piece_.begun_calls += std::ranges::count_if(piece_.segments, &Segment::starts_call);
     return std::exchange(piece_, {.choice = piece_.choice,
                                   .earlier_tokens = usage().completion_tokens,
                                   .calls = piece_.calls,
+                                  .begun_calls = piece_.begun_calls,
                                   .usage = usage()});
   }
 

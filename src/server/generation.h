@@ -46,8 +46,9 @@ struct Piece {
   std::vector<TokenId> tokens;
   std::vector<PositionLogprobs> logprobs;
   std::vector<Segment> segments;
-  // These two are of the choice, up to the end of this piece.
+  // These three are of the choice, up to the end of this piece. The first counts whole calls.
   size_t calls = 0;
+  size_t begun_calls = 0;
   Usage usage;
   // kStop or kLength, on the last piece.
   std::optional<FinishReason> finish_reason;

@@ -41,7 +41,7 @@ MarkedText::Run MarkedText::first_run(std::string_view part) const {
           author_after(next_turn - turns_.begin())};
 }
 
-MarkedText MarkedText::changed(std::string (*change)(std::string_view)) const {
+MarkedText MarkedText::changed(const std::function<std::string(std::string_view)>& change) const {
   MarkedText result;
   for (std::string_view rest = text_; !rest.empty();) {
     const Run run = first_run(rest);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -32,7 +33,7 @@ class MarkedText {
   // The longest start of `part` that has one author.
   Run first_run(std::string_view part) const;
   // Applies `change`, which works a character at a time, to each run.
-  MarkedText changed(std::string (*change)(std::string_view)) const;
+  MarkedText changed(const std::function<std::string(std::string_view)>& change) const;
 
  private:
   std::string text_;

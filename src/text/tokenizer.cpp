@@ -2,7 +2,6 @@
 
 #include "base/error.h"
 #include "text/bpe/byte_alphabet.h"
-#include "text/bpe/nfc.h"
 #include "text/bpe/piece_encoder.h"
 #include "text/bpe/tokenizer_file.h"
 #include "text/marked_text.h"
@@ -35,19 +34,27 @@ std::vector<TokenId> encode_text(const bpe::TokenizerFile& file, std::string_vie
   bpe::PieceEncoder encoder(file.model, text.size(), ids,
                             marks != nullptr ? bpe::Specials::kSpelledOut : bpe::Specials::kKept);
   const bpe::TextSink encode_piece = [&](std::string_view piece) { encoder.encode(piece); };
-  const bpe::TextSink encode_normalized = [&](std::string_view part) {
-    file.pre_tokenizer.split(part, encode_piece);
-  };
-  const bpe::AddedTokens& late_tokens = file.normalized_tokens;
   const bpe::TextSink encode_raw = [&](std::string_view part) {
-    if (!file.uses_nfc) {
-      late_tokens.cut_out(part, marks, encode_normalized, ids);
-    } else if (marks != nullptr && late_tokens.has_special()) {
-      const MarkedText nfc = marks->slice(part).changed(bpe::to_nfc);
-      late_tokens.cut_out(nfc.str(), &nfc, encode_normalized, ids);
-    } else {
-      late_tokens.cut_out(bpe::to_nfc(part), nullptr, encode_normalized, ids);
+    const bool is_first = part.data() == text.data();
+    const MarkedText* own_marks = marks;
+    MarkedText normalized;
+    if (!file.normalizer.empty()) {
+      // NFC may join characters of two authors, which matters less than where a special token is.
+      const bool needs_marks = marks != nullptr && file.normalized_tokens.has_special();
+      normalized = file.normalizer.apply(
+          needs_marks ? marks->slice(part) : MarkedText(std::string(part), Author::kTemplate),
+          is_first && options.goes_on);
+      own_marks = &normalized;
+      part = normalized.str();
     }
+    const bpe::TextSink encode_normalized = [&](std::string_view stretch) {
+      const bpe::TextStart first =
+          options.goes_on ? bpe::TextStart::kGoesOn : bpe::TextStart::kFirst;
+      file.pre_tokenizer.split(
+          stretch, is_first && stretch.data() == part.data() ? first : bpe::TextStart::kLater,
+          encode_piece);
+    };
+    file.normalized_tokens.cut_out(part, own_marks, encode_normalized, ids);
   };
   file.raw_tokens.cut_out(text, marks, encode_raw, ids);
 
@@ -92,6 +99,7 @@ std::string Tokenizer::decode(std::span<const TokenId> ids, DecodeOptions option
   for (const TokenId id : ids) {
     if (!options.skip_special_tokens || !is_special(id)) bytes += token_bytes(id);
   }
+  if (parts_->strips_first_space && bytes.starts_with(' ')) bytes.erase(0, 1);
   return replace_invalid_utf8(bytes);
 }
 

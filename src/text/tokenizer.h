@@ -17,13 +17,16 @@ class MarkedText;
 struct EncodeOptions {
   // Applies the file's post-processor, which gives Llama 3 its BOS.
   bool add_special_tokens = true;
+  // The text follows another, so no space is put before it.
+  bool goes_on = false;
 };
 
 struct DecodeOptions {
   bool skip_special_tokens = false;
 };
 
-// Byte-level BPE, as tokenizer.json describes it. Any number of threads may share one.
+// BPE, on bytes or converted from SentencePiece, as tokenizer.json describes it. Any number of
+// threads may share one.
 class Tokenizer {
  public:
   // Throws an InputError that names the file.
@@ -40,7 +43,8 @@ class Tokenizer {
   // ordinary text unless the template wrote all of it.
   std::vector<TokenId> encode(const MarkedText& chat,
                               EncodeOptions options = {.add_special_tokens = false}) const;
-  // Always UTF-8: broken characters become U+FFFD.
+  // Always UTF-8: broken characters become U+FFFD. The ids are those of a whole text, from whose
+  // start a SentencePiece tokenizer may take a space.
   std::string decode(std::span<const TokenId> ids, DecodeOptions options = {}) const;
 
   // One more than the largest id. A model may have more rows; those ids decode to nothing.

@@ -19,7 +19,8 @@ class Sequence {
     for (int page = divide_up(max_tokens, kPageTokens); page-- > 0;) {
       pages_.push_back(static_cast<PageId>(page));
     }
-    backend_->allocate_cache({2, spec_.kv_heads, spec_.head_dim}, static_cast<int>(pages_.size()));
+    backend_->allocate_cache({2, spec_.kv_heads, spec_.head_dim, 0, spec_.window},
+                             static_cast<int>(pages_.size()));
     layer_ = backend_->store_attention(spec_);
     rope_ = backend_->store_rope({.frequencies = {1, 0.1F, 0.01F}, .gain = 1.1F});
   }
@@ -36,6 +37,9 @@ class Sequence {
       const int count = std::min(chunk, static_cast<int>(qkv.size()) / width);
       Batch batch;
       batch.add_span(std::vector<TokenId>(count), position, pages_, SlotId{});
+      std::vector<PageId> held = pages_;
+      std::fill_n(held.begin(), spec_.first_visible(position) / kPageTokens, pages_.back());
+      batch.set_window_pages(held);
       backend_->write(qkv.first(count * width), *in);
       backend_->rope_angles(batch, *rope_, *angles);
       backend_->attention(batch, *layer_, *angles, *in, *out);
@@ -63,6 +67,7 @@ TEST_P(Attention, MatchesTheReference) {
       {{.heads = 4, .kv_heads = 2, .head_dim = 40, .query_norm = norm, .key_norm = norm}, 140},
       {{.heads = 7, .kv_heads = 1, .head_dim = 96}, 20},
       {{.heads = 4, .kv_heads = 2, .head_dim = 20, .gated = true}, 20},
+      {{.heads = 2, .kv_heads = 1, .head_dim = 40, .window = 7, .value_norm = norm}, 140},
       {{.heads = 50, .kv_heads = 1, .head_dim = 8}, 9}};
   for (const auto& [spec, tokens] : cases) {
     const Values qkv = normal_values(tokens * spec.qkv_width(), 2);
@@ -88,6 +93,25 @@ TEST_P(Attention, ChunksThreadsAndStaleMemoryLeaveTheBitsAlone) {
       Sequence sequence(make_backend({.kv_cache = cache}, threads), spec, kTokens);
       const Values poisoned = sequence.run(Values(qkv.size(), NAN), kTokens);
       ASSERT_TRUE(std::ranges::all_of(poisoned, [](float value) { return std::isnan(value); }));
+      EXPECT_TRUE(same_bits(sequence.run(qkv, chunk), whole)) << name_of(cache) << ", " << chunk;
+    }
+  }
+}
+
+// Pages that the window has left are replaced by one that holds NaN.
+TEST_P(Attention, AWindowReadsNoEarlierPageAndKeepsItsBits) {
+  constexpr int kTokens = 290;
+  const AttentionSpec spec = {.heads = 2, .kv_heads = 1, .head_dim = 8, .window = 41};
+  Values qkv = normal_values(kTokens * spec.qkv_width(), 1, 2);
+  std::fill_n(&qkv[100 * spec.qkv_width() + spec.key_at(0)], spec.head_dim, 0.0F);
+  for (const DType cache : {DType::kFloat16, DType::kInt8}) {
+    const Values whole =
+        Sequence(make_backend({.kv_cache = cache}, 1), spec, kTokens).run(qkv, kTokens);
+    ASSERT_TRUE(std::ranges::all_of(whole, [](float value) { return std::isfinite(value); }));
+    for (const auto& [chunk, threads] : {std::pair{1, 2}, {67, 3}}) {
+      Sequence sequence(make_backend({.kv_cache = cache}, threads), spec,
+                        kTokens + 2 * kPageTokens);
+      sequence.run(Values((kTokens + 2 * kPageTokens) * spec.qkv_width(), NAN), kTokens);
       EXPECT_TRUE(same_bits(sequence.run(qkv, chunk), whole)) << name_of(cache) << ", " << chunk;
     }
   }

@@ -12,13 +12,13 @@ constexpr Numerics kInt8 = {.mode = Numerics::Mode::kInt8Everywhere};
 ExpertSpec random_expert(int width, int seed) {
   return {.gate_up = {.parts = {random_matrix(width, kHidden, seed),
                                 random_matrix(width, kHidden, seed + 100)},
-                      .swiglu = true},
+                      .gate = Activation::kSilu},
           .down = {.parts = {random_matrix(kHidden, width, seed + 200)}}};
 }
 
 struct Case {
   explicit Case(int tokens, bool shared = true)
-      : spec{.input_norm = {normal_values(kHidden, 1), 1e-6F},
+      : spec{.input_norm = RmsNorm{normal_values(kHidden, 1), 1e-6F},
              .routed_count = kRouted,
              .chosen = 3,
              .renormalize = shared},

@@ -14,11 +14,11 @@ constexpr Numerics kAllNumerics[] = {kInt8,
                                      {.narrow_float32_to = DType::kBFloat16},
                                      {.narrow_float32_to = DType::kFloat16}};
 
-LinearSpec fused_spec(int rows, int columns, bool swiglu) {
+LinearSpec fused_spec(int rows, int columns, Activation gate) {
   return {.parts = {random_matrix(rows, columns, 1), random_matrix(rows, columns, 2)},
           .bias = normal_values(2 * rows, 3),
           .input_norm = RmsNorm{normal_values(columns, 4), 1e-5F},
-          .swiglu = swiglu};
+          .gate = gate};
 }
 
 Values apply(Backend& backend, const LinearSpec& spec, std::span<const float> input,
@@ -36,9 +36,10 @@ TEST_P(Linear, MatchesTheReference) {
   for (const Numerics& numerics : kAllNumerics) {
     for (const auto& [tokens, rows, columns] :
          {std::tuple{1, 37, 200}, {14, 16, 64}, {131, 9, 7}}) {
-      for (const bool swiglu : {false, true}) {
-        const LinearSpec spec = fused_spec(rows, columns, swiglu);
-        const Epilogue epilogue = swiglu ? Epilogue::kStore : Epilogue::kAddResidual;
+      for (const Activation gate : {Activation::kNone, Activation::kSilu, Activation::kGelu}) {
+        const LinearSpec spec = fused_spec(rows, columns, gate);
+        const Epilogue epilogue =
+            gate != Activation::kNone ? Epilogue::kStore : Epilogue::kAddResidual;
         const Values input = normal_values(tokens * columns, 6, 3);
         // A value on the edge between two int8 codes may round either way.
         EXPECT_LT(relative_error(apply(*make_backend(numerics), spec, input, epilogue),
@@ -52,7 +53,7 @@ TEST_P(Linear, MatchesTheReference) {
 
 TEST_P(Linear, ATokenGetsTheSameBitsAloneAndInABatch) {
   constexpr int kColumns = 150;
-  const LinearSpec spec = fused_spec(20, kColumns, true);
+  const LinearSpec spec = fused_spec(20, kColumns, Activation::kSilu);
   const Values input = normal_values(139 * kColumns, 6);
   for (const Numerics& numerics : kAllNumerics) {
     const Values together = apply(*make_backend(numerics, 3), spec, input);
@@ -67,7 +68,7 @@ TEST_P(Linear, ATokenGetsTheSameBitsAloneAndInABatch) {
 TEST_P(Linear, OneTokenReachesEveryRowOnAnyNumberOfThreads) {
   const Values input = normal_values(2 * 64, 6);
   for (const int rows : {40, 112, 230}) {
-    const LinearSpec spec = fused_spec(rows, 64, false);
+    const LinearSpec spec = fused_spec(rows, 64, Activation::kNone);
     const Values two = apply(*make_backend(kInt8), spec, input);
     for (const int threads : {1, 2, 3, 5}) {
       EXPECT_TRUE(same_bits(apply(*make_backend(kInt8, threads), spec, std::span(input).first(64)),
@@ -93,9 +94,10 @@ TEST_P(Linear, FirstRowsAreNotRoundedAndKeepTheirBitsInABatch) {
   for (const auto& [tokens, columns] : {std::pair{3, 2304}, {139, 150}}) {
     const std::vector<int> first_rows = {0, tokens - 1};
     const Values input = normal_values(tokens * columns, 6);
-    for (const bool swiglu : {false, true}) {
-      const LinearSpec spec = fused_spec(37, columns, swiglu);
-      const Epilogue epilogue = swiglu ? Epilogue::kStore : Epilogue::kAddResidual;
+    for (const Activation gate : {Activation::kNone, Activation::kSilu, Activation::kGelu}) {
+      const LinearSpec spec = fused_spec(37, columns, gate);
+      const Epilogue epilogue =
+          gate != Activation::kNone ? Epilogue::kStore : Epilogue::kAddResidual;
       const auto run = [&](const std::unique_ptr<Backend>& backend, int rows,
                            const std::vector<int>& firsts) {
         begin_step(*backend, rows, firsts);
@@ -256,7 +258,7 @@ TEST_P(Linear, FusedLayersShareTheirLargestInputScale) {
 
 TEST_P(Linear, WideInputsMatchTheReferenceAloneAndInABatch) {
   constexpr int kColumns = 2304;
-  const LinearSpec spec = fused_spec(5, kColumns, false);
+  const LinearSpec spec = fused_spec(5, kColumns, Activation::kNone);
   const Values input = normal_values(18 * kColumns, 6);
   const auto last = std::span(input).last(kColumns);
   for (const Numerics& numerics : kAllNumerics) {

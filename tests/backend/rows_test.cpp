@@ -61,7 +61,9 @@ TEST_P(Rows, AreGatheredAndNormalisedInPlace) {
     // The second list of rows arrives before any result was asked for.
     backend.gather_rows(*in, std::vector{5, 0, 3, 3}, *picked);
     backend.gather_rows(*picked, std::vector{2, 0, 1}, *out);
-    backend.normalize(*out, *backend.store_norm({normal_values(kWidth, 2), 1e-5F}), *out);
+    backend.map_rows(*out, nullptr,
+                     *backend.store_row_map(RowMapSpec::of({normal_values(kWidth, 2), 1e-5F})),
+                     *out);
     return download(backend, *out, 3 * kWidth);
   };
   EXPECT_LT(relative_error(run(*make_backend({})), run(*make_ref_backend({}))), 2e-6);

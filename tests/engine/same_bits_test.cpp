@@ -9,12 +9,17 @@ namespace {
 struct Formats {
   const char* quantization;
   DType kv_cache;
-  bool hybrid = false;
+  std::string_view family = kTinyDense;
+
+  bool has_state() const { return family == kTinyHybrid || family == kTinySparse; }
 };
 
 void PrintTo(const Formats& formats, std::ostream* out) {
   *out << (*formats.quantization != 0 ? "int8" : "bfloat16") << "_" << name_of(formats.kv_cache)
-       << (formats.hybrid ? "_hybrid" : "");
+       << (formats.family == kTinyHybrid    ? "_hybrid"
+           : formats.family == kTinyWindows ? "_windows"
+           : formats.family == kTinySparse  ? "_sparse"
+                                            : "");
 }
 
 class SameBits : public testing::TestWithParam<Formats> {
@@ -49,7 +54,7 @@ class SameBits : public testing::TestWithParam<Formats> {
     return engine.stats();
   }
 
-  TinyModel model_{GetParam().hybrid ? kTinyHybrid : kTinyDense};
+  TinyModel model_{GetParam().family};
   EngineOptions options_ = model_.options();
   Request request_ = random_request(7, kPromptTokens, kNewTokens);
   Answer alone_;
@@ -87,9 +92,15 @@ TEST_P(SameBits, AmongSixteenOthers) {
 }
 
 TEST_P(SameBits, AfterPreemption) {
-  const auto page_bytes = inspect_model(options_).kv_bytes_per_token * 32;
+  const ModelReport report = inspect_model(options_);
+  const auto page_bytes = report.kv_bytes_per_token * 32;
   // The first request and ours fill all 13 pages. When the first needs one more, ours must go.
   options_.kv_cache_memory_bytes = 13 * page_bytes;
+  if (report.window_bytes_per_token > 0) {
+    // The windowed cache takes less, and has room for both.
+    options_.max_num_batched_tokens = 32;
+    options_.kv_cache_memory_bytes = 13 * page_bytes - 5 * 32 * report.window_bytes_per_token;
+  }
   Engine engine(options_);
   const Answer preempted = answer_all(engine, {random_request(1, 140, 60), request_})[1];
   ASSERT_GT(engine.stats().preemptions, 0);
@@ -110,8 +121,16 @@ TEST_P(SameBits, FromThePrefixCache) {
   EXPECT_EQ(warm[0].last.cached_tokens, 224);
   EXPECT_TRUE(warm[0].logprobs == alone_.logprobs && warm[2].logprobs == alone_.logprobs);
   // This hit includes tokens that were generated. A hybrid keeps only the last of their snapshots.
-  EXPECT_EQ(warm[1].last.cached_tokens, GetParam().hybrid ? 224 : 256);
+  EXPECT_EQ(warm[1].last.cached_tokens, GetParam().has_state() ? 224 : 256);
   EXPECT_TRUE(warm[1].logprobs == std::vector(alone_.logprobs.begin() + 10, alone_.logprobs.end()));
+}
+
+TEST_P(SameBits, WithDraftsThatStand) {
+  request_.prompt_logprobs.reset();
+  Engine engine(options_);
+  answer(engine, request_);
+  EXPECT_TRUE(answer(engine, request_).logprobs == alone_.logprobs);
+  EXPECT_GT(engine.stats().accepted_tokens, kNewTokens / 4);
 }
 
 TEST_P(SameBits, WhenAPromptGoesOnFromAWholeAnswer) {
@@ -141,8 +160,11 @@ INSTANTIATE_TEST_SUITE_P(, SameBits,
                          testing::Values(Formats{"int8", DType::kInt8},
                                          Formats{"int8", DType::kFloat8},
                                          Formats{"", DType::kFloat16},
-                                         Formats{"int8", DType::kInt8, /*hybrid=*/true},
-                                         Formats{"", DType::kFloat16, /*hybrid=*/true}));
+                                         Formats{"int8", DType::kInt8, kTinyHybrid},
+                                         Formats{"", DType::kFloat16, kTinyHybrid},
+                                         Formats{"int8", DType::kInt8, kTinyWindows},
+                                         Formats{"", DType::kFloat16, kTinyWindows},
+                                         Formats{"int8", DType::kInt8, kTinySparse}));
 
 }  // namespace
 }  // namespace octavo

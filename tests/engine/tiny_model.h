@@ -23,6 +23,19 @@ inline constexpr std::string_view kTinyHybrid = R"(
     "linear_value_head_dim": 36, "num_experts": 7, "num_experts_per_tok": 3,
     "moe_intermediate_size": 24, "shared_expert_intermediate_size": 40)";
 
+inline constexpr std::string_view kTinyWindows = R"(
+    "model_type": "gemma4_text", "num_hidden_layers": 4, "sliding_window": 45, "global_head_dim": 24,
+    "layer_types": ["sliding_attention", "full_attention", "sliding_attention", "full_attention"],
+    "num_kv_shared_layers": 2, "hidden_size_per_layer_input": 10, "vocab_size_per_layer_input": 300,
+    "final_logit_softcapping": 5, "rope_parameters": {"full_attention": {}, "sliding_attention": {}})";
+inline constexpr std::string_view kTinySparse = R"(
+    "model_type": "qwen4_moe_text", "num_hidden_layers": 2, "full_attention_interval": 2,
+    "linear_num_key_heads": 1, "linear_num_value_heads": 2, "linear_key_head_dim": 20,
+    "linear_value_head_dim": 36, "num_experts": 3, "num_experts_per_tok": 2,
+    "moe_intermediate_size": 24, "shared_expert_intermediate_size": 40, "hc_count": 3, "hc_lowrank": 10,
+    "indexer_head_dim": 44, "indexer_budget": 9, "indexer_compress_ratio": 3, "ple_layer_ids": [1],
+    "heads_per_ngram": 2, "ngram_vocab_size_base": 50, "split_ngram_parts": 2)";
+
 // A folder with only a config, for dummy weights and the byte tokenizer. No size is a multiple of
 // a kernel's tile, so that padding is always in play.
 class TinyModel {

@@ -134,6 +134,32 @@ TEST_F(Snapshots, LetAPreemptedSequenceGoOn) {
   EXPECT_TRUE(world.cache_is_right(world.queue.front()));
 }
 
+// Pages are taken from the lowest number on, so the highest says how many were ever touched.
+TEST(Windows, MemoryStopsGrowingAndOnlyTheLastWindowOfAPrefixStays) {
+  constexpr int kWindow = 128;
+  World world(100, 1, 16, 100);
+  world.add_windows(kWindow, 100, 100);
+  const SequenceId id = world.add(2 * kWindow);
+  const Sequence& sequence = world.queue.front();
+  const auto pages_touched_at = [&](int tokens) {
+    while (sequence.computed_tokens < tokens) world.step();
+    return static_cast<int>(std::ranges::max(sequence.window.pages)) + 1;
+  };
+  const int early = pages_touched_at(2 * kWindow + kPageTokens);
+  EXPECT_LE(early, WindowPool::most_promised(kWindow));
+  EXPECT_EQ(pages_touched_at(10 * kWindow), early);
+
+  const std::vector<TokenId> whole = world.tokens[id];
+  world.remove(id);
+  for (const int length : {10 * kWindow + 1, 5 * kWindow + 1}) {
+    const SequenceId again = world.add(std::vector(whole.begin(), whole.begin() + length));
+    world.step();
+    EXPECT_EQ(world.queue.front().reused_tokens, length > 10 * kWindow ? 10 * kWindow : 0);
+    EXPECT_TRUE(world.cache_is_right(world.queue.front()));
+    world.remove(again);
+  }
+}
+
 // Every page has as many holders as the pool counts, and every slot one at most.
 bool is_consistent(const World& world) {
   const PagePool& pool = world.cache.pages;
@@ -180,6 +206,7 @@ class Simulation : public testing::Test {
       if (sequence.known_tokens() < final_lengths_[sequence.id]) continue;
       ASSERT_TRUE(world.cache_is_right(sequence));
       (world.cache.snapshots ? snapshot_hits_ : hits_) += sequence.reused_tokens > 0 ? 1 : 0;
+      window_hits_ += world.cache.windows && sequence.reused_tokens > world.window ? 1 : 0;
       world.remove(sequence.id);
     }
   }
@@ -206,6 +233,7 @@ class Simulation : public testing::Test {
   int steps_ = 0;
   int hits_ = 0;
   int snapshot_hits_ = 0;
+  int window_hits_ = 0;
 };
 
 TEST_F(Simulation, AMillionStepsStarveLeakAndCorruptNothing) {
@@ -217,13 +245,22 @@ TEST_F(Simulation, AMillionStepsStarveLeakAndCorruptNothing) {
     const int max_idle = up_to(pages + 1) - 1;
     World world(pages, slots, step_tokens, max_idle);
     if (max_idle > 0 && up_to(2) == 1) world.add_state(up_to(6));
+    if (up_to(3) == 1) {
+      const int window = up_to(100);
+      const int promised = std::min(pages, WindowPool::most_promised(window)) + up_to(6) - 1;
+      world.add_windows(window, promised, max_idle > 0 ? up_to(promised) : 0);
+    }
     const StepCosts costs = {.row_ops = 1, .pair_ops = 0.01};
     if (up_to(3) == 1) world.limits.costs = &costs;
     if (up_to(3) == 1) world.max_drafts = up_to(kMaxDrafts);
     ASSERT_NO_FATAL_FAILURE(run(world)) << "at step " << steps_;
     ASSERT_EQ(world.cache.pages.available_count(), pages);
+    if (const auto& windows = world.cache.windows) {
+      ASSERT_EQ(windows->pages().available_count(), windows->pages().capacity());
+    }
     preemptions += world.preemptions;
   }
+  EXPECT_GT(window_hits_, 1000);
   EXPECT_GT(preemptions, 1000);
   EXPECT_GT(hits_, 1000);
   EXPECT_GT(snapshot_hits_, 1000);

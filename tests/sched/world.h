@@ -23,6 +23,14 @@ struct World {
     states.resize(cache.slots.capacity() + snapshots);
   }
 
+  // A second cache gets the same hashes, and each token needs all of its window there.
+  void add_windows(int window_tokens, int promised_pages, int max_idle) {
+    window = window_tokens;
+    const int spare = WindowPool::spare_pages(limits.max_tokens);
+    cache.windows.emplace(window, PagePool(promised_pages + spare, max_idle), spare);
+    window_memory.resize((promised_pages + spare) * kPageTokens);
+  }
+
   SequenceId add(std::vector<TokenId> prompt, uint64_t salt = 0) {
     const auto id = static_cast<SequenceId>(next_id++);
     queue.push_back({.id = id, .tokens = &(tokens[id] = std::move(prompt)), .cache_salt = salt});
@@ -70,7 +78,10 @@ struct World {
     known.pop_back();
     const int room = cache.pages.capacity() * kPageTokens - sequence.known_tokens();
     const int drafts = make_room_for_drafts(sequence, std::min(max_drafts, room), cache);
-    for (int i = 0; i < drafts; ++i) place(sequence, sequence.known_tokens() + i) = 0;
+    for (int at = sequence.known_tokens(); at < sequence.known_tokens() + drafts; ++at) {
+      place(sequence, at) = 0;
+      if (window > 0) window_place(sequence, at) = 0;
+    }
     known.push_back(made);
     for (int i = 1; i <= drafts / 2; ++i) compute(sequence, i, 1);
     return drafts / 2;
@@ -79,6 +90,11 @@ struct World {
   uint64_t& place(const Sequence& sequence, int position) {
     const auto page = static_cast<size_t>(sequence.pages.at(position / kPageTokens));
     return memory[page * kPageTokens + position % kPageTokens];
+  }
+
+  uint64_t& window_place(const Sequence& sequence, int position) {
+    const auto page = static_cast<size_t>(sequence.window.pages.at(position / kPageTokens));
+    return window_memory[page * kPageTokens + position % kPageTokens];
   }
 
   uint64_t hash_before(const Sequence& sequence, int position) {
@@ -92,8 +108,12 @@ struct World {
     const int first = sequence.computed_tokens + skipped;
     const int end = first + count;
     uint64_t hash = hash_before(sequence, first);
+    for (int at = std::max(first + 1 - window, 0); at < first; ++at) {
+      hash += window_place(sequence, at) - place(sequence, at);
+    }
     for (int at = first; at < end; ++at) {
       place(sequence, at) = hash = random_bits(hash, sequence.tokens->at(at));
+      if (window > 0) window_place(sequence, at) = hash;
       for (const Snapshot& snapshot : sequence.snapshots) {
         if (snapshot.tokens == at + 1) states.at(static_cast<int>(snapshot.slot)) = hash;
       }
@@ -118,6 +138,8 @@ struct World {
   std::map<SequenceId, std::vector<TokenId>> tokens;
   std::vector<uint64_t> memory;
   std::vector<uint64_t> states;
+  std::vector<uint64_t> window_memory;
+  int window = 0;
   int max_drafts = 0;
   int next_id = 0;
   int preemptions = 0;

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <cstdlib>
 #include <cstring>
+#include <limits>
 
 namespace octavo::cpu {
 namespace {
@@ -20,6 +21,7 @@ constexpr int result_floats(int queries, int dim) { return round_up(queries * (d
 
 // The keys of one segment, for the queries that see any of them.
 struct Segment {
+  int first_key;
   int keys;
   int pages;
   int first_query;
@@ -48,28 +50,31 @@ const int8_t* as_codes(const std::byte* bytes) { return reinterpret_cast<const i
 class AttentionOp::TileWork {
  public:
   TileWork(const AttentionOp& op, const Batch& batch, const AttentionSpec& layer,
-           const KvCache& cache, Tile tile, int kv_head)
+           const KvCache& cache, const KeyChoice& choice, Tile tile, int kv_head)
       : op_(op),
         vectors_(op.context_.vectors),
         batch_(batch),
-        span_(batch.spans[batch.span_of_row[tile.first_row]]),
+        span_(batch.span_at(tile.first_row)),
         layer_(layer),
         cache_(cache),
+        choice_(choice),
         tile_(tile),
         kv_head_(kv_head),
         group_(layer.heads / layer.kv_heads),
         dim_(cache.padded_head_dim()),
         first_position_(batch.positions[tile.first_row]),
+        first_key_(layer.first_visible(first_position_) / kPageTokens * kPageTokens),
         keys_(first_position_ + tile.tokens),
         query_index_(op.query_index(layer, kv_head, tile.first_row)) {}
 
-  int segments() const { return divide_up(keys_, kSegmentKeys); }
+  int segments() const { return divide_up(keys_, kSegmentKeys) - first_key_ / kSegmentKeys; }
 
   // After its last segment, it prefetches the first one of `next`.
   void attend(int index, const TileWork& next, int thread, float* result) const {
-    const int first_key = index * kSegmentKeys;
+    const int first_key = start_of(index);
     Segment segment;
-    segment.keys = std::min(kSegmentKeys, keys_ - first_key);
+    segment.first_key = first_key;
+    segment.keys = std::min(start_of(index + 1), keys_) - first_key;
     segment.pages = divide_up(segment.keys, kPageTokens);
     segment.first_query = first_query(index);
     segment.scores = op_.scores_.data(thread);
@@ -77,7 +82,7 @@ class AttentionOp::TileWork {
     const bool is_last = index + 1 == segments();
     const TileWork& later = is_last ? next : *this;
     for (int p = 0; p < kSegmentPages; ++p) {
-      const int key = (is_last ? 0 : first_key + kSegmentKeys) + p * kPageTokens;
+      const int key = (is_last ? next.first_key_ : start_of(index + 1)) + p * kPageTokens;
       segment.upcoming[p] = later.page_at(std::min(key, later.keys_ - 1));
       for (int i = 0; i < 2 * kPageTokens; i += 16)
         __builtin_prefetch(segment.upcoming[p].key_scales + i, 0, 2);
@@ -100,9 +105,11 @@ class AttentionOp::TileWork {
     float* out = result + segment.first_query * dim_;
     if (cache_.dtype() == DType::kInt8) {
       score_codes(segment);
+      hide_keys(segment, visible);
       weigh_codes(segment, visible, thread, softmax, out);
     } else {
       score_floats(segment);
+      hide_keys(segment, visible);
       for (int row = 0; row < rows; ++row) {
         softmax[row] = vectors_.softmax(segment.scores_of(row), visible[row], segment.key_scales,
                                         segment.value_scales);
@@ -115,6 +122,8 @@ class AttentionOp::TileWork {
     for (int query = first_query(segment); query < queries(); ++query) {
       SoftmaxPart& total = softmax_in(merged)[query];
       const SoftmaxPart part = softmax_in(result)[query];
+      // The query sees none of these keys.
+      if (part.sum == 0) continue;
       // The side with the larger maximum keeps the weight 1.
       const float gap = part.max - total.max;
       const float lesser = std::abs(gap) > 60 ? 0 : std::exp(-std::abs(gap));
@@ -147,6 +156,37 @@ class AttentionOp::TileWork {
   }
 
  private:
+  // Those before a query's window, and those of blocks that it has not chosen.
+  void hide_keys(Segment& segment, std::span<int> visible) const {
+    if (!layer_.key_choice && layer_.first_visible(keys_ - 1) <= segment.first_key) return;
+    // Such a key is all zeros, and its scale would turn a hidden score into NaN.
+    std::ranges::replace(std::span(segment.key_scales, segment.keys), 0.0F, 1.0F);
+    for (int row = 0; row < std::ssize(visible); row += group_) {
+      const int token = (segment.first_query + row) / group_;
+      const int position = first_position_ + token;
+      const int end = segment.first_key + visible[row];
+      int hidden = 0;
+      const auto hide = [&](int from, int to) {
+        from = std::max(from, segment.first_key);
+        const int count = std::max(std::min(to, end) - from, 0);
+        hidden += count;
+        for (int head = 0; head < group_; ++head) {
+          std::fill_n(segment.scores_of(row + head).data() + (from - segment.first_key), count,
+                      -std::numeric_limits<float>::infinity());
+        }
+      };
+      hide(0, layer_.first_visible(position));
+      if (const auto& choice = layer_.key_choice) {
+        const int size = choice->block_tokens;
+        const int blocks = std::min(choice->blocks_up_to(position), divide_up(end, size));
+        for (int block = segment.first_key / size; block < blocks; ++block) {
+          if (!choice_.sees(tile_.first_row + token, block)) hide(block * size, (block + 1) * size);
+        }
+      }
+      if (hidden == visible[row]) std::fill_n(&visible[row], group_, 0);
+    }
+  }
+
   void score_floats(const Segment& segment) const {
     for (int p = 0; p < segment.pages; ++p) {
       vectors_.multiply(
@@ -235,12 +275,17 @@ class AttentionOp::TileWork {
     return out.data(tile_.first_row + token) + kv_head_ * group_ * layer_.head_dim;
   }
   int queries() const { return tile_.tokens * group_; }
+  // Segments count from the first that the tile sees, of which only the pages in view are read.
+  int start_of(int segment) const {
+    return std::max(first_key_, (first_key_ / kSegmentKeys + segment) * kSegmentKeys);
+  }
   // Earlier queries see no key of this segment.
   int first_query(int segment) const {
-    return std::max(0, segment * kSegmentKeys - first_position_) * group_;
+    return std::max(0, start_of(segment) - first_position_) * group_;
   }
   HeadPage page_at(int position) const {
-    return cache_.head_page(batch_.page_at(span_, position), layer_.cache_layer, kv_head_);
+    return cache_.head_page(batch_.page_at(span_, position, layer_.window > 0), layer_.cache_layer,
+                            kv_head_);
   }
 
   const AttentionOp& op_;
@@ -249,11 +294,13 @@ class AttentionOp::TileWork {
   const Span& span_;
   const AttentionSpec& layer_;
   const KvCache& cache_;
+  const KeyChoice& choice_;
   Tile tile_;
   int kv_head_;
   int group_;
   int dim_;
   int first_position_;
+  int first_key_;
   int keys_;
   ptrdiff_t query_index_;
 };
@@ -303,7 +350,7 @@ void AttentionOp::make_tiles(const Batch& batch, int tokens_per_tile) {
 }
 
 void AttentionOp::attend(const Batch& batch, const AttentionSpec& layer, const KvCache& cache,
-                         HostActivations& out) {
+                         const KeyChoice& choice, HostActivations& out) {
   const int threads = context_.pool.threads();
   const int group = layer.heads / layer.kv_heads;
   out.set_rows(batch.rows());
@@ -311,11 +358,14 @@ void AttentionOp::attend(const Batch& batch, const AttentionSpec& layer, const K
   const auto tile_count = static_cast<int>(tiles_.size());
   const int jobs = tile_count * layer.kv_heads;
   const auto job = [&](int index) {
-    return TileWork(*this, batch, layer, cache, tiles_[index % tile_count], index / tile_count);
+    return TileWork(*this, batch, layer, cache, choice, tiles_[index % tile_count],
+                    index / tile_count);
   };
 
   // With too few heads to keep the threads level, they share the keys of the first ones.
-  const int segments = std::ranges::max(batch.positions) / kSegmentKeys + 1;
+  int segments = 0;
+  for (int index = 0; index < tile_count; ++index)
+    segments = std::max(segments, job(index).segments());
   const size_t slot_floats = result_floats(
       std::ranges::max(tiles_, {}, &Tile::tokens).tokens * group, cache.padded_head_dim());
   int shared = tile_count == 1 ? jobs % threads : jobs;
@@ -367,8 +417,11 @@ void AttentionOp::apply_gates(const AttentionSpec& layer, const HostActivations&
                               const HostActivations& out) const {
   context_.pool.for_each(out.rows(), [&](int row, int /*thread*/) {
     for (int head = 0; head < layer.heads; ++head) {
-      context_.vectors.gate_by_sigmoid(out.row(row).subspan(head * layer.head_dim, layer.head_dim),
-                                       qkv.data(row) + layer.gate_at(head));
+      float* result = out.data(row) + head * layer.head_dim;
+      context_.vectors.map_values({.in = qkv.row(row).subspan(layer.gate_at(head), layer.head_dim),
+                                   .activation = Activation::kSigmoid,
+                                   .other = result,
+                                   .out = result});
     }
   });
 }

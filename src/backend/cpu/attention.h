@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "backend/cpu/context.h"
+#include "backend/cpu/key_choice.h"
 #include "backend/cpu/kv_cache.h"
 
 namespace octavo::cpu {
@@ -12,7 +13,8 @@ namespace octavo::cpu {
 //
 // Order: keys are taken in segments that are fixed by absolute position. Each gives a maximum, a
 // sum and weighted values, and these are merged first to last. Whether one thread walks a query's
-// segments or several share them, the arithmetic is the same.
+// segments or several share them, the arithmetic is the same. A key that a query may not see
+// adds an exact zero, so it makes no difference whether it is read.
 class AttentionOp {
  public:
   explicit AttentionOp(const Context& context)
@@ -25,8 +27,9 @@ class AttentionOp {
   // Stores the keys and values, and keeps the queries for `attend`.
   void store(const Batch& batch, const AttentionSpec& layer, const HostActivations& angles,
              const HostActivations& qkv, const KvCache& cache);
+  // `choice` is read only for a layer that has one.
   void attend(const Batch& batch, const AttentionSpec& layer, const KvCache& cache,
-              HostActivations& out);
+              const KeyChoice& choice, HostActivations& out);
   // For a gated layer, after `attend`.
   void apply_gates(const AttentionSpec& layer, const HostActivations& qkv,
                    const HostActivations& out) const;
@@ -51,7 +54,7 @@ class AttentionOp {
   ptrdiff_t query_index(const AttentionSpec& layer, int kv_head, int row) const;
   // One token's queries, key and value for a KV head, with norms and RoPE, each padded.
   void prepare_heads(const AttentionSpec& layer, std::span<const float> angles,
-                     std::span<const float> qkv, int kv_head, float* out) const;
+                     std::span<const float> qkv, int position, int kv_head, float* out) const;
   void store_query(std::span<const float> query, ptrdiff_t index, DType cache) const;
   void make_tiles(const Batch& batch, int tokens_per_tile);
 

@@ -13,6 +13,7 @@ void prefetch_heads(const AttentionSpec& layer, const float* qkv, int kv_head) {
   };
   const int group = layer.heads / layer.kv_heads;
   prefetch(layer.query_at(kv_head * group), layer.query_at((kv_head + 1) * group));
+  if (!layer.stores()) return;
   prefetch(layer.key_at(kv_head), layer.key_at(kv_head + 1));
   prefetch(layer.value_at(kv_head), layer.value_at(kv_head + 1));
 }
@@ -33,7 +34,8 @@ void AttentionOp::store_query(std::span<const float> query, ptrdiff_t index, DTy
 }
 
 void AttentionOp::prepare_heads(const AttentionSpec& layer, std::span<const float> angles,
-                                std::span<const float> qkv, int kv_head, float* out) const {
+                                std::span<const float> qkv, int position, int kv_head,
+                                float* out) const {
   const int group = layer.heads / layer.kv_heads;
   const int padded_dim = round_up(layer.head_dim, kHeadAlignment);
   const auto prepare = [&](int start, const RmsNorm* norm, std::span<const float> turns,
@@ -48,12 +50,17 @@ void AttentionOp::prepare_heads(const AttentionSpec& layer, std::span<const floa
     out += padded_dim;
   };
   const auto find = [](const std::optional<RmsNorm>& norm) { return norm ? &*norm : nullptr; };
-  const float query_scale = 1 / std::sqrt(static_cast<float>(layer.head_dim));
+  const float query_scale =
+      layer.query_factor(position) / std::sqrt(static_cast<float>(layer.head_dim));
   for (int i = 0; i < group; ++i) {
     prepare(layer.query_at(kv_head * group + i), find(layer.query_norm), angles, query_scale);
   }
+  if (!layer.stores()) {
+    std::fill_n(out, 2 * padded_dim, 0.0F);
+    return;
+  }
   prepare(layer.key_at(kv_head), find(layer.key_norm), angles, 1);
-  prepare(layer.value_at(kv_head), nullptr, {}, 1);
+  prepare(layer.value_at(kv_head), find(layer.value_norm), {}, 1);
 }
 
 // Each stage takes all of a task's heads, so that one head's work need not wait for another's.
@@ -67,7 +74,7 @@ void AttentionOp::store(const Batch& batch, const AttentionSpec& layer,
   batch_rows_ = batch.rows();
 
   const auto page_of = [&](int row, int kv_head) {
-    const PageId page = batch.page_at(batch.spans[batch.span_of_row[row]], batch.positions[row]);
+    const PageId page = batch.page_at(batch.span_at(row), batch.positions[row], layer.window > 0);
     return cache.head_page(page, layer.cache_layer, kv_head);
   };
   // The next task takes the next head of the same tokens, whose rows this thread has probably made.
@@ -82,7 +89,7 @@ void AttentionOp::store(const Batch& batch, const AttentionSpec& layer,
       if (row == first_row || batch.span_of_row[row] != batch.span_of_row[row - 1]) {
         cache.prefetch_token(page_of(row, kv_head), batch.positions[row] % kPageTokens);
       }
-      prepare_heads(layer, angles.row(row), qkv.row(row), kv_head,
+      prepare_heads(layer, angles.row(row), qkv.row(row), batch.positions[row], kv_head,
                     &heads[(row - first_row) * row_floats]);
     }
     if (cache.dtype() == DType::kInt8) vectors.rotate(heads, head_rotation_width(dim));
@@ -93,6 +100,7 @@ void AttentionOp::store(const Batch& batch, const AttentionSpec& layer,
       for (int i = 0; i < group; ++i) {
         store_query(head(i), query_index(layer, kv_head, row) + i, cache.dtype());
       }
+      if (!layer.stores()) continue;
       const HeadPage page = page_of(row, kv_head);
       const int token = batch.positions[row] % kPageTokens;
       cache.store_key(vectors, head(group), page, token, scale_of(layer.key_scales, kv_head));

@@ -22,6 +22,12 @@ struct Context {
   void (*multiply_codes)(const CodeTile& tile) = int8.multiply_codes != nullptr
                                                      ? int8.multiply_codes
                                                      : vectors.multiply_codes;
+
+  // Without a norm it copies.
+  void normalize(std::span<const float> in, const std::optional<RmsNorm>& norm, float* out) const {
+    if (norm) return vectors.rms_norm(in, norm->gains.data(), norm->epsilon, out);
+    std::ranges::copy(in, out);
+  }
 };
 
 // Rows with room to write a whole tile past their end. Memory that is never used costs nothing.

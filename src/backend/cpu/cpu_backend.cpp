@@ -7,8 +7,8 @@
 #include "backend/cpu/experts.h"
 #include "backend/cpu/linear.h"
 #include "backend/cpu/packer.h"
+#include "backend/cpu/row_maps.h"
 #include "backend/cpu/sampler.h"
-#include "backend/cpu/stored_rows.h"
 #include "ops/rope_angles.h"
 
 namespace octavo::cpu {
@@ -50,8 +50,14 @@ class CpuBackend : public Backend {
     return std::make_unique<KeptAttention>(numerics_.fitted_to_cache(spec));
   }
 
-  std::unique_ptr<NormWeights> store_norm(const RmsNorm& norm) override {
-    return std::make_unique<KeptNorm>(norm);
+  std::unique_ptr<RowMapWeights> store_row_map(const RowMapSpec& spec) override {
+    row_maps_.reserve_width(spec.width);
+    return std::make_unique<KeptRowMap>(spec);
+  }
+
+  std::unique_ptr<ConvolutionWeights> store_convolution(const ConvolutionSpec& spec) override {
+    row_maps_.reserve_width(spec.channels);
+    return std::make_unique<KeptConvolution>(spec);
   }
 
   std::unique_ptr<RopeWeights> store_rope(const RopeSpec& spec) override {
@@ -83,7 +89,7 @@ class CpuBackend : public Backend {
   }
 
   void allocate_cache(const KvCacheShape& shape, int pages) override {
-    cache_ = KvCache(shape, numerics_.kv_cache, pages);
+    (shape.window > 0 ? window_cache_ : cache_) = KvCache(shape, numerics_.kv_cache, pages);
   }
 
   uint64_t slot_bytes(const StateShape& shape) const override {
@@ -98,7 +104,7 @@ class CpuBackend : public Backend {
 
   void embed(const Batch& batch, const EmbeddingWeights& table, Activations& out) override {
     fill_rows(batch.rows(), out, [&](int row, std::span<float> values) {
-      read_stored_row(KeptEmbedding::of(table), batch.tokens[row], values);
+      KeptEmbedding::of(table).read_row(batch.tokens[row], values);
     });
     KeptEmbedding::of(table).require_unchanged();
   }
@@ -111,15 +117,17 @@ class CpuBackend : public Backend {
 
   void rope_angles(const Batch& batch, const RopeWeights& rope, Activations& out) override {
     fill_rows(batch.rows(), out, [&](int row, std::span<float> values) {
-      fill_rope_angles(KeptRope::of(rope), batch.positions[row], values);
+      fill_rope_angles(KeptRope::of(rope), batch.positions[row], batch.span_at(row).sequence_tokens,
+                       values);
     });
   }
 
   void attention(const Batch& batch, const AttentionWeights& layer, const Activations& angles,
                  const Activations& qkv, Activations& out) override {
     const AttentionSpec& spec = KeptAttention::of(layer);
-    attention_.store(batch, spec, host(angles), host(qkv), cache_);
-    attention_.attend(batch, spec, cache_, host(out));
+    const KvCache& cache = spec.window > 0 ? window_cache_ : cache_;
+    attention_.store(batch, spec, host(angles), host(qkv), cache);
+    attention_.attend(batch, spec, cache, key_choice_, host(out));
     if (spec.gated) attention_.apply_gates(spec, host(qkv), host(out));
   }
 
@@ -142,11 +150,20 @@ class CpuBackend : public Backend {
     });
   }
 
-  void normalize(const Activations& in, const NormWeights& norm, Activations& out) override {
-    const RmsNorm& kept = KeptNorm::of(norm);
-    fill_rows(host(in).rows(), out, [&](int row, std::span<float> values) {
-      context_.vectors.rms_norm(host(in).row(row), kept.gains.data(), kept.epsilon, values.data());
-    });
+  void map_rows(const Activations& in, const Activations* other, const RowMapWeights& map,
+                Activations& out) override {
+    row_maps_.map(host(in), static_cast<const HostActivations*>(other), KeptRowMap::of(map),
+                  host(out));
+  }
+
+  void convolve(const Batch& batch, const ConvolutionWeights& layer, const Activations& in,
+                Activations& out) override {
+    row_maps_.convolve(batch, KeptConvolution::of(layer), host(in), window_cache_, host(out));
+  }
+
+  void choose_keys(const Batch& batch, const AttentionWeights& layer,
+                   const Activations& in) override {
+    key_choice_.choose(batch, *KeptAttention::of(layer).key_choice, host(in), cache_);
   }
 
   void sample(Activations& logits, std::span<const SampleRow> rows,
@@ -185,10 +202,13 @@ class CpuBackend : public Backend {
   Context context_;
   WeightArena arena_;
   KvCache cache_;
+  KvCache window_cache_;
   std::vector<int32_t> first_rows_;
   Packer packer_{context_};
   LinearOp linear_{context_, &read_ahead_};
   AttentionOp attention_{context_};
+  KeyChoice key_choice_{context_};
+  RowMapOp row_maps_{context_};
   DeltaNetOp delta_net_{context_};
   ExpertsOp experts_{context_, packer_};
   Sampler sampler_{context_};

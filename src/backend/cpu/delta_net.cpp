@@ -199,7 +199,10 @@ class DeltaNetOp::HeadWork {
       const std::span<float> result = out.row(first_row + token).subspan(head_ * size, size);
       vectors_.rms_norm({mixed(token) + layout_.value_at, size}, norm.gains.data(), norm.epsilon,
                         result.data());
-      vectors_.gate_by_silu(result, qkvz.data(first_row + token) + shape_.gate_at(head_));
+      vectors_.map_values({.in = qkvz.row(first_row + token).subspan(shape_.gate_at(head_), size),
+                           .activation = layer_.spec.output_gate,
+                           .other = result.data(),
+                           .out = result.data()});
     }
   }
 

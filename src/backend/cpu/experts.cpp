@@ -51,13 +51,12 @@ void ExpertsOp::reserve() {
 void ExpertsOp::run(const HostActivations& in, std::span<const int32_t> first_rows,
                     const HostActivations& scores, const PackedExperts& layer, HostActivations& out,
                     Epilogue epilogue) {
-  const RmsNorm& norm = layer.spec().input_norm;
+  const std::optional<RmsNorm>& norm = layer.spec().input_norm;
   out.set_rows(in.rows());
   for (int first = 0; first < in.rows(); first += kPassTokens) {
     const int tokens = std::min(kPassTokens, in.rows() - first);
     context_.pool.for_each(tokens, [&](int token, int thread) {
-      context_.vectors.rms_norm(in.row(first + token), norm.gains.data(), norm.epsilon,
-                                normalized_.data(token));
+      context_.normalize(in.row(first + token), norm, normalized_.data(token));
       route(scores.row(first + token), layer, token, thread);
     });
     group_by_expert(layer, tokens);

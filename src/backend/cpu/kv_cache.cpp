@@ -65,13 +65,15 @@ KvCache::KvCache(const KvCacheShape& shape, DType dtype, int pages)
       dtype_(dtype),
       padded_head_dim_(round_up(shape.head_dim, kHeadAlignment)),
       head_bytes_(head_page_bytes(padded_head_dim_, dtype)),
-      memory_(page_bytes(shape, dtype) * pages, MemoryBlock::Pages::kHuge) {
+      memory_(head_bytes_ * shape.layers * shape.kv_heads * pages, MemoryBlock::Pages::kHuge),
+      rows_(sizeof(float) * kPageTokens * shape.row_floats * pages) {
   OCTAVO_CHECK(padded_head_dim_ <= kMaxHeadDim && dtype != DType::kBFloat16);
 }
 
 uint64_t KvCache::page_bytes(const KvCacheShape& shape, DType dtype) {
   return head_page_bytes(round_up(shape.head_dim, kHeadAlignment), dtype) * shape.layers *
-         shape.kv_heads;
+             shape.kv_heads +
+         sizeof(float) * kPageTokens * shape.row_floats;
 }
 
 void KvCache::prefetch_token(const HeadPage& page, int token) const {

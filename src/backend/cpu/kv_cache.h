@@ -41,6 +41,12 @@ class KvCache {
             .values = start + (kScaleBytes + head_bytes_) / 2};
   }
 
+  // A token's part of the shape's `row_floats`: `count` of them, from `column` on.
+  std::span<float> row(PageId page, int position, int column, int count) const {
+    const size_t first = (static_cast<size_t>(page) * shape_.row_floats + column) * kPageTokens;
+    return {rows_.as<float>() + first + position % kPageTokens * count, static_cast<size_t>(count)};
+  }
+
   // The lines that storing this token will change.
   void prefetch_token(const HeadPage& page, int token) const;
 
@@ -56,6 +62,7 @@ class KvCache {
   int padded_head_dim_ = 0;
   size_t head_bytes_ = 0;
   MemoryBlock memory_;
+  MemoryBlock rows_;
 };
 
 }  // namespace octavo::cpu

@@ -4,7 +4,6 @@
 #include <array>
 
 #include "backend/cpu/input_rounding.h"
-#include "backend/cpu/stored_rows.h"
 #include "backend/cpu/top_values.h"
 
 namespace octavo::cpu {
@@ -133,18 +132,10 @@ LinearOp::Task LinearOp::task_at(std::span<const LinearJob> jobs, int index) con
   return {layer, index % layer->groups, first_row + done, std::min(block, rows - done)};
 }
 
-void LinearOp::normalize(std::span<const float> in, const PackedLinear& layer, float* out) const {
-  if (const auto& norm = layer.input_norm) {
-    context_.vectors.rms_norm(in, norm->gains.data(), norm->epsilon, out);
-  } else {
-    std::ranges::copy(in, out);
-  }
-}
-
 void LinearOp::prepare_row(const float* in, const float* upcoming, const PackedLinear& layer,
                            int row, int thread) {
   if (layer.dtype != DType::kInt8) {
-    normalize(std::span(in, layer.inputs), layer, normalized_.data(row));
+    context_.normalize(std::span(in, layer.inputs), layer.input_norm, normalized_.data(row));
     if (const auto& rounding = layer.input_rounding) {
       round_inputs(*rounding, normalized_.row(row).first(layer.inputs));
     }
@@ -268,7 +259,7 @@ LinearOutput LinearOp::output_of(const Task& task, const Output& output) {
   const PackedLinear& layer = *task.layer;
   return {.tokens = task.tokens,
           .bias = layer.bias.empty() ? nullptr : &layer.bias[task.group * kGroupRows],
-          .swiglu = layer.swiglu,
+          .gate = layer.gate,
           .add_to_out = output.epilogue == Epilogue::kAddResidual,
           .out = output.rows.data(task.first_token) + task.group * layer.outputs_per_group(),
           .out_stride = output.rows.stride()};
@@ -283,9 +274,9 @@ void LinearOp::rescore(std::span<const float> in, const PackedLinear& layer,
 
   float* input = input_scratch_.data(thread);
   const std::span<float> weights = weight_scratch_.row(thread).first(layer.inputs);
-  normalize(in, layer, input);
+  context_.normalize(in, layer.input_norm, input);
   for (const int32_t row : candidates) {
-    read_stored_row(*layer.rescoring_rows, row, weights);
+    layer.rescoring_rows->read_row(row, weights);
     logits[row] = context_.vectors.dot(weights, input);
   }
 }

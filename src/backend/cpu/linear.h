@@ -60,7 +60,6 @@ class LinearOp {
   };
 
   void reserve(int rows, int inputs);
-  void normalize(std::span<const float> in, const PackedLinear& layer, float* out) const;
   void prepare_row(const float* in, const float* upcoming, const PackedLinear& layer, int row,
                    int thread);
   // With `keep_remainder`, the values are left as what was rounded off.

@@ -23,7 +23,7 @@ PackedLinear::PackedLinear(const LinearSpec& spec, const Numerics& numerics)
       inputs(spec.inputs()),
       padded_inputs(dtype == DType::kInt8 ? round_up(inputs, kRotationWidth) : inputs),
       outputs(spec.outputs()),
-      swiglu(spec.swiglu),
+      gate(spec.gate),
       spares_first_rows(numerics.spares_first_rows(spec)),
       groups(divide_up(outputs, outputs_per_group())),
       bias(spec.bias.empty() ? 0 : groups * kGroupRows),
@@ -47,7 +47,7 @@ PackedLinear::PackedLinear(const LinearSpec& spec, const Numerics& numerics)
 }
 
 int PackedLinear::source_row(int packed_row) const {
-  if (!swiglu) return packed_row < outputs ? packed_row : -1;
+  if (gate == Activation::kNone) return packed_row < outputs ? packed_row : -1;
   const int output = packed_row / kGroupRows * kPanelRows + packed_row % kPanelRows;
   const bool is_up = packed_row % kGroupRows >= kPanelRows;
   return output < outputs ? output + (is_up ? outputs : 0) : -1;

@@ -25,7 +25,7 @@ class WeightArena {
   size_t used_bytes_ = 0;
 };
 
-// A linear layer in groups of kGroupRows rows, padded with zeros. With SwiGLU a group is 16 gate
+// A linear layer in groups of kGroupRows rows, padded with zeros. With a gate a group is 16 gate
 // rows and then their 16 up rows, so that one task makes 16 finished outputs.
 //
 // An int8 group is its rows' scales, then its marks and rotated values as int8_kernel.h says. A
@@ -38,7 +38,7 @@ struct PackedLinear : LinearWeights {
   int inputs;
   int padded_inputs;
   int outputs;
-  bool swiglu;
+  Activation gate;
   bool spares_first_rows;
   int groups;
   std::byte* weights = nullptr;
@@ -54,7 +54,7 @@ struct PackedLinear : LinearWeights {
   // To be set before packing. Experts have none: finding them would read each expert twice.
   PeakColumns peak_columns;
 
-  int outputs_per_group() const { return swiglu ? kPanelRows : kGroupRows; }
+  int outputs_per_group() const { return gate != Activation::kNone ? kPanelRows : kGroupRows; }
   size_t header_bytes() const {
     return dtype == DType::kInt8 ? sizeof(float) * kGroupRows + mark_bytes(padded_inputs) : 0;
   }

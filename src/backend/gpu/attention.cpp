@@ -4,7 +4,6 @@
 #include <bit>
 #include <vector>
 
-#include "backend/gpu/sizes.h"
 #include "base/arithmetic.h"
 
 namespace octavo::gpu {
@@ -19,6 +18,17 @@ std::vector<float> constants_of(const AttentionSpec& spec) {
   if (spec.key_norm) std::ranges::copy(spec.key_norm->gains, constants.begin() + spec.head_dim);
   std::ranges::copy(spec.key_scales, scales);
   std::ranges::copy(spec.value_scales, scales + spec.kv_heads);
+  if (const auto& norm = spec.value_norm) {
+    constants.insert(constants.end(), norm->gains.begin(), norm->gains.end());
+  }
+  return constants;
+}
+
+std::vector<float> constants_of(const KeyChoiceSpec& spec) {
+  std::vector<float> constants;
+  for (const auto* part : {&spec.query_norm.gains, &spec.key_norm.gains, &spec.rope.frequencies}) {
+    constants.insert(constants.end(), part->begin(), part->end());
+  }
   return constants;
 }
 
@@ -26,25 +36,65 @@ std::vector<float> constants_of(const AttentionSpec& spec) {
 
 DeviceAttention::DeviceAttention(const AttentionSpec& stated, const Numerics& numerics,
                                  Queue& queue)
-    : cache_layer(stated.cache_layer) {
+    : cache_layer(stated.cache_layer), stores(stated.stores()) {
   const AttentionSpec spec = numerics.fitted_to_cache(stated);
   args = {.shape = {.heads = spec.heads,
                     .kv_heads = spec.kv_heads,
                     .head_dim = spec.head_dim,
                     .padded_dim = round_up(spec.head_dim, kHeadAlignment),
                     .format = static_cast<int>(numerics.kv_cache),
-                    .gated = spec.gated ? 1 : 0},
+                    .gated = spec.gated ? 1 : 0,
+                    .qkv_width = spec.qkv_width(),
+                    .window = spec.window},
           .has_query_norm = spec.query_norm ? 1 : 0,
           .has_key_norm = spec.key_norm ? 1 : 0,
           .query_epsilon = spec.query_norm ? spec.query_norm->epsilon : 0,
-          .key_epsilon = spec.key_norm ? spec.key_norm->epsilon : 0};
+          .key_epsilon = spec.key_norm ? spec.key_norm->epsilon : 0,
+          .has_value_norm = spec.value_norm ? 1 : 0,
+          .value_epsilon = spec.value_norm ? spec.value_norm->epsilon : 0,
+          .values_are_keys = spec.values_are_keys ? 1 : 0,
+          .query_growth = spec.query_growth,
+          .growth_period = spec.growth_period};
   OCTAVO_CHECK(args.shape.padded_dim <= kLargestHead && numerics.kv_cache != DType::kBFloat16);
   constants = queue.store(constants_of(spec));
+  if (!spec.key_choice) return;
+  const KeyChoiceSpec& own = *spec.key_choice;
+  choice = {.kept = {.column = own.cache_column, .width = own.head_dim},
+            .heads = own.heads,
+            .block_tokens = own.block_tokens,
+            .chosen_blocks = own.chosen_blocks,
+            .rotary_pairs = static_cast<int>(own.rope.frequencies.size()),
+            .rope_gain = own.rope.gain,
+            .query_epsilon = own.query_norm.epsilon,
+            .key_epsilon = own.key_norm.epsilon};
+  choice_constants = queue.store(constants_of(own));
 }
 
-void AttentionOp::allocate(const KvCacheShape& shape, DType dtype, int pages) {
-  pages_ = {};
-  pages_ = Pool(context_.queue, shape.layers, pages, layer_page_bytes(shape, dtype), "KV pages");
+// Its room grows with the context, a few times in all.
+void AttentionOp::choose_keys(const Batch& batch, const DeviceAttention& layer, const Cache& cache,
+                              const DeviceActivations& in) {
+  constexpr int kPassRows = 32;
+  Queue& queue = context_.queue;
+  batch_.set(batch);
+  ChoiceArgs args = layer.choice;
+  const int size = args.kept.width;
+  const int blocks = static_cast<int>(
+      std::bit_ceil<uint32_t>((std::ranges::max(batch.positions) + 1) / args.block_tokens));
+  args.words = choice_words_ = divide_up(blocks, 32);
+  args.kept = cache.keep(queue, batch_, in, {args.heads * size, size}, args.kept.column);
+  choices_ = choice_room_.floats(in.max_rows(), args.words);
+  const Buffer* queries = context_.first.floats(in.max_rows(), args.heads * size);
+  const Buffer* scores = context_.second.floats(kPassRows, 32 * args.words);
+
+  queue.launch(Kernel::kPlaceChoiceHeads, {in.rows(), args.heads + 1},
+               {batch_.buffer(), in.buffer(), layer.choice_constants.get(), queries}, args,
+               cache.row_pieces());
+  for (; args.first_row < in.rows(); args.first_row += kPassRows) {
+    const int rows = std::min(kPassRows, in.rows() - args.first_row);
+    queue.launch(Kernel::kScoreBlocks, {rows, divide_up(blocks, kMediumGroup)},
+                 {batch_.buffer(), queries, scores}, args, cache.row_pieces());
+    queue.launch(Kernel::kChooseBlocks, {rows}, {batch_.buffer(), scores, choices_}, args);
+  }
 }
 
 // The room for split rows grows with the context, a few times in all.
@@ -55,7 +105,7 @@ const Buffer* AttentionOp::room_for_partials(const HeadShape& shape, const Devic
                                 shape.heads * (shape.padded_dim + kPartialExtra));
 }
 
-void AttentionOp::run(const Batch& batch, const DeviceAttention& layer,
+void AttentionOp::run(const Batch& batch, const DeviceAttention& layer, const Cache& cache,
                       const DeviceActivations& angles, const DeviceActivations& qkv,
                       DeviceActivations& out) {
   const HeadShape& shape = layer.args.shape;
@@ -64,24 +114,26 @@ void AttentionOp::run(const Batch& batch, const DeviceAttention& layer,
   const Buffer* queries = context_.first.floats(out.max_rows(), shape.heads * shape.padded_dim);
   const Buffer* partials = room_for_partials(shape, out);
   const Buffer* words = batch_.buffer();
-  const std::span<const Memory> pool = pages_.pieces(layer.cache_layer);
+  const std::span<const Memory> pool = cache.heads().pieces(layer.cache_layer);
 
   StoreHeadsArgs store = layer.args;
-  store.pool = pages_.shape();
+  store.pool = cache.heads().shape();
   store.rotary_pairs = angles.width() / 2;
-  context_.queue.launch(Kernel::kStoreHeads, {out.rows(), shape.heads + 2 * shape.kv_heads},
-                        {words, qkv.buffer(), angles.buffer(), layer.constants.get(), queries},
-                        store, pool);
+  context_.queue.launch(
+      Kernel::kStoreHeads, {out.rows(), shape.heads + (layer.stores ? 2 * shape.kv_heads : 0)},
+      {words, qkv.buffer(), angles.buffer(), layer.constants.get(), queries}, store, pool);
   for (const DeviceBatch::Tiles& tiles : batch_.tiles()) {
     const int blocks = divide_up(tiles.most_rows * (shape.heads / shape.kv_heads), kGroupQueries);
     context_.queue.launch(Kernel::kAttend,
                           {tiles.count * blocks, shape.kv_heads, std::max(tiles.segments, 1)},
-                          {words, queries, partials},
+                          {words, queries, partials, layer.choice.heads > 0 ? choices_ : nullptr},
                           AttendArgs{.shape = shape,
-                                     .pool = pages_.shape(),
+                                     .pool = cache.heads().shape(),
                                      .tiles_at = tiles.at,
                                      .split = tiles.segments > 0 ? 1 : 0,
-                                     .query_blocks = blocks},
+                                     .query_blocks = blocks,
+                                     .block_tokens = layer.choice.block_tokens,
+                                     .choice_words = layer.choice.heads > 0 ? choice_words_ : 0},
                           pool);
   }
   context_.queue.launch(Kernel::kFinishAttention, {out.rows(), shape.heads},

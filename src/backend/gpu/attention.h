@@ -1,8 +1,6 @@
 #pragma once
 
-#include "backend/gpu/context.h"
-#include "backend/gpu/device_batch.h"
-#include "backend/gpu/pool.h"
+#include "backend/gpu/cache.h"
 #include "ops/numerics.h"
 
 namespace octavo::gpu {
@@ -11,26 +9,33 @@ struct DeviceAttention : AttentionWeights {
   DeviceAttention(const AttentionSpec& stated, const Numerics& numerics, Queue& queue);
 
   int cache_layer;
+  bool stores;
   // All but the pool and the rotary pairs, which are known when it runs.
   StoreHeadsArgs args{};
   Memory constants;
+  // Of a key choice, if its `heads` are not 0.
+  ChoiceArgs choice{};
+  Memory choice_constants;
 };
 
-// Attention, with the KV cache.
 class AttentionOp {
  public:
   AttentionOp(Context& context, DeviceBatch& batch) : context_(context), batch_(batch) {}
 
-  void allocate(const KvCacheShape& shape, DType dtype, int pages);
-  void run(const Batch& batch, const DeviceAttention& layer, const DeviceActivations& angles,
-           const DeviceActivations& qkv, DeviceActivations& out);
+  void choose_keys(const Batch& batch, const DeviceAttention& layer, const Cache& cache,
+                   const DeviceActivations& in);
+  void run(const Batch& batch, const DeviceAttention& layer, const Cache& cache,
+           const DeviceActivations& angles, const DeviceActivations& qkv, DeviceActivations& out);
 
  private:
   const Buffer* room_for_partials(const HeadShape& shape, const DeviceActivations& out);
 
   Context& context_;
   DeviceBatch& batch_;
-  Pool pages_;
+  // The last key choice, with this many words for each row.
+  Scratch choice_room_{context_.queue};
+  const Buffer* choices_ = nullptr;
+  int choice_words_ = 0;
 };
 
 }  // namespace octavo::gpu

@@ -25,7 +25,10 @@ std::vector<float> constants_of(const DeltaNetSpec& spec) {
 }  // namespace
 
 DeviceDeltaNet::DeviceDeltaNet(const DeltaNetSpec& spec, Queue& queue)
-    : state_layer(spec.state_layer), shape(spec.shape), epsilon(spec.output_norm.epsilon) {
+    : state_layer(spec.state_layer),
+      shape(spec.shape),
+      epsilon(spec.output_norm.epsilon),
+      output_gate(spec.output_gate) {
   if (shape.key_dim > kLargestDeltaKey) {
     throw_input_error("linear_key_head_dim is {}, but a GPU runs at most {}. Use --device cpu.",
                       shape.key_dim, kLargestDeltaKey);
@@ -60,7 +63,8 @@ void DeltaNetOp::run(const Batch& batch, const DeviceDeltaNet& layer, const Devi
                           .value_dim = shape.value_dim,
                           .taps = shape.taps,
                           .max_drafts = max_drafts_,
-                          .epsilon = layer.epsilon};
+                          .epsilon = layer.epsilon,
+                          .output_gate = static_cast<int>(layer.output_gate)};
 
   Queue& queue = context_.queue;
   queue.launch(Kernel::kDeltaMix, {rows, 2 * shape.key_heads + shape.value_heads},

@@ -12,6 +12,7 @@ struct DeviceDeltaNet : DeltaNetWeights {
   int state_layer;
   DeltaNetShape shape;
   float epsilon;
+  Activation output_gate;
   Memory constants;
 };
 

@@ -64,6 +64,8 @@ void DeviceBatch::plan_attention(const Batch& batch) {
                     .span = batch.span_of_row[row],
                     .snapshot_slot = static_cast<int>(batch.snapshot_slots[row]),
                     .pages_at = span.first_page_entry,
+                    .window_pages_at = span.first_window_entry,
+                    .sequence_tokens = span.sequence_tokens,
                     .first_partial = partials_,
                     .partials = split ? segments_up_to(batch.positions[row]) : 1};
       partials_ += rows_[row].partials;
@@ -97,7 +99,10 @@ void DeviceBatch::write_words(const Batch& batch) {
     tiles_[kind].at = end();
     append_words<QueryTile>(words_, tile_lists_[kind]);
   }
-  for (BatchRow& row : rows_) row.pages_at += end();
+  for (BatchRow& row : rows_) {
+    row.pages_at += end();
+    row.window_pages_at += end();
+  }
   std::ranges::copy(std::as_bytes(std::span(rows_)),
                     std::as_writable_bytes(std::span(words_)).begin());
   append_words<PageId>(words_, batch.page_table);

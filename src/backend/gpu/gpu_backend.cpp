@@ -7,6 +7,7 @@
 #include "backend/gpu/delta_net.h"
 #include "backend/gpu/experts.h"
 #include "backend/gpu/linear.h"
+#include "backend/gpu/row_maps.h"
 #include "backend/gpu/sampler.h"
 #include "backend/gpu/sizes.h"
 
@@ -19,7 +20,6 @@ struct DeviceRope {
 };
 
 using StoredEmbedding = Kept<EmbeddingWeights, std::shared_ptr<const Matrix>>;
-using StoredNorm = Kept<NormWeights, DeviceNorm>;
 using StoredRope = Kept<RopeWeights, DeviceRope>;
 
 const DeviceActivations& on_device(const Activations& activations) {
@@ -49,13 +49,21 @@ class RecordingBackend final : public GpuBackend {
     return std::make_unique<DeviceAttention>(spec, numerics_, *queue_);
   }
 
-  std::unique_ptr<NormWeights> store_norm(const RmsNorm& norm) override {
-    return std::make_unique<StoredNorm>(DeviceNorm(*queue_, norm));
+  std::unique_ptr<RowMapWeights> store_row_map(const RowMapSpec& spec) override {
+    return std::make_unique<DeviceRowMap>(spec, *queue_);
+  }
+
+  std::unique_ptr<ConvolutionWeights> store_convolution(const ConvolutionSpec& spec) override {
+    return std::make_unique<DeviceConvolution>(spec, *queue_);
   }
 
   std::unique_ptr<RopeWeights> store_rope(const RopeSpec& spec) override {
-    return std::make_unique<StoredRope>(DeviceRope{
-        queue_->store(spec.frequencies), {static_cast<int>(spec.frequencies.size()), spec.gain}});
+    std::vector<float> frequencies = spec.frequencies;
+    frequencies.insert(frequencies.end(), spec.long_frequencies.begin(),
+                       spec.long_frequencies.end());
+    return std::make_unique<StoredRope>(
+        DeviceRope{queue_->store(frequencies),
+                   {static_cast<int>(spec.frequencies.size()), spec.gain, spec.long_after}});
   }
 
   std::unique_ptr<DeltaNetWeights> store_delta_net(const DeltaNetSpec& spec) override {
@@ -71,11 +79,13 @@ class RecordingBackend final : public GpuBackend {
   }
 
   uint64_t page_bytes(const KvCacheShape& shape) const override {
-    return shape.layers * layer_page_bytes(shape, numerics_.kv_cache);
+    return gpu::page_bytes(shape, numerics_.kv_cache);
   }
 
   void allocate_cache(const KvCacheShape& shape, int pages) override {
-    attention_.allocate(shape, numerics_.kv_cache, pages);
+    Cache& cache = shape.window > 0 ? window_cache_ : cache_;
+    cache = {};
+    cache = Cache(*queue_, shape, numerics_.kv_cache, pages);
   }
 
   uint64_t slot_bytes(const StateShape& shape) const override {
@@ -118,8 +128,9 @@ class RecordingBackend final : public GpuBackend {
 
   void attention(const Batch& batch, const AttentionWeights& layer, const Activations& angles,
                  const Activations& qkv, Activations& out) override {
-    attention_.run(batch, static_cast<const DeviceAttention&>(layer), on_device(angles),
-                   on_device(qkv), on_device(out));
+    const auto& own = static_cast<const DeviceAttention&>(layer);
+    attention_.run(batch, own, own.args.shape.window > 0 ? window_cache_ : cache_,
+                   on_device(angles), on_device(qkv), on_device(out));
   }
 
   void delta_net(const Batch& batch, const DeltaNetWeights& layer, const Activations& qkvz,
@@ -143,17 +154,23 @@ class RecordingBackend final : public GpuBackend {
                    WidthArgs{on_device(in).width()});
   }
 
-  void normalize(const Activations& in, const NormWeights& norm, Activations& out) override {
-    const DeviceNorm& stored = StoredNorm::of(norm);
-    const int width = on_device(in).width();
-    on_device(out).set_rows(on_device(in).rows());
-    queue_->launch(Kernel::kNormalizeRows, {on_device(in).rows()},
-                   {on_device(in).buffer(), stored.gains.get(), nullptr, on_device(out).buffer()},
-                   PrepareArgs{.width = width,
-                               .padded_width = width,
-                               .copies = 1,
-                               .has_norm = 1,
-                               .epsilon = stored.epsilon});
+  void map_rows(const Activations& in, const Activations* other, const RowMapWeights& map,
+                Activations& out) override {
+    static_cast<const DeviceRowMap&>(map).run(
+        *queue_, on_device(in), static_cast<const DeviceActivations*>(other), on_device(out));
+  }
+
+  void convolve(const Batch& batch, const ConvolutionWeights& layer, const Activations& in,
+                Activations& out) override {
+    batch_.set(batch);
+    static_cast<const DeviceConvolution&>(layer).run(*queue_, batch_, window_cache_, on_device(in),
+                                                     on_device(out));
+  }
+
+  void choose_keys(const Batch& batch, const AttentionWeights& layer,
+                   const Activations& in) override {
+    attention_.choose_keys(batch, static_cast<const DeviceAttention&>(layer), cache_,
+                           on_device(in));
   }
 
   void sample(Activations& logits, std::span<const SampleRow> rows,
@@ -187,6 +204,8 @@ class RecordingBackend final : public GpuBackend {
   DeviceBatch batch_{*queue_};
   std::vector<int32_t> first_rows_;
   StepInput gathered_rows_{*queue_};
+  Cache cache_;
+  Cache window_cache_;
   AttentionOp attention_{context_, batch_};
   DeltaNetOp delta_net_{context_, batch_};
   Sampler sampler_{context_};

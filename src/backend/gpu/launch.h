@@ -16,6 +16,9 @@ class Buffer;
   X(kGatherRows, gather_rows, kLargeGroup)                  \
   X(kRopeAngles, rope_angles, kSmallGroup)                  \
   X(kNormalizeRows, normalize_rows, kMediumGroup)           \
+  X(kMapRows, map_rows, kMediumGroup)                       \
+  X(kKeepRows, keep_rows, kMediumGroup)                     \
+  X(kConvolveRows, convolve_rows, kMediumGroup)             \
   X(kRoundRows, round_rows, kSmallGroup)                    \
   X(kQuantizeRows, quantize_rows, kMediumGroup)             \
   X(kMultiplyFewInt8, multiply_few_int8, kMediumGroup)      \
@@ -27,6 +30,9 @@ class Buffer;
   X(kFindLargest, find_largest, kLargeGroup)                \
   X(kRescore, rescore, kSmallGroup)                         \
   X(kStoreHeads, store_heads, kSmallGroup)                  \
+  X(kPlaceChoiceHeads, place_choice_heads, kSmallGroup)     \
+  X(kScoreBlocks, score_blocks, kMediumGroup)               \
+  X(kChooseBlocks, choose_blocks, kLargeGroup)              \
   X(kAttend, attend, kMediumGroup)                          \
   X(kFinishAttention, finish_attention, kSmallGroup)        \
   X(kDeltaMix, delta_mix, kSmallGroup)                      \

@@ -39,12 +39,14 @@ MultiplyArgs multiply_args(const Product& product, const Matrix::Piece& piece,
           .matrix_rows = product.matrix->rows,
           .rows = rows.count,
           .outputs = product.outputs,
-          .swiglu = product.swiglu ? 1 : 0,
+          .gate = static_cast<int>(product.gate),
           .add_to_out = rows.epilogue == Epilogue::kAddResidual ? 1 : 0,
           .experts = rows.experts};
 }
 
-int used_rows(const Product& product) { return product.outputs * (product.swiglu ? 2 : 1); }
+int used_rows(const Product& product) {
+  return product.outputs * (product.gate != Activation::kNone ? 2 : 1);
+}
 
 const Buffer* gains_of(const ProductRows& rows) {
   return rows.norm != nullptr ? rows.norm->gains.get() : nullptr;
@@ -126,7 +128,7 @@ Product::Product(std::span<const LinearSpec* const> stack, const Numerics& numer
     : matrix(matrix_of(stack, numerics, packer, peak_columns)),
       inputs(stack.front()->inputs()),
       outputs(stack.front()->outputs()),
-      swiglu(stack.front()->swiglu),
+      gate(stack.front()->gate),
       spares_first_rows(numerics.spares_first_rows(*stack.front())),
       rounding(numerics.input_rounding(*stack.front())) {
   matrix->require_finite();
@@ -142,7 +144,7 @@ bool Product::alike(const LinearSpec& a, const LinearSpec& b, const Numerics& nu
   const auto traits = [&](const LinearSpec& spec) {
     std::optional<InputRounding> kind = numerics.input_rounding(spec);
     if (kind && kind->static_scale) kind->static_scale = 1;
-    return std::tuple(spec.rows(), spec.inputs(), spec.swiglu, numerics.weight_dtype(spec), kind);
+    return std::tuple(spec.rows(), spec.inputs(), spec.gate, numerics.weight_dtype(spec), kind);
   };
   return traits(a) == traits(b);
 }

@@ -30,7 +30,7 @@ struct Product {
   std::shared_ptr<const Matrix> matrix;
   int inputs;
   int outputs;
-  bool swiglu;
+  Activation gate;
   bool spares_first_rows;
   std::optional<InputRounding> rounding;
   // One for each expert, if the rounding has them.

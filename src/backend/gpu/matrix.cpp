@@ -119,7 +119,7 @@ class Job {
     const LinearSpec& spec = *stack_[tall_row / matrix_.rows];
     int row = tall_row % matrix_.rows;
     if (row >= spec.rows()) return false;
-    if (spec.swiglu) row = row / 2 + row % 2 * spec.outputs();
+    if (spec.gate != Activation::kNone) row = row / 2 + row % 2 * spec.outputs();
     if (!spec.bias.empty()) factors_[tall_row].bias = spec.bias[row];
     const float scale = spec.scale_of_row(row);
     const QuantizedTensor* part = spec.parts.data();

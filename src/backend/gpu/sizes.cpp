@@ -39,6 +39,10 @@ uint64_t layer_page_bytes(const KvCacheShape& shape, DType dtype) {
   return head_bytes * 2 * kPageTokens * shape.kv_heads;
 }
 
+uint64_t page_bytes(const KvCacheShape& shape, DType dtype) {
+  return shape.layers * layer_page_bytes(shape, dtype) + row_page_bytes(shape);
+}
+
 uint64_t layer_slot_bytes(const StateShape& shape) {
   if (shape.layers == 0) return 0;
   const DeltaNetShape& layer = shape.layer;

@@ -18,6 +18,11 @@ uint64_t piece_limit_bytes(const DeviceInfo& device);
 DType table_dtype(const QuantizedTensor& table);
 uint64_t matrix_bytes(int rows, int columns, DType dtype);
 
+// Of the other values that a cache keeps for a page.
+inline uint64_t row_page_bytes(const KvCacheShape& shape) {
+  return sizeof(float) * kPageTokens * shape.row_floats;
+}
+uint64_t page_bytes(const KvCacheShape& shape, DType dtype);
 // Both for one layer.
 uint64_t layer_page_bytes(const KvCacheShape& shape, DType dtype);
 uint64_t layer_slot_bytes(const StateShape& shape);

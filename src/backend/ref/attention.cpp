@@ -9,17 +9,6 @@
 namespace octavo::ref {
 namespace {
 
-Row turned(Row head, const Row& angles) {
-  const size_t pairs = angles.size() / 2;
-  for (size_t i = 0; i < pairs; ++i) {
-    const double a = head[i];
-    const double b = head[pairs + i];
-    head[i] = static_cast<float>(a * angles[i] - b * angles[pairs + i]);
-    head[pairs + i] = static_cast<float>(b * angles[i] + a * angles[pairs + i]);
-  }
-  return head;
-}
-
 Row softmax_average(const std::vector<double>& scores, const std::vector<const Row*>& values) {
   const double largest = std::ranges::max(scores);
   std::vector<double> sums(values.front()->size());
@@ -43,17 +32,18 @@ Row Attention::in_cache_basis(Row head) const {
 }
 
 Row Attention::apply(const Batch& batch, int row, const AttentionSpec& layer, const Row& angles,
-                     const Row& qkv) {
+                     const Row& qkv, const std::vector<bool>& chosen) {
   const auto head_at = [&](int start) {
     return Row(qkv.begin() + start, qkv.begin() + start + layer.head_dim);
   };
   const auto entry_at = [&](int position, int kv_head) -> Entry& {
-    const PageId page = batch.page_at(batch.spans[batch.span_of_row[row]], position);
-    return cache_[{page, position % kPageTokens, layer.cache_layer, kv_head}];
+    const bool windowed = layer.window > 0;
+    const PageId page = batch.page_at(batch.span_at(row), position, windowed);
+    return cache_[{windowed, page, position % kPageTokens, layer.cache_layer, kv_head}];
   };
   const int position = batch.positions[row];
 
-  for (int kv_head = 0; kv_head < layer.kv_heads; ++kv_head) {
+  for (int kv_head = 0; kv_head < layer.kv_heads && layer.stores(); ++kv_head) {
     const auto cached = [&](const Row& head, const std::vector<float>& scales) {
       return rounded(in_cache_basis(head), cache_dtype_,
                      scales.empty() ? std::nullopt : std::optional(scales[kv_head]));
@@ -61,7 +51,8 @@ Row Attention::apply(const Batch& batch, int row, const AttentionSpec& layer, co
     const Row key = turned(normalized(head_at(layer.key_at(kv_head)), layer.key_norm), angles);
     entry_at(position, kv_head) = {
         .key = cached(key, layer.key_scales),
-        .value = cached(head_at(layer.value_at(kv_head)), layer.value_scales)};
+        .value = cached(normalized(head_at(layer.value_at(kv_head)), layer.value_norm),
+                        layer.value_scales)};
   }
 
   Row out;
@@ -70,10 +61,13 @@ Row Attention::apply(const Batch& batch, int row, const AttentionSpec& layer, co
         in_cache_basis(turned(normalized(head_at(layer.query_at(head)), layer.query_norm), angles));
     std::vector<double> scores;
     std::vector<const Row*> values;
-    for (int key = 0; key <= position; ++key) {
+    for (int key = layer.first_visible(position); key <= position; ++key) {
+      const size_t block = layer.key_choice ? key / layer.key_choice->block_tokens : chosen.size();
+      if (block < chosen.size() && !chosen[block]) continue;
       const Entry& entry = entry_at(key, head / (layer.heads / layer.kv_heads));
       OCTAVO_CHECK(!entry.key.empty());
-      scores.push_back(dot(query, entry.key) / std::sqrt(layer.head_dim));
+      scores.push_back(layer.query_factor(position) * dot(query, entry.key) /
+                       std::sqrt(layer.head_dim));
       values.push_back(&entry.value);
     }
     const Row average = in_cache_basis(softmax_average(scores, values));

@@ -13,13 +13,14 @@ class Attention {
  public:
   explicit Attention(DType cache_dtype) : cache_dtype_(cache_dtype) {}
 
-  // Stores the keys and values of one row of the batch, and attends to the sequence up to it.
+  // Stores the keys and values of one row of the batch, and attends to the sequence up to it. With
+  // a key choice, `chosen` says which of the whole blocks it sees.
   Row apply(const Batch& batch, int row, const AttentionSpec& layer, const Row& angles,
-            const Row& qkv);
+            const Row& qkv, const std::vector<bool>& chosen);
 
  private:
-  // Page, token in the page, layer and KV head.
-  using Place = std::tuple<PageId, int, int, int>;
+  // Whether it is windowed, page, token in the page, layer and KV head.
+  using Place = std::tuple<bool, PageId, int, int, int>;
   struct Entry {
     Row key;
     Row value;

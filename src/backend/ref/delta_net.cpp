@@ -82,7 +82,8 @@ Row DeltaNet::apply(const Batch& batch, int row, const DeltaNetSpec& layer, cons
     }
     recalled = normalized(recalled, layer.output_norm);
     for (int i = 0; i < shape.value_dim; ++i) {
-      out.push_back(static_cast<float>(recalled[i] * silu(qkvz[shape.gate_at(head) + i])));
+      const double gate = activated(layer.output_gate, qkvz[shape.gate_at(head) + i]);
+      out.push_back(static_cast<float>(recalled[i] * gate));
     }
   }
   if (const SlotId slot = batch.snapshot_slots[row]; slot != SlotId::kNone) {

@@ -62,10 +62,10 @@ Row Linear::apply(const Row& input, bool is_first) const {
       out[index] = static_cast<float>(dot(stored, normed));
     }
   }
-  if (spec_.swiglu) {
+  if (spec_.gate != Activation::kNone) {
     const size_t half = out.size() / 2;
     for (size_t i = 0; i < half; ++i) {
-      out[i] = static_cast<float>(silu(out[i]) * out[half + i]);
+      out[i] = static_cast<float>(activated(spec_.gate, out[i]) * out[half + i]);
     }
     out.resize(half);
   }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <numbers>
 #include <numeric>
 
 #include "base/arithmetic.h"
@@ -38,6 +39,35 @@ double dot(std::span<const float> a, std::span<const float> b) {
 double sigmoid(double x) { return 1 / (1 + std::exp(-x)); }
 
 double silu(double x) { return x * sigmoid(x); }
+
+double activated(Activation activation, double x) {
+  switch (activation) {
+    case Activation::kSilu:
+      return silu(x);
+    case Activation::kGelu:
+      return x / 2 * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x)));
+    case Activation::kSigmoid:
+      return sigmoid(x);
+    case Activation::kTanh:
+      return std::tanh(x);
+    case Activation::kSigmoidOfRoot:
+      return sigmoid(std::copysign(std::sqrt(std::max(std::abs(x), 1e-6)), x));
+    case Activation::kNone:
+      break;
+  }
+  return x;
+}
+
+Row turned(Row head, const Row& angles) {
+  const size_t pairs = angles.size() / 2;
+  for (size_t i = 0; i < pairs; ++i) {
+    const double a = head[i];
+    const double b = head[pairs + i];
+    head[i] = static_cast<float>(a * angles[i] - b * angles[pairs + i]);
+    head[pairs + i] = static_cast<float>(b * angles[i] + a * angles[pairs + i]);
+  }
+  return head;
+}
 
 Row normalized(Row row, const std::optional<RmsNorm>& norm) {
   if (!norm) return row;

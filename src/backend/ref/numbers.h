@@ -15,6 +15,10 @@ double dot(std::span<const float> a, std::span<const float> b);
 
 double sigmoid(double x);
 double silu(double x);
+double activated(Activation activation, double x);
+
+// Values i and i + n turn by the angles, which are n cosines and then n sines.
+Row turned(Row head, const Row& angles);
 
 Row normalized(Row row, const std::optional<RmsNorm>& norm);
 

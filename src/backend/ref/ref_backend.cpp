@@ -6,6 +6,7 @@
 #include "backend/ref/delta_net.h"
 #include "backend/ref/experts.h"
 #include "backend/ref/linear.h"
+#include "backend/ref/rows.h"
 #include "backend/ref/sampler.h"
 #include "ops/rope_angles.h"
 
@@ -55,8 +56,12 @@ class RefBackend : public Backend {
     return std::make_unique<KeptAttention>(numerics_.fitted_to_cache(spec));
   }
 
-  std::unique_ptr<NormWeights> store_norm(const RmsNorm& norm) override {
-    return std::make_unique<KeptNorm>(norm);
+  std::unique_ptr<RowMapWeights> store_row_map(const RowMapSpec& spec) override {
+    return std::make_unique<KeptRowMap>(spec);
+  }
+
+  std::unique_ptr<ConvolutionWeights> store_convolution(const ConvolutionSpec& spec) override {
+    return std::make_unique<KeptConvolution>(spec);
   }
 
   std::unique_ptr<RopeWeights> store_rope(const RopeSpec& spec) override {
@@ -78,11 +83,13 @@ class RefBackend : public Backend {
   }
 
   uint64_t page_bytes(const KvCacheShape& shape) const override {
-    return sizeof(float) * 2 * kPageTokens * shape.layers * shape.kv_heads * shape.head_dim;
+    return sizeof(float) * kPageTokens *
+           (2 * shape.layers * shape.kv_heads * shape.head_dim + shape.row_floats);
   }
 
   void allocate_cache(const KvCacheShape& /*shape*/, int /*pages*/) override {
     attention_ = Attention(numerics_.kv_cache);
+    row_cache_ = {};
   }
 
   uint64_t slot_bytes(const StateShape& shape) const override {
@@ -111,15 +118,17 @@ class RefBackend : public Backend {
 
   void rope_angles(const Batch& batch, const RopeWeights& rope, Activations& out) override {
     update_rows(batch.rows(), out, [&](int i, Row& row) {
-      fill_rope_angles(KeptRope::of(rope), batch.positions[i], row);
+      fill_rope_angles(KeptRope::of(rope), batch.positions[i], batch.span_at(i).sequence_tokens,
+                       row);
     });
   }
 
   void attention(const Batch& batch, const AttentionWeights& layer, const Activations& angles,
                  const Activations& qkv, Activations& out) override {
+    chosen_blocks_.resize(batch.rows());
     update_rows(batch.rows(), out, [&](int i, Row& row) {
-      row =
-          attention_.apply(batch, i, KeptAttention::of(layer), rows_of(angles)[i], rows_of(qkv)[i]);
+      row = attention_.apply(batch, i, KeptAttention::of(layer), rows_of(angles)[i],
+                             rows_of(qkv)[i], chosen_blocks_[i]);
     });
   }
 
@@ -145,9 +154,28 @@ class RefBackend : public Backend {
     update_rows(rows.size(), out, [&](int i, Row& row) { row = rows_of(in)[rows[i]]; });
   }
 
-  void normalize(const Activations& in, const NormWeights& norm, Activations& out) override {
-    update_rows(rows_of(in).size(), out,
-                [&](int i, Row& row) { row = normalized(rows_of(in)[i], KeptNorm::of(norm)); });
+  void map_rows(const Activations& in, const Activations* other, const RowMapWeights& map,
+                Activations& out) override {
+    update_rows(rows_of(in).size(), out, [&](int i, Row& row) {
+      map_row(KeptRowMap::of(map), rows_of(in)[i], other != nullptr ? &rows_of(*other)[i] : nullptr,
+              row);
+    });
+  }
+
+  void convolve(const Batch& batch, const ConvolutionWeights& layer, const Activations& in,
+                Activations& out) override {
+    update_rows(batch.rows(), out, [&](int i, Row& row) {
+      row_cache_.convolve(batch, i, KeptConvolution::of(layer), rows_of(in)[i], row);
+    });
+  }
+
+  void choose_keys(const Batch& batch, const AttentionWeights& layer,
+                   const Activations& in) override {
+    chosen_blocks_.resize(batch.rows());
+    for (int i = 0; i < batch.rows(); ++i) {
+      chosen_blocks_[i] =
+          row_cache_.choose_blocks(batch, i, *KeptAttention::of(layer).key_choice, rows_of(in)[i]);
+    }
   }
 
   void sample(Activations& logits, std::span<const SampleRow> rows,
@@ -175,6 +203,9 @@ class RefBackend : public Backend {
   Numerics numerics_;
   std::vector<int32_t> first_rows_;
   Attention attention_;
+  RowCache row_cache_;
+  // For each row.
+  std::vector<std::vector<bool>> chosen_blocks_;
   DeltaNet delta_net_;
 };
 

@@ -1,4 +1,6 @@
-#include "model/blocks/model_builder.h"
+#include <cmath>
+
+#include "model/blocks/blocks.h"
 
 namespace octavo {
 namespace {
@@ -6,14 +8,16 @@ namespace {
 // Every rank routes every token, so each reads all of it.
 LinearSpec read_router(const ModelBuilder& builder, const ExpertsLayout& layout) {
   std::vector<ModelBuilder::Projection> projections = {
-      {MatrixName::of_floats(layout.router), layout.count, {{0, layout.count}}}};
-  if (layout.shared)
-    projections.push_back({MatrixName::of_floats(layout.shared_gate), 1, {{0, 1}}});
-  return builder.read_gates(projections);
+      {MatrixName::of_floats(layout.router), layout.count}};
+  if (layout.shared) projections.push_back({MatrixName::of_floats(layout.shared_gate), 1});
+  return builder.read_gates(projections, builder.model.hidden_size);
 }
 
-ExpertsSpec read_own_experts(const ModelBuilder& builder, const LayerLayout& layer,
+ExpertsSpec read_own_experts(const ModelBuilder& builder, double scale,
                              const ExpertsLayout& layout) {
+  const std::vector<float> scales = layout.scales.empty()
+                                        ? std::vector<float>(layout.count, 1)
+                                        : builder.reader.vector(layout.scales, layout.count);
   const IndexRange own = builder.shard.part_of(layout.count);
   ExpertsSpec spec = {.routed_count = layout.count,
                       .chosen = layout.chosen,
@@ -25,43 +29,52 @@ ExpertsSpec read_own_experts(const ModelBuilder& builder, const LayerLayout& lay
                         layout.always_stacked};
     };
     spec.routed.push_back(
-        builder.read_mlp(layer, layout.expert(index), {0, layout.each.width},
-                         {place(layout.stacked_gate_up, 0, 2), place(layout.stacked_gate_up, 1, 2),
-                          place(layout.stacked_down, 0, 1)}));
+        read_mlp(builder, scale * scales[index], layout.expert(index), {0, layout.each.width},
+                 {place(layout.stacked_gate_up, 0, 2), place(layout.stacked_gate_up, 1, 2),
+                  place(layout.stacked_down, 0, 1)}));
   }
   if (layout.shared) {
     spec.shared =
-        builder.read_mlp(layer, *layout.shared, builder.shard.part_of(layout.shared->width));
+        read_mlp(builder, scale, *layout.shared, builder.shard.part_of(layout.shared->width));
   }
   return spec;
 }
 
-class Experts : public Block {
- public:
-  Experts(ModelBuilder& builder, const LayerLayout& layer, const ExpertsLayout& layout) {
-    LinearSpec router = read_router(builder, layout);
-    ExpertsSpec spec = read_own_experts(builder, layer, layout);
-    router.input_norm = spec.input_norm = builder.read_stream_norm(layer.feed_forward_norm);
-    router_ = builder.store.store_linear(router);
-    experts_ = builder.store.store_experts(spec);
-    builder.widths.expert_scores = router.outputs();
-  }
-
-  void forward(Backend& backend, const Batch& /*batch*/, Scratch& s) const override {
-    backend.linear(*s.hidden, *router_, *s.expert_scores, Epilogue::kStore);
-    backend.experts(*s.hidden, *s.expert_scores, *experts_, *s.hidden, Epilogue::kAddResidual);
-  }
-
- private:
-  std::unique_ptr<LinearWeights> router_;
-  std::unique_ptr<ExpertsWeights> experts_;
-};
+void add_experts(ModelBuilder& builder, const Branch& branch, const ExpertsLayout& layout,
+                 const std::optional<RmsNorm>& router_norm) {
+  LinearSpec router = read_router(builder, layout);
+  router.input_norm = router_norm;
+  ExpertsSpec spec = read_own_experts(builder, branch.out_scale, layout);
+  spec.input_norm = branch.norm;
+  const ScratchId scores = builder.place("expert scores", router.outputs());
+  builder.add_linear(branch.in, router, scores);
+  const std::shared_ptr weights = builder.store.store_experts(spec);
+  builder.calls.emplace_back([=, in = branch.in, out = branch.out, epilogue = branch.epilogue](
+                                 Backend& backend, const Batch& /*batch*/, Scratch& s) {
+    backend.experts(s[in], s[scores], *weights, s[out], epilogue);
+  });
+}
 
 }  // namespace
 
-std::unique_ptr<Block> make_block(ModelBuilder& builder, const LayerLayout& layer,
-                                  const ExpertsLayout& experts) {
-  return std::make_unique<Experts>(builder, layer, experts);
+void add_block(ModelBuilder& builder, const Branch& branch, const ExpertsLayout& layout) {
+  add_experts(builder, branch, layout, branch.norm);
+}
+
+void add_block(ModelBuilder& builder, const Branch& branch, const MlpAndExpertsLayout& layout) {
+  OCTAVO_CHECK(branch.epilogue == Epilogue::kStoreSum && branch.out_scale == 1);
+  const int size = builder.model.hidden_size;
+  Branch own = branch;
+  own.out = builder.place("part of result", size);
+  add_block(builder, own, layout.mlp);
+  builder.add_map(own.out, RowMapSpec::of(builder.read_norm(layout.after_mlp, size)), branch.out);
+
+  own.norm = builder.read_stream_norm(layout.before_experts);
+  add_experts(builder, own, layout.experts,
+              builder.read_stream_norm(layout.before_router, 1 / std::sqrt(size)));
+  RowMapSpec add = RowMapSpec::of(builder.read_norm(layout.after_experts, size));
+  add.kept = 1;
+  builder.add_map(own.out, add, branch.out);
 }
 
 }  // namespace octavo

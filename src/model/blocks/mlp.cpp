@@ -1,34 +1,27 @@
-#include "model/blocks/model_builder.h"
+#include "model/blocks/blocks.h"
 
 namespace octavo {
-namespace {
 
-class Mlp : public Block {
- public:
-  Mlp(ModelBuilder& builder, const LayerLayout& layer, const MlpLayout& layout) {
-    const IndexRange own = builder.shard.part_of(layout.width);
-    ExpertSpec spec = builder.read_mlp(layer, layout, own);
-    spec.gate_up.input_norm = builder.read_stream_norm(layer.feed_forward_norm);
-    gate_up_ = builder.store.store_linear(spec.gate_up);
-    down_ = builder.store.store_linear(spec.down);
-    builder.widths.mlp = own.count;
-  }
+ExpertSpec read_mlp(const ModelBuilder& builder, double scale, const MlpLayout& mlp, IndexRange own,
+                    const std::array<std::optional<StackPlace>, 3>& places) {
+  const auto& [gate, up, down] = places;
+  const int rows = mlp.first_up_row() + mlp.width;
+  ExpertSpec spec = {
+      .gate_up = builder.read_linear(
+          {{{mlp.gate, gate}, rows, {own}}, {{mlp.up, up}, rows, {own.after(mlp.first_up_row())}}},
+          builder.model.hidden_size, mlp.bias),
+      .down = read_output(builder, scale, {mlp.down, down}, mlp.width, own, mlp.bias)};
+  spec.gate_up.gate = mlp.activation;
+  return spec;
+}
 
-  void forward(Backend& backend, const Batch& /*batch*/, Scratch& s) const override {
-    backend.linear(*s.hidden, *gate_up_, *s.mlp, Epilogue::kStore);
-    backend.linear(*s.mlp, *down_, *s.hidden, Epilogue::kAddResidual);
-  }
-
- private:
-  std::unique_ptr<LinearWeights> gate_up_;
-  std::unique_ptr<LinearWeights> down_;
-};
-
-}  // namespace
-
-std::unique_ptr<Block> make_block(ModelBuilder& builder, const LayerLayout& layer,
-                                  const MlpLayout& mlp) {
-  return std::make_unique<Mlp>(builder, layer, mlp);
+void add_block(ModelBuilder& builder, const Branch& branch, const MlpLayout& layout) {
+  const IndexRange own = builder.shard.part_of(layout.width);
+  ExpertSpec spec = read_mlp(builder, branch.out_scale, layout, own);
+  spec.gate_up.input_norm = branch.norm;
+  const ScratchId inner = builder.place("mlp", own.count);
+  builder.add_linear(branch.in, spec.gate_up, inner);
+  builder.add_linear(inner, spec.down, branch.out, branch.epilogue);
 }
 
 }  // namespace octavo

@@ -1,18 +1,66 @@
 #include "model/blocks/model_builder.h"
 
-namespace octavo {
-namespace {
+#include <algorithm>
+#include <utility>
 
-void append_scaled(const std::vector<float>& values, double scale, std::vector<float>& all) {
-  for (const float value : values) all.push_back(static_cast<float>(value * scale));
+#include "model/blocks/rope.h"
+
+namespace octavo {
+
+ScratchId ModelBuilder::place(std::string name, int width) {
+  const PlaceShape shape = {std::move(name), width, for_logits};
+  const auto index = std::ranges::find(places, shape) - places.begin();
+  if (index == std::ssize(places)) places.push_back(shape);
+  return static_cast<ScratchId>(index);
 }
 
-}  // namespace
+ScratchId ModelBuilder::angles_of(const RopeConfig& rope) {
+  const auto index = std::ranges::find(ropes, rope) - ropes.begin();
+  const ScratchId angles = place(fmt::format("angles {}", index), rope.rotary_dim);
+  if (index < std::ssize(ropes)) return angles;
+  ropes.push_back(rope);
+  const std::shared_ptr weights = store.store_rope(make_rope_spec(rope));
+  calls.emplace_back([=](Backend& backend, const Batch& batch, Scratch& s) {
+    backend.rope_angles(batch, *weights, s[angles]);
+  });
+  return angles;
+}
 
-void ModelBuilder::add_layer(const LayerLayout& layer, Blocks& blocks) {
-  const auto add = [&](const auto& part) { blocks.push_back(make_block(*this, layer, part)); };
-  std::visit(add, layer.mixer);
-  std::visit(add, layer.feed_forward);
+void ModelBuilder::add_linear(ScratchId in, const LinearSpec& spec, ScratchId out,
+                              Epilogue epilogue) {
+  const std::shared_ptr weights = store.store_linear(spec);
+  calls.emplace_back([=](Backend& backend, const Batch& /*batch*/, Scratch& s) {
+    backend.linear(s[in], *weights, s[out], epilogue);
+  });
+}
+
+void ModelBuilder::add_map(ScratchId in, const RowMapSpec& spec, ScratchId out,
+                           std::optional<ScratchId> other) {
+  const std::shared_ptr weights = store.store_row_map(spec);
+  calls.emplace_back([=](Backend& backend, const Batch& /*batch*/, Scratch& s) {
+    backend.map_rows(s[in], other ? &s[*other] : nullptr, *weights, s[out]);
+  });
+}
+
+void ModelBuilder::add_copy(ScratchId in, IndexRange columns, ScratchId out, int first_column) {
+  add_map(in, {.width = columns.count, .in = {columns.first}, .out = {first_column}}, out);
+}
+
+void ModelBuilder::add_lookup(Lookup fill, ScratchId out) {
+  const int width = places[static_cast<size_t>(out)].width;
+  looked_up_width = std::max(looked_up_width, width);
+  calls.emplace_back([=, fill = std::move(fill)](Backend& backend, const Batch& batch, Scratch& s) {
+    s.looked_up.resize(static_cast<size_t>(batch.rows()) * width);
+    for (int row = 0; row < batch.rows(); ++row) {
+      fill(batch, row, std::span(s.looked_up).subspan(static_cast<size_t>(row) * width, width));
+    }
+    backend.write(s.looked_up, s[out]);
+  });
+}
+
+BackendCalls ModelBuilder::take_calls() {
+  ropes.clear();
+  return std::exchange(calls, {});
 }
 
 QuantizedTensor ModelBuilder::read_matrix(MatrixName name, int rows, int columns) const {
@@ -20,62 +68,47 @@ QuantizedTensor ModelBuilder::read_matrix(MatrixName name, int rows, int columns
   return reader.matrix(name, rows, columns);
 }
 
-RmsNorm ModelBuilder::read_norm(const NormLayout& norm, int size) const {
-  RmsNorm values = {.gains = reader.vector(norm.gains, size), .epsilon = norm.epsilon};
-  for (float& gain : values.gains) gain += norm.gain_offset;
+RmsNorm ModelBuilder::read_norm(const NormLayout& norm, int size, double scale) const {
+  RmsNorm values = {.gains = reader.vector({norm.gains, 1 - norm.gain_offset}, size),
+                    .epsilon = norm.epsilon};
+  for (float& gain : values.gains) gain = (gain + norm.gain_offset) * static_cast<float>(scale);
   return values;
 }
 
-RmsNorm ModelBuilder::read_stream_norm(const NormLayout& norm) const {
-  RmsNorm values = read_norm(norm, model.hidden_size);
+RmsNorm ModelBuilder::read_stream_norm(const NormLayout& norm, double scale) const {
+  RmsNorm values = read_norm(norm, model.stream_width(), scale);
   values.epsilon /= static_cast<float>(model.embedding_scale * model.embedding_scale);
   return values;
 }
 
-LinearSpec ModelBuilder::read_linear(const std::vector<Projection>& projections, bool bias) const {
-  const int inputs = model.hidden_size;
+LinearSpec ModelBuilder::read_linear(const std::vector<Projection>& projections, int inputs,
+                                     bool bias) const {
   LinearSpec spec;
+  QuantizedTensor whole;
+  std::vector<float> biases;
+  const MatrixName* last = nullptr;
   for (const auto& [name, rows, own_rows, scale] : projections) {
-    const QuantizedTensor whole = read_matrix(name, rows, inputs);
+    // Projections that are parts of one matrix follow one another.
+    if (last == nullptr || last->module != name.module) {
+      whole = read_matrix(name, rows, inputs);
+      if (bias) biases = reader.vector({name.module + ".bias", 0}, rows);
+    }
+    last = &name;
     for (const IndexRange range : own_rows) {
       spec.parts.push_back(whole.slice(range, {0, inputs}));
       spec.part_scales.push_back(static_cast<float>(scale));
     }
     if (!bias) continue;
-    append_scaled(pick(reader.vector({name.module + ".bias", 0}, rows), own_rows), scale,
-                  spec.bias);
+    for (const float value : pick(biases, own_rows))
+      spec.bias.push_back(static_cast<float>(value * scale));
   }
   return spec;
 }
 
-LinearSpec ModelBuilder::read_gates(std::vector<Projection> projections) const {
+LinearSpec ModelBuilder::read_gates(std::vector<Projection> projections, int inputs) const {
   for (Projection& projection : projections) projection.name.never_zero = false;
-  LinearSpec spec = read_linear(projections, /*bias=*/false);
+  LinearSpec spec = read_linear(projections, inputs, /*bias=*/false);
   spec.role = LinearSpec::Role::kGate;
-  return spec;
-}
-
-LinearSpec ModelBuilder::read_output(const LayerLayout& layer, MatrixName name, int inputs,
-                                     IndexRange own_inputs, bool bias) const {
-  const int rows = model.hidden_size;
-  name.never_zero = false;
-  const double scale = layer.residual_scale / model.embedding_scale;
-  LinearSpec spec = {.parts = {read_matrix(name, rows, inputs).slice({0, rows}, own_inputs)},
-                     .part_scales = {static_cast<float>(scale)}};
-  if (bias && shard.rank == 0) {
-    append_scaled(reader.vector({name.module + ".bias", 0}, rows), scale, spec.bias);
-  }
-  return spec;
-}
-
-ExpertSpec ModelBuilder::read_mlp(const LayerLayout& layer, const MlpLayout& mlp, IndexRange own,
-                                  const std::array<std::optional<StackPlace>, 3>& places) const {
-  const auto& [gate, up, down] = places;
-  ExpertSpec spec = {
-      .gate_up = read_linear(
-          {{{mlp.gate, gate}, mlp.width, {own}}, {{mlp.up, up}, mlp.width, {own}}}, mlp.bias),
-      .down = read_output(layer, {mlp.down, down}, mlp.width, own, mlp.bias)};
-  spec.gate_up.swiglu = true;
   return spec;
 }
 

@@ -24,6 +24,7 @@ double yarn_share(const RopeConfig& rope, int pair) {
 double unscaled_share(const RopeConfig& rope, int pair, double frequency) {
   switch (rope.scaling) {
     case RopeConfig::Scaling::kNone:
+    case RopeConfig::Scaling::kLong:
       return 1;
     case RopeConfig::Scaling::kLinear:
       return 0;
@@ -44,7 +45,14 @@ RopeSpec make_rope_spec(const RopeConfig& config) {
   for (int pair = 0; pair < config.rotary_dim / 2; ++pair) {
     // Rounded to FP32 at the same points as in Transformers, since positions magnify the last bit.
     const float exponent = static_cast<float>(2 * pair) / static_cast<float>(config.rotary_dim);
-    const float frequency = 1 / std::pow(static_cast<float>(config.theta), exponent);
+    const float period = std::pow(static_cast<float>(config.theta), exponent);
+    if (config.scaling == RopeConfig::Scaling::kLong) {
+      spec.frequencies.push_back(1 / (static_cast<float>(config.short_factors[pair]) * period));
+      spec.long_frequencies.push_back(1 / (static_cast<float>(config.long_factors[pair]) * period));
+      spec.long_after = config.original_max_position_embeddings;
+      continue;
+    }
+    const float frequency = pair < config.turned_pairs.value_or(config.rotary_dim) ? 1 / period : 0;
     const double share = unscaled_share(config, pair, frequency);
     spec.frequencies.push_back(
         static_cast<float>(share * frequency + (1 - share) * frequency / config.factor));

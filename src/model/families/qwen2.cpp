@@ -7,7 +7,7 @@ Architecture qwen2(const Config& config) {
   Architecture model = read_decoder(
       config, {.vocab_size = 151936, .intermediate_size = 22016, .num_key_value_heads = 32});
   for (LayerLayout& layer : model.layers) layer.attention().qkv_bias = true;
-  read_window(config, WindowRule::kInLaterLayers, model);
+  read_later_windows(config, model);
   return model;
 }
 

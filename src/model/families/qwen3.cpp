@@ -1,6 +1,3 @@
-#include <algorithm>
-#include <climits>
-
 #include "model/families/parts/family.h"
 
 namespace octavo {
@@ -9,7 +6,7 @@ namespace {
 Architecture with_head_norms(const Config& config, const DecoderDefaults& defaults) {
   Architecture model = read_decoder(config, defaults);
   read_attention_bias(config, model);
-  for (LayerLayout& layer : model.layers) add_head_norms(layer);
+  for (LayerLayout& layer : model.layers) add_head_norms(model, layer);
   return model;
 }
 
@@ -18,7 +15,7 @@ Architecture qwen3(const Config& config) {
                                                 .intermediate_size = 22016,
                                                 .num_key_value_heads = 32,
                                                 .head_dim = 128});
-  read_window(config, WindowRule::kInLaterLayers, model);
+  read_later_windows(config, model);
   return model;
 }
 
@@ -30,14 +27,9 @@ Architecture qwen3_moe(const Config& config) {
                                                 .num_key_value_heads = 4});
   ExpertsLayout experts = read_experts(config, model, {.count = 128, .chosen = 8, .width = 768});
   experts.renormalize = config.flag("norm_topk_prob") == true;
-  const int step = config.size("decoder_sparse_step", INT_MAX, 1);
-  const std::vector<int> dense = config.integers("mlp_only_layers", INT_MIN, INT_MAX);
-  for (int index = step - 1; index < model.layer_count(); index += step) {
-    if (std::ranges::count(dense, index) > 0) continue;
-    LayerLayout& layer = model.layers[index];
-    layer.feed_forward = name_experts(experts, layer.name + ".mlp");
-  }
-  read_window(config, WindowRule::kIfSwitchedOn, model);
+  place_sparse_experts(config, experts, model);
+  read_windows(config, {.usual_size = 4096, .needs_switch = true, .follows_layer_types = false},
+               model);
   return model;
 }
 

@@ -17,7 +17,6 @@ Architecture smollm3(const Config& config) {
                                              .tie_word_embeddings = true});
   read_attention_bias(config, model);
   read_mlp_bias(config, model);
-  read_window(config, WindowRule::kIfSwitchedOnAndGiven, model);
 
   // Despite its name, the list has a 1 for each layer with RoPE.
   const std::vector<int> has_rope = config.integers("no_rope_layers", 0, 1);
@@ -31,6 +30,8 @@ Architecture smollm3(const Config& config) {
       model.layers[index].attention().rope.reset();
     }
   }
+  const auto lacks_rope = [&](int index) { return !model.layers[index].attention().rope; };
+  read_windows(config, {.needs_switch = true, .has_window = lacks_rope}, model);
   return model;
 }
 

@@ -94,7 +94,7 @@ class MessageFormat final : public BlockFormat {
   void close_block(const Segment& segment, bool /*was_cut*/) override {
     Json& block = message_["content"].back();
     if (segment.kind == kContent) block["text"] = segment.text;
-    if (segment.kind == kCall) block["input"] = parse_json(segment.text, "arguments");
+    if (segment.ends_call()) block["input"] = parse_json(segment.text, "arguments");
     if (segment.kind == kReasoning) {
       if (!omits_thinking_) block["thinking"] = segment.text;
       // Clients drop reasoning that has no signature from their history.

@@ -86,17 +86,19 @@ class ChatFormat final : public OpenAiFormat {
     std::string events = piece.earlier_tokens == 0 ? role_event(job, piece) : "";
     Json delta = Json::object();
     add_text(piece, delta);
-    size_t index = piece.calls - std::ranges::count(piece.segments, kCall, &Segment::kind);
+    size_t begun = piece.begun_calls - std::ranges::count_if(piece.segments, &Segment::starts_call);
     for (const Segment& segment : piece.segments) {
       if (segment.kind != kCall) continue;
       // Clients expect a call's name and its arguments in deltas of their own.
-      delta["tool_calls"].emplace_back(call_json(segment.name, ""))["index"] = index;
-      events += early_event(job, piece.choice, piece.usage, std::exchange(delta, Json::object()));
+      if (segment.starts_call()) {
+        delta["tool_calls"].emplace_back(call_json(segment.name, ""))["index"] = begun++;
+        events += early_event(job, piece.choice, piece.usage, std::exchange(delta, Json::object()));
+      }
       Json& arguments = delta["tool_calls"].emplace_back();
-      arguments["index"] = index++;
+      arguments["index"] = begun - 1;
       arguments["function"]["arguments"] = segment.text;
     }
-    if (delta.empty() && piece.calls == 0) delta["content"] = "";
+    if (delta.empty() && piece.begun_calls == 0) delta["content"] = "";
     Json json = chunk(job, piece.usage);
     json["choices"].emplace_back(chat_choice(job, piece))["delta"] = std::move(delta);
     return events + event(json);

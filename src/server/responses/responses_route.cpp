@@ -117,14 +117,18 @@ class ResponseFormat final : public BlockFormat {
   }
 
   void extend_block(const Segment& segment) override {
-    if (!is_search()) emit_text(".delta", segment, "delta");
+    // The input of those two is known only once their arguments are whole.
+    if (!is_search() && !is_custom()) emit_text(".delta", segment, "delta");
   }
 
   void close_block(const Segment& block, bool was_cut) override {
-    if (is_search()) {
+    if (block.is_unfinished) {
+      if (!is_search() && !is_custom()) item()["arguments"] = block.text;
+    } else if (is_search()) {
       item()["arguments"] = parse_json(block.text, "arguments");
     } else if (block.kind == kCall) {
       const char* key = is_custom() ? "input" : "arguments";
+      if (is_custom()) emit_text(".delta", block, "delta");
       item()[key] = text_of(block);
       emit_text(".done", block, key, {{"name", item()["name"]}});
     } else {
@@ -135,7 +139,7 @@ class ResponseFormat final : public BlockFormat {
     if (block.kind == kReasoning && packs_reasoning_) {
       item()["encrypted_content"] = pack_reasoning(block.text);
     }
-    item()["status"] = was_cut ? "incomplete" : "completed";
+    item()["status"] = was_cut || block.is_unfinished ? "incomplete" : "completed";
     emit("output_item.done", {{"output_index", index()}, {"item", item()}});
   }
 

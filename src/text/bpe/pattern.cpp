@@ -145,14 +145,21 @@ Pattern::Pattern(std::string_view source) {
   compiled_ = std::move(compiled);
 }
 
-void Pattern::split(std::string_view text, const TextSink& sink) const {
+void Pattern::split(std::string_view text, Matches matches, const TextSink& sink) const {
   Matcher matcher(compiled_->code.get(), text);
+  size_t start = 0;
+  const auto cut_at = [&](size_t end, bool is_kept) {
+    if (is_kept && end > start) sink(text.substr(start, end - start));
+    start = end;
+  };
   for (size_t done = 0; done < text.size();) {
-    const Match match = matcher.find(done).value_or(Match{done, text.size()});
-    if (match.begin > done) sink(text.substr(done, match.begin - done));
-    sink(text.substr(match.begin, match.end - match.begin));
-    done = match.end;
+    const std::optional<Match> match = matcher.find(done);
+    if (!match) break;
+    if (matches != Matches::kMergedWithPrevious) cut_at(match->begin, matches != Matches::kOnly);
+    if (matches != Matches::kMergedWithNext) cut_at(match->end, matches != Matches::kRemoved);
+    done = match->end;
   }
+  cut_at(text.size(), matches != Matches::kOnly);
 }
 
 bool Pattern::occurs_in(std::string_view text) const {

@@ -14,8 +14,11 @@ class Pattern {
   // Throws an InputError for syntax that is broken, or that PCRE2 would read differently.
   explicit Pattern(std::string_view source);
 
-  // Passes on the matches and the stretches between them, in order.
-  void split(std::string_view text, const TextSink& sink) const;
+  // What becomes of the matches. The stretches between them are pieces, except with kOnly.
+  enum class Matches { kIsolated, kOnly, kRemoved, kMergedWithPrevious, kMergedWithNext };
+
+  // Passes on the pieces, in order.
+  void split(std::string_view text, Matches matches, const TextSink& sink) const;
   bool occurs_in(std::string_view text) const;
 
  private:

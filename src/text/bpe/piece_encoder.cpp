@@ -3,9 +3,12 @@
 #include <algorithm>
 #include <bit>
 #include <tuple>
+#include <utility>
 
 #include "base/work_watch.h"
 #include "text/bpe/byte_alphabet.h"
+#include "text/bpe/normalizer.h"
+#include "text/utf8.h"
 
 namespace octavo::bpe {
 namespace {
@@ -25,6 +28,26 @@ PieceEncoder::PieceEncoder(const Model& model, size_t text_bytes, std::vector<To
       seen_(std::min(std::bit_ceil(text_bytes / 4), kMaxSeenPieces)) {}
 
 void PieceEncoder::encode(std::string_view piece) {
+  if (model_.vocabulary.spelling() == Spelling::kSentencePiece) {
+    for (size_t at = 0; (at = piece.find(kSpaceMark, at + 1)) != std::string_view::npos;) {
+      if (!model_.word_ends[static_cast<unsigned char>(piece[at - 1])]) continue;
+      encode_word(piece.substr(0, at));
+      piece.remove_prefix(std::exchange(at, 0));
+    }
+  }
+  encode_word(piece);
+}
+
+void PieceEncoder::add_symbol(TokenId id) {
+  const auto position = static_cast<int32_t>(symbols_.size());
+  if (id != kNoToken) symbols_.push_back({id, position - 1, position + 1});
+}
+
+void PieceEncoder::add_symbols(std::string_view bytes) {
+  for (const char byte : bytes) add_symbol(model_.byte_tokens[static_cast<unsigned char>(byte)]);
+}
+
+void PieceEncoder::encode_word(std::string_view piece) {
   check_in();
   Seen& seen = seen_[std::hash<std::string_view>()(piece) & (seen_.size() - 1)];
   if (piece == std::string_view(seen.bytes.data(), seen.size_bytes)) {
@@ -42,15 +65,19 @@ void PieceEncoder::encode(std::string_view piece) {
 
 void PieceEncoder::encode_unseen(std::string_view piece) {
   check_in(piece.size() * kScratchPerByte);
+  const bool is_byte_level = model_.vocabulary.spelling() == Spelling::kByteLevel;
   if (model_.ignore_merges) {
-    const std::optional<TokenId> whole = model_.vocabulary.find(spell_bytes(piece));
+    const std::optional<TokenId> whole =
+        model_.vocabulary.find(is_byte_level ? spell_bytes(piece) : std::string(piece));
     if (whole && model_.vocabulary.is_in_model(*whole)) return append(*whole);
   }
   symbols_.clear();
-  for (const char byte : piece) {
-    const TokenId id = model_.byte_tokens[static_cast<unsigned char>(byte)];
-    const auto position = static_cast<int32_t>(symbols_.size());
-    if (id != kNoToken) symbols_.push_back({id, position - 1, position + 1});
+  if (is_byte_level) add_symbols(piece);
+  while (!is_byte_level && !piece.empty()) {
+    const std::string_view character = piece.substr(0, first_character(piece).size_bytes);
+    const std::optional<TokenId> id = model_.vocabulary.find(character);
+    id&& model_.vocabulary.is_in_model(*id) ? add_symbol(*id) : add_symbols(character);
+    piece.remove_prefix(character.size());
   }
   if (symbols_.empty()) return;
   symbols_.back().next = -1;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <bitset>
 #include <cstdint>
 #include <string_view>
 #include <vector>
@@ -13,10 +14,14 @@ namespace octavo::bpe {
 struct Model {
   Vocabulary vocabulary;
   MergeTable merges;
-  // A byte with kNoToken is dropped from the text.
+  // A byte with kNoToken is dropped from the text. With SentencePiece they spell the characters
+  // that are no tokens.
   std::array<TokenId, 256> byte_tokens{};
   // Takes a piece whole if the vocabulary has it.
   bool ignore_merges = false;
+  // With SentencePiece a piece may be a whole text. It is cut before each space that follows one of
+  // these bytes, as none does in any token, so that the cache serves its words.
+  std::bitset<256> word_ends;
 };
 
 // A special token may also be in the model's own vocabulary, where merges can lead to it.
@@ -53,6 +58,9 @@ class PieceEncoder {
   };
 
   static bool comes_later(const Candidate& a, const Candidate& b);
+  void encode_word(std::string_view piece);
+  void add_symbols(std::string_view bytes);
+  void add_symbol(TokenId id);
   void encode_unseen(std::string_view piece);
   void append(TokenId id);
   void merge_symbols();

@@ -1,7 +1,5 @@
 #include "text/bpe/tokenizer_file.h"
 
-#include <simdjson.h>
-
 #include <string>
 #include <utility>
 
@@ -9,46 +7,10 @@
 #include "base/printable.h"
 #include "base/text_file.h"
 #include "text/bpe/byte_alphabet.h"
-#include "text/bpe/nfc.h"
+#include "text/bpe/stages.h"
 
 namespace octavo::bpe {
 namespace {
-
-using simdjson::dom::array;
-using simdjson::dom::element;
-using simdjson::dom::object;
-using std::string_view;
-
-template <class T>
-T as(element value, string_view what) {
-  T result{};
-  if (value.get(result) == simdjson::SUCCESS) return result;
-  const char* wanted = std::is_same_v<T, object>     ? "an object"
-                       : std::is_same_v<T, array>    ? "a list"
-                       : std::is_same_v<T, bool>     ? "true or false"
-                       : std::is_same_v<T, uint64_t> ? "a whole number, 0 or more"
-                                                     : "a string";
-  throw_input_error("\"{}\" must be {}, but it is {:.40}. Download the file again.", what, wanted,
-                    simdjson::minify(value));
-}
-
-// Null counts as absent.
-template <class T>
-std::optional<T> optional_field(object parent, string_view name) {
-  element value;
-  if (parent[name].get(value) != simdjson::SUCCESS || value.is_null()) return std::nullopt;
-  return as<T>(value, name);
-}
-
-template <class T>
-T field(object parent, string_view name) {
-  if (const std::optional<T> value = optional_field<T>(parent, name)) return *value;
-  throw_input_error("\"{}\" is missing. Download the file again.", name);
-}
-
-bool flag(object parent, string_view name, bool fallback = false) {
-  return optional_field<bool>(parent, name).value_or(fallback);
-}
 
 TokenId as_id(element value, string_view what) {
   const auto id = as<uint64_t>(value, what);
@@ -58,86 +20,17 @@ TokenId as_id(element value, string_view what) {
   return static_cast<TokenId>(id);
 }
 
-[[noreturn]] void refuse(string_view part, string_view name) {
-  throw_input_error(
-      "the {} \"{}\" is not supported. Octavo reads byte-level BPE tokenizers, such as those of "
-      "Llama 3, Qwen and SmolLM2, but not SentencePiece or WordPiece ones.",
-      part, name);
-}
-
-string_view type_of(object step) { return field<string_view>(step, "type"); }
-
-void append_steps(object step, string_view list_name, std::vector<object>& steps) {
-  if (type_of(step) != "Sequence") return steps.push_back(step);
-  for (const element inner : field<array>(step, list_name)) {
-    append_steps(as<object>(inner, list_name), list_name, steps);
-  }
-}
-
-// The steps of one stage, with each Sequence opened.
-std::vector<object> steps_of(object root, string_view stage, string_view list_name) {
-  std::vector<object> steps;
-  if (const auto step = optional_field<object>(root, stage)) append_steps(*step, list_name, steps);
-  return steps;
-}
-
 void check_model_kind(object model) {
   const string_view type = optional_field<string_view>(model, "type").value_or("BPE");
-  if (type != "BPE") refuse("model type", type);
-  if (flag(model, "byte_fallback")) refuse("model option", "byte_fallback");
+  if (type != "BPE") refuse_part("model type", type);
   for (const string_view affix : {"continuing_subword_prefix", "end_of_word_suffix"}) {
     if (!optional_field<string_view>(model, affix).value_or("").empty()) {
-      refuse("model option", affix);
+      refuse_part("model option", affix);
     }
   }
   double dropout = 0;
   if (model["dropout"].get(dropout) == simdjson::SUCCESS && dropout != 0) {
-    refuse("model option", "dropout");
-  }
-}
-
-bool read_uses_nfc(object root) {
-  const std::vector<object> steps = steps_of(root, "normalizer", "normalizers");
-  for (const object step : steps) {
-    if (type_of(step) != "NFC") refuse("normalizer", type_of(step));
-  }
-  return !steps.empty();
-}
-
-string_view read_split_pattern(object step) {
-  // "invert" swaps matches and gaps, and this behaviour treats both alike.
-  const auto behavior = field<string_view>(step, "behavior");
-  if (behavior != "Isolated") refuse("Split behavior", behavior);
-  const auto regex = optional_field<string_view>(field<object>(step, "pattern"), "Regex");
-  if (!regex) refuse("Split pattern", "String");
-  return *regex;
-}
-
-PreTokenizer read_pre_tokenizer(object root) {
-  PreTokenizer result;
-  bool is_byte_level = false;
-  for (const object step : steps_of(root, "pre_tokenizer", "pretokenizers")) {
-    const string_view type = type_of(step);
-    if (is_byte_level) refuse("pre_tokenizer after ByteLevel", type);
-    if (type == "Split") {
-      result.add_split(read_split_pattern(step));
-    } else if (type == "Digits") {
-      result.add_digits(flag(step, "individual_digits"));
-    } else if (type == "ByteLevel") {
-      is_byte_level = true;
-      if (flag(step, "add_prefix_space")) result.add_prefix_space();
-      if (flag(step, "use_regex", true)) result.add_gpt2_split();
-    } else {
-      refuse("pre_tokenizer", type);
-    }
-  }
-  if (!is_byte_level) refuse("pre_tokenizer without", "ByteLevel");
-  return result;
-}
-
-void check_decoder(object root) {
-  for (const object step : steps_of(root, "decoder", "decoders")) {
-    if (type_of(step) != "ByteLevel") refuse("decoder", type_of(step));
+    refuse_part("model option", "dropout");
   }
 }
 
@@ -173,24 +66,48 @@ MergeTable read_merges(array merges, const Vocabulary& vocabulary) {
   return table;
 }
 
-Model read_model(object source, size_t added_count) {
+std::bitset<256> find_word_ends(const Vocabulary& vocabulary) {
+  if (!vocabulary.find(kSpaceMark)) return {};
+  std::bitset<256> ends = ~std::bitset<256>();
+  for (TokenId id = 0; id < vocabulary.size(); ++id) {
+    const string_view name = vocabulary.name(id);
+    for (size_t at = 0; (at = name.find(kSpaceMark, at + 1)) != string_view::npos;) {
+      // A byte's token stands for any byte.
+      if (name.substr(0, at).ends_with('>') && name.find("<0x") < at) return {};
+      ends.reset(static_cast<unsigned char>(name[at - 1]));
+    }
+  }
+  return ends;
+}
+
+// Every text must have tokens, so the unknown one is never needed.
+void read_byte_tokens(bool has_unknown_token, Model& model) {
+  const Vocabulary& vocabulary = model.vocabulary;
+  const bool is_byte_level = vocabulary.spelling() == Spelling::kByteLevel;
+  for (int byte = 0; byte < 256; ++byte) {
+    const std::string alone(1, static_cast<char>(byte));
+    std::optional<TokenId> id =
+        vocabulary.find(is_byte_level ? spell_bytes(alone) : fmt::format("<0x{:02X}>", byte));
+    if (!id && !is_byte_level) id = vocabulary.find(alone);
+    if (!id && has_unknown_token) refuse_part("model option", "unk_token");
+    model.byte_tokens[byte] = id.value_or(kNoToken);
+  }
+}
+
+Model read_model(object source, size_t added_count, Spelling spelling) {
   const auto vocab = field<object>(source, "vocab");
   if (vocab.size() + added_count > kMaxTokens) {
     throw_input_error("there are over {} tokens.", kMaxTokens);
   }
-  Model model{.vocabulary = Vocabulary(vocab.size() + added_count),
+  Model model{.vocabulary = Vocabulary(vocab.size() + added_count, spelling),
               .ignore_merges = flag(source, "ignore_merges")};
   for (const auto [name, id] : vocab) {
     model.vocabulary.add(name, as_id(id, name), Vocabulary::Source::kModel);
   }
   model.merges = read_merges(field<array>(source, "merges"), model.vocabulary);
-
-  const bool has_unknown_token = optional_field<string_view>(source, "unk_token").has_value();
-  for (int byte = 0; byte < 256; ++byte) {
-    const auto id = model.vocabulary.find(spell_bytes(std::string(1, static_cast<char>(byte))));
-    if (!id && has_unknown_token) refuse("model option", "unk_token");
-    model.byte_tokens[byte] = id.value_or(kNoToken);
-  }
+  read_byte_tokens(optional_field<string_view>(source, "unk_token").has_value(), model);
+  if (spelling == Spelling::kSentencePiece && !model.ignore_merges)
+    model.word_ends = find_word_ends(model.vocabulary);
   return model;
 }
 
@@ -208,7 +125,10 @@ void read_added_tokens(const std::vector<object>& tokens, TokenId next_id, Token
                            .special = flag(source, "special")};
     if (token.special) vocabulary.mark_special(token.id);
     if (flag(source, "normalized")) {
-      file.normalized_tokens.add(file.uses_nfc ? to_nfc(content) : std::string(content), token);
+      const MarkedText normalized =
+          file.normalizer.apply({std::string(content), Author::kTemplate});
+      if (normalized.size() == 0) continue;
+      file.normalized_tokens.add(normalized.str(), token);
     } else {
       file.raw_tokens.add(content, token);
     }
@@ -239,8 +159,8 @@ void read_post_processor(object root, TokenizerFile& file) {
   for (const object step : steps_of(root, "post_processor", "processors")) {
     // That one only trims offsets.
     if (type_of(step) == "ByteLevel") continue;
-    if (type_of(step) != "TemplateProcessing") refuse("post_processor", type_of(step));
-    if (std::exchange(has_template, true)) refuse("second post_processor", type_of(step));
+    if (type_of(step) != "TemplateProcessing") refuse_part("post_processor", type_of(step));
+    if (std::exchange(has_template, true)) refuse_part("second post_processor", type_of(step));
     read_template_processing(step, file);
   }
 }
@@ -248,15 +168,18 @@ void read_post_processor(object root, TokenizerFile& file) {
 TokenizerFile read_root(object root) {
   const auto model = field<object>(root, "model");
   check_model_kind(model);
-  TokenizerFile file{.uses_nfc = read_uses_nfc(root), .pre_tokenizer = read_pre_tokenizer(root)};
-  check_decoder(root);
+  const Spelling spelling =
+      flag(model, "byte_fallback") ? Spelling::kSentencePiece : Spelling::kByteLevel;
+  TokenizerFile file{.normalizer = read_normalizer(root),
+                     .pre_tokenizer = read_pre_tokenizer(root, spelling),
+                     .strips_first_space = read_decoder(root, spelling)};
   read_post_processor(root, file);
 
   std::vector<object> added;
   if (const auto tokens = optional_field<array>(root, "added_tokens")) {
     for (const element token : *tokens) added.push_back(as<object>(token, "added_tokens"));
   }
-  file.model = read_model(model, added.size());
+  file.model = read_model(model, added.size(), spelling);
   read_added_tokens(added, static_cast<TokenId>(field<object>(model, "vocab").size()), file);
   return file;
 }

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "text/bpe/added_tokens.h"
+#include "text/bpe/normalizer.h"
 #include "text/bpe/piece_encoder.h"
 #include "text/bpe/pre_tokenizer.h"
 
@@ -12,13 +13,15 @@ namespace octavo::bpe {
 // What a tokenizer.json describes, in the order in which a text passes through it.
 struct TokenizerFile {
   AddedTokens raw_tokens;
-  bool uses_nfc = false;
+  Normalizer normalizer;
   AddedTokens normalized_tokens;
   PreTokenizer pre_tokenizer;
   Model model;
   // What the post-processor puts around the text.
   std::vector<TokenId> prefix_ids;
   std::vector<TokenId> suffix_ids;
+  // Decoding leaves out a space at the start of a text.
+  bool strips_first_space = false;
 };
 
 // Throws an InputError that names the file, and the part of it that is broken or unsupported.

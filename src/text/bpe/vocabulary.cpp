@@ -1,13 +1,30 @@
 #include "text/bpe/vocabulary.h"
 
 #include <bit>
+#include <charconv>
 
 #include "base/error.h"
 #include "text/bpe/byte_alphabet.h"
+#include "text/bpe/normalizer.h"
 
 namespace octavo::bpe {
+namespace {
 
-Vocabulary::Vocabulary(size_t capacity) : slots_(std::bit_ceil(2 * capacity + 1), kNoToken) {
+std::string bytes_of(std::string_view name, Spelling spelling) {
+  // As in the reference's decoder, a name that the alphabet cannot spell stands for itself.
+  if (spelling == Spelling::kByteLevel) return bytes_spelled_by(name).value_or(std::string(name));
+  if (name.size() == 6 && name.starts_with("<0x") && name.ends_with('>')) {
+    uint8_t byte = 0;
+    if (std::from_chars(&name[3], &name[5], byte, 16).ptr == &name[5])
+      return {static_cast<char>(byte)};
+  }
+  return replace_all(name, kSpaceMark, " ");
+}
+
+}  // namespace
+
+Vocabulary::Vocabulary(size_t capacity, Spelling spelling)
+    : spelling_(spelling), slots_(std::bit_ceil(2 * capacity + 1), kNoToken) {
   entries_.reserve(capacity);
 }
 
@@ -20,9 +37,7 @@ void Vocabulary::add(std::string_view token_name, TokenId id, Source source) {
   if (slot != kNoToken) throw_input_error("the vocabulary lists \"{}\" twice.", token_name);
   slot = id;
 
-  // As in the reference's decoder, a name that the alphabet cannot spell stands for itself.
-  const std::optional<std::string> spelled = bytes_spelled_by(token_name);
-  const std::string_view token_bytes = spelled ? *spelled : token_name;
+  const std::string token_bytes = bytes_of(token_name, spelling_);
   if (id >= size()) entries_.resize(id + 1);
   entries_[id] = {.offset = static_cast<uint32_t>(text_.size()),
                   .name_size = static_cast<uint32_t>(token_name.size()),

@@ -13,12 +13,20 @@ namespace octavo::bpe {
 inline constexpr TokenId kNoToken = -1;
 inline constexpr TokenId kMaxTokens = 1 << 22;
 
+// How the names of tokens spell their bytes.
+enum class Spelling {
+  // Each byte has a character of its own.
+  kByteLevel,
+  // As text, with a mark for a space, and "<0x0A>" for a single byte.
+  kSentencePiece,
+};
+
 // Every token's name and bytes, in three flat arrays. An id without a token has neither.
 class Vocabulary {
  public:
   Vocabulary() : Vocabulary(0) {}
   // Room for this many tokens.
-  explicit Vocabulary(size_t capacity);
+  explicit Vocabulary(size_t capacity, Spelling spelling = Spelling::kByteLevel);
 
   // Merges make the model's tokens. The others arise only by being cut out of the text.
   enum class Source { kModel, kAdded };
@@ -26,6 +34,7 @@ class Vocabulary {
   void add(std::string_view name, TokenId id, Source source);
   void mark_special(TokenId id) { entries_[id].special = true; }
 
+  Spelling spelling() const { return spelling_; }
   int size() const { return static_cast<int>(entries_.size()); }
   std::optional<TokenId> find(std::string_view name) const;
   std::string_view name(TokenId id) const;
@@ -47,6 +56,7 @@ class Vocabulary {
   Entry entry(TokenId id) const { return id >= 0 && id < size() ? entries_[id] : Entry{}; }
   size_t slot_of(std::string_view token_name) const;
 
+  Spelling spelling_;
   std::string text_;
   std::vector<Entry> entries_;
   // Open addressing, by the hash of a name.

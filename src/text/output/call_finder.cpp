@@ -5,29 +5,43 @@
 namespace octavo {
 
 CallFinder::CallFinder(ToolSet tools)
-    : tools_(std::move(tools)), opening_(has_tags() ? kCallOpen : "<|python_tag|>") {}
+    : tools_(std::move(tools)),
+      tags_(has_tags() ? tags_of(tools_.format) : Tags{"<|python_tag|>"}) {}
 
 CallFinder::Found CallFinder::push(char byte) {
   held_ += byte;
   if (!reader_) return is_list() ? find_list_item(byte) : find_opening();
   if (!body_is_whole_) return read_body(byte);
   if (in_tagged_list_) return read_tagged_separator(byte);
+  if (tools_.format == ToolFormat::kOlmo3 && closed_bytes_ == 0) return read_next_line(byte);
   return is_list() ? read_list_separator(byte) : read_closing(byte);
 }
 
 CallFinder::Found CallFinder::finish() { return release(); }
 
+std::pair<std::string_view, std::string_view> CallFinder::call_so_far() {
+  if (!reader_) return {};
+  const std::string_view arguments = reader_->arguments_so_far();
+  const std::string& name = reader_->call().name;
+  if (arguments.empty() || find_parameters(tools_, name) == nullptr) return {};
+  return {name, arguments};
+}
+
 // Keeps the end of the held text that may open a call.
 CallFinder::Found CallFinder::find_opening() {
   const bool opens_object = !has_tags() && held_.back() == '{';
-  size_t start = opens_object ? held_.size() - 1 : held_.rfind('<');
+  size_t start = opens_object ? held_.size() - 1 : held_.rfind(tags_.open.front());
   if (start == std::string::npos ||
-      !(opens_object || opening_.starts_with(std::string_view(held_).substr(start)))) {
+      !(opens_object || tags_.open.starts_with(std::string_view(held_).substr(start)))) {
     start = held_.size();
   }
   Found before{held_.substr(0, start)};
   held_.erase(0, start);
-  if (opens_object || held_ == opening_) {
+  if (opens_object || held_ == tags_.open) {
+    if (has_bare_name(tools_.format)) {
+      reader_ = make_named_call_reader(tools_.format);
+      return before;
+    }
     reader_ = tools_.format == ToolFormat::kQwen3Xml ? make_xml_call_reader(tools_)
                                                      : make_json_call_reader();
     if (opens_object) reader_->read('{');
@@ -73,13 +87,24 @@ CallFinder::Found CallFinder::read_body(char byte) {
     return give_up(byte);
   }
   body_is_whole_ = true;
-  return has_tags() || is_list() ? Found() : release();
+  return !tags_.close.empty() || is_list() ? Found() : release();
 }
 
 CallFinder::Found CallFinder::read_closing(char byte) {
   if (closed_bytes_ == 0 && is_blank(byte)) return {};
-  if (byte != kCallClose[closed_bytes_]) return give_up(byte);
-  return ++closed_bytes_ == kCallClose.size() ? release() : Found();
+  if (byte != tags_.close[closed_bytes_]) return give_up(byte);
+  return ++closed_bytes_ == tags_.close.size() ? release() : Found();
+}
+
+CallFinder::Found CallFinder::read_next_line(char byte) {
+  if (byte == ',') return {};
+  if (is_blank(byte) || byte == tags_.close.front()) return read_closing(byte);
+  held_.pop_back();
+  Found found = release();
+  held_ = byte;
+  reader_ = make_named_call_reader(tools_.format);
+  reader_->read(byte);
+  return found;
 }
 
 CallFinder::Found CallFinder::read_list_separator(char byte) {

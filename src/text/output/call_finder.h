@@ -3,6 +3,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <utility>
 
 #include "text/output/call_reader.h"
 
@@ -23,6 +24,9 @@ class CallFinder {
   Found push(char byte);
   // Releases what is held. A call that lacks only its closing tag counts.
   Found finish();
+  // Of a call that is being read: the name of one of the tools, and what CallReader has settled of
+  // its arguments. Those are empty if there is no such call.
+  std::pair<std::string_view, std::string_view> call_so_far();
 
  private:
   Found find_opening();
@@ -30,6 +34,7 @@ class CallFinder {
   Found read_body(char byte);
   Found read_closing(char byte);
   Found read_list_separator(char byte);
+  Found read_next_line(char byte);
   Found read_tagged_separator(char byte);
   Found give_up(char byte);
   Found release();
@@ -39,7 +44,7 @@ class CallFinder {
 
   ToolSet tools_;
   // Without tags a call is a bare object, and its opening is optional.
-  std::string_view opening_;
+  Tags tags_;
   std::string held_;
   // Set once a call has opened.
   std::unique_ptr<CallReader> reader_;

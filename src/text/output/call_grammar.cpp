@@ -1,14 +1,14 @@
 #include "text/output/call_grammar.h"
 
-#include <cctype>
 #include <nlohmann/json.hpp>
 #include <set>
 #include <utility>
 
 #include "base/error.h"
 #include "base/excerpt.h"
+#include "base/strings.h"
 #include "text/grammar/spec_parts.h"
-#include "text/output/xml_call_grammar.h"
+#include "text/output/parameter_grammar.h"
 
 namespace octavo {
 namespace {
@@ -27,6 +27,9 @@ GrammarSpec json_call(const std::string& name, Json parameters, const ToolSet& t
     parameters["type"] = "object";
     arguments = {Kind::kJsonSchema, dump_json(parameters)};
   }
+  if (tools.format == ToolFormat::kMistralArgs) {
+    return sequence({literal(bare_name(name)), marker(kMistralArguments), std::move(arguments)});
+  }
   const char* key = tools.format == ToolFormat::kLlama3Json ? "parameters" : "arguments";
   return sequence({literal(fmt::format(R"({}, "{}": )", dump_json(name), key)),
                    std::move(arguments), literal("}")});
@@ -34,10 +37,12 @@ GrammarSpec json_call(const std::string& name, Json parameters, const ToolSet& t
 
 // What differs from tool to tool.
 GrammarSpec any_body(const ToolSet& tools, std::string_view only_name) {
-  XmlCallWriter xml;
+  CallWriter writer(tools.format);
   const auto body_of = [&](const std::string& name, const Json& parameters) {
-    if (tools.format != ToolFormat::kQwen3Xml) return json_call(name, parameters, tools);
-    return tools.holds(name) ? xml.held_call(name, parameters) : XmlCallWriter::free_call(name);
+    const bool is_json = tools.format == ToolFormat::kMistralArgs ||
+                         (tools.format != ToolFormat::kQwen3Xml && !has_bare_name(tools.format));
+    if (is_json) return json_call(name, parameters, tools);
+    return tools.holds(name) ? writer.held_call(name, parameters) : writer.free_call(name);
   };
   std::vector<GrammarSpec> bodies;
   std::set<std::string> names;
@@ -57,6 +62,14 @@ GrammarSpec any_body(const ToolSet& tools, std::string_view only_name) {
 
 GrammarSpec any_call(const ToolSet& tools, std::string_view only_name) {
   GrammarSpec call = any_body(tools, only_name);
+  if (has_bare_name(tools.format)) {
+    const Tags tags = tags_of(tools.format);
+    if (tools.format == ToolFormat::kOlmo3 && tools.parallel && only_name.empty()) {
+      call = sequence({call, repeat({literal("\n"), call})});
+    }
+    return sequence({marker(tags.open), std::move(call),
+                     tags.close.empty() ? literal("") : marker(tags.close)});
+  }
   if (tools.format != ToolFormat::kQwen3Xml) {
     call = sequence({literal(R"({"name": )"), std::move(call)});
   }
@@ -68,15 +81,6 @@ GrammarSpec any_call(const ToolSet& tools, std::string_view only_name) {
   }
   return sequence(
       {marker(kCallOpen), literal("\n"), std::move(call), literal("\n"), marker(kCallClose)});
-}
-
-std::string regex_of_text(std::string_view text) {
-  std::string regex;
-  for (const char byte : text) {
-    if (std::ispunct(static_cast<unsigned char>(byte)) != 0) regex += '\\';
-    regex += byte;
-  }
-  return regex;
 }
 
 // Without tags, it is a tool's name under the key "name" that makes an object a call.
@@ -94,9 +98,12 @@ std::string regex_of_naming(const ToolSet& tools) {
 GrammarSpec call_grammar(const ToolSet& tools, std::string_view only_name) {
   const GrammarSpec call = any_call(tools, only_name);
   GrammarSpec calls = call;
-  if (tools.parallel && only_name.empty() && tools.format != ToolFormat::kTaggedList) {
+  const bool tags_hold_all =
+      tools.format == ToolFormat::kTaggedList || tools.format == ToolFormat::kOlmo3;
+  if (tools.parallel && only_name.empty() && !tags_hold_all) {
     const char* separator = tools.format == ToolFormat::kLlama3Json ? "; " : ", ";
-    calls = sequence({call, repeat({literal(has_tags(tools.format) ? "\n" : separator), call})});
+    if (has_tags(tools.format)) separator = has_bare_name(tools.format) ? "" : "\n";
+    calls = sequence({call, repeat({literal(separator), call})});
   }
   if (is_bare_list(tools.format)) {
     calls = sequence(
@@ -107,9 +114,14 @@ GrammarSpec call_grammar(const ToolSet& tools, std::string_view only_name) {
 }
 
 GrammarSpec strict_call_grammar(const ToolSet& tools) {
-  GrammarSpec text{Kind::kTextWithout, regex_of_text(kCallOpen)};
+  GrammarSpec text{Kind::kTextWithout, regex_of_text(tags_of(tools.format).open)};
   // What free text leaves out: calls, and the special tokens that a model may need.
-  std::vector<GrammarSpec> others = {marker(kThinkOpen), marker(kThinkClose)};
+  std::vector<GrammarSpec> others;
+  for (const ReasoningFormat format :
+       {ReasoningFormat::kQwen3, ReasoningFormat::kGemma4, ReasoningFormat::kMistral}) {
+    others.insert(others.end(),
+                  {marker(tags_of(format).opening_token()), marker(tags_of(format).close)});
+  }
   if (has_tags(tools.format)) {
     others.push_back(any_call(tools, {}));
   } else {

@@ -1,6 +1,8 @@
 #include <nlohmann/json.hpp>
+#include <utility>
 
 #include "base/error.h"
+#include "base/failure.h"
 #include "text/output/call_reader.h"
 #include "text/output/parameter_schema.h"
 
@@ -24,6 +26,7 @@ class JsonCallReader final : public CallReader {
     if (depth_ == 1 && key_start_ == 0) return Progress::kNotACall;
     if (byte == '{' || byte == '[') {
       if (++depth_ == 2) value_start_ = text_.size() - 1;
+      if (depth_ == 2 && byte == '{') note_first_object();
     } else if (byte == '}' || byte == ']') {
       if (--depth_ == 0) return take_call() ? Progress::kWhole : Progress::kNotACall;
       if (depth_ == 1 && byte == '}') note_object_value();
@@ -31,6 +34,12 @@ class JsonCallReader final : public CallReader {
       return Progress::kNotACall;
     }
     return Progress::kOpen;
+  }
+
+  std::string_view arguments_so_far() override {
+    if (call_.name.empty()) return {};
+    if (call_.arguments.empty()) return std::string_view(text_).substr(value_start_);
+    return std::string_view(call_.arguments).substr(0, call_.arguments.size() - 1);
   }
 
  private:
@@ -43,12 +52,24 @@ class JsonCallReader final : public CallReader {
     return Progress::kOpen;
   }
 
+  bool is_in_arguments() const {
+    const std::string_view member = std::string_view(text_).substr(key_start_);
+    return member.starts_with(R"("arguments")") || member.starts_with(R"("parameters")");
+  }
+
+  // If the name comes before the arguments, it is known from here on.
+  void note_first_object() {
+    if (std::exchange(has_object_, true) || !is_in_arguments()) return;
+    failure_of([&] {
+      const Json start = parse_json(text_ + "}}", "call");
+      const Json* name = find_member(start, "name");
+      if (name != nullptr && name->is_string()) call_.name = *name;
+    });
+  }
+
   // The arguments keep the model's own text: printing them again could round a number.
   void note_object_value() {
-    const std::string_view member = std::string_view(text_).substr(key_start_);
-    if (member.starts_with(R"("arguments")") || member.starts_with(R"("parameters")")) {
-      call_.arguments = text_.substr(value_start_);
-    }
+    if (is_in_arguments()) call_.arguments = text_.substr(value_start_);
   }
 
   bool take_call() {
@@ -81,6 +102,7 @@ class JsonCallReader final : public CallReader {
   int depth_ = 0;
   bool in_string_ = false;
   bool escaped_ = false;
+  bool has_object_ = false;
   // Where the outer object's last string and last nested value began.
   size_t key_start_ = 0;
   size_t value_start_ = 0;

@@ -20,7 +20,16 @@ enum class ToolFormat {
   // <tool_call>[{"name": "f", "arguments": {...}}, ...]</tool_call>. Octavo asks for it where a
   // template has no tools. It and kHermes are read alike.
   kTaggedList,
+  // [TOOL_CALLS]f[ARGS]{...}, as Mistral's later models write it.
+  kMistralArgs,
+  // <|tool_call>call:f{key:<|"|>value<|"|>}<tool_call|>
+  kGemma4,
+  // <function_calls>f(key="value")</function_calls>, with a line for each call.
+  kOlmo3,
 };
+
+// In these a tool's name stands bare before its arguments.
+inline bool has_bare_name(ToolFormat format) { return format >= ToolFormat::kMistralArgs; }
 
 inline bool is_bare_list(ToolFormat format) {
   return format == ToolFormat::kMistral || format == ToolFormat::kGranite;
@@ -34,12 +43,26 @@ inline std::string_view list_marker(ToolFormat format) {
 }
 
 enum class ReasoningFormat {
-  // <think>...</think>
   kQwen3,
+  kGemma4,
+  kMistral,
 };
 
-inline constexpr std::string_view kThinkOpen = "<think>";
-inline constexpr std::string_view kThinkClose = "</think>";
+struct Tags {
+  std::string_view open;
+  std::string_view close;
+
+  // Without any words after it.
+  std::string_view opening_token() const { return open.substr(0, open.find_first_of(">]") + 1); }
+};
+
+Tags tags_of(ReasoningFormat format);
+// For a format that has tags. One has no closing tag.
+Tags tags_of(ToolFormat format);
+
+inline constexpr std::string_view kGemmaQuote = R"(<|"|>)";
+inline constexpr std::string_view kGemmaNamePrefix = "call:";
+inline constexpr std::string_view kMistralArguments = "[ARGS]";
 inline constexpr std::string_view kCallOpen = "<tool_call>";
 inline constexpr std::string_view kCallClose = "</tool_call>";
 inline constexpr std::string_view kBlanks = " \t\r\n";

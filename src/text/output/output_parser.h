@@ -1,5 +1,6 @@
 // Splits an answer into reasoning, content and tool calls. It takes a byte at a time and never
-// takes back what it gave, so a stream and a whole reply agree however the text is cut.
+// takes back what it gave, so a stream and a whole reply agree however the text is cut. Only a call
+// that is streamed in pieces can turn out to be none, and it then stays unfinished.
 #pragma once
 
 #include <optional>
@@ -13,9 +14,9 @@ namespace octavo {
 
 enum class AnswerStart {
   kContent,
-  // All is reasoning until </think>, with or without <think>.
+  // All is reasoning until its closing tag, with or without the opening one.
   kReasoning,
-  // Reasoning only if the answer opens with <think>.
+  // Reasoning only if the answer opens with its tag.
   kEither,
 };
 
@@ -23,16 +24,24 @@ struct ParserOptions {
   AnswerStart start = AnswerStart::kContent;
   // Without these, calls stay text.
   std::optional<ToolSet> tools;
+  ReasoningFormat reasoning = ReasoningFormat::kQwen3;
+  // A call's arguments come as they are written, and not only when they are whole.
+  bool streams_calls = false;
 };
 
 struct Segment {
   enum class Kind { kReasoning, kContent, kCall };
 
   Kind kind = Kind::kContent;
-  // Never empty. A call always comes whole, and this is its arguments: a JSON object.
+  // Never empty. A call's pieces add up to its arguments: a JSON object, once one of them ends it.
   std::string text;
-  // Of a call.
+  // Only the first piece of a call has it.
   std::string name;
+  // More of the call is to come.
+  bool is_unfinished = false;
+
+  bool starts_call() const { return !name.empty(); }
+  bool ends_call() const { return kind == Kind::kCall && !is_unfinished; }
 
   bool operator==(const Segment&) const = default;
 };
@@ -57,16 +66,19 @@ class OutputParser {
   void find_calls(std::string_view text, std::vector<Segment>& out);
   void take(CallFinder::Found found, std::vector<Segment>& out);
   void emit_text(std::string_view text, std::vector<Segment>& out);
+  void emit_call_so_far(std::vector<Segment>& out);
   void emit_call(ToolCall call, std::vector<Segment>& out);
 
   std::optional<CallFinder> finder_;
+  Tags reasoning_tags_;
+  bool streams_calls_;
   bool parallel_calls_;
   // What may stand between calls.
   std::string_view gap_bytes_;
 
   Segment::Kind kind_;
   bool at_opening_;
-  // What may be <think>, with the blanks before it, or </think>.
+  // What may be a tag of reasoning, with the blanks before the opening one.
   std::string tag_;
   size_t opened_bytes_ = 0;
 
@@ -77,6 +89,8 @@ class OutputParser {
   // Calls within reasoning. They count only if the answer ends with them.
   std::vector<ToolCall> drafts_;
   bool has_called_ = false;
+  // What has been given of a call that is not whole yet.
+  ToolCall streamed_;
 };
 
 }  // namespace octavo

@@ -136,6 +136,11 @@ ValueSpelling forced_spelling(const Json* schema, const Json& root) {
   return is_list_of_lines ? ValueSpelling::kListedText : ValueSpelling::kJson;
 }
 
+std::string escape_json(std::string_view text) {
+  const std::string quoted = dump_json(text);
+  return quoted.substr(1, quoted.size() - 2);
+}
+
 std::string typed_value(std::string_view text, const Json* schema, const Json& root) {
   const std::string_view json = as_json_text(text);
   const std::string type = type_of(json);

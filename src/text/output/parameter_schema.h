@@ -25,6 +25,9 @@ bool is_annotation(std::string_view keyword);
 enum class ValueSpelling { kAnyText, kListedText, kJson };
 ValueSpelling forced_spelling(const Json* schema, const Json& root);
 
+// What stands between the quotes of a JSON string.
+std::string escape_json(std::string_view text);
+
 // The JSON text of a value that the model wrote freely: a string, unless the text is a value of
 // another type that the schema allows.
 std::string typed_value(std::string_view text, const Json* schema, const Json& root);

@@ -35,8 +35,9 @@ bool ends_with_marker(std::string_view text, std::string_view marker) {
 // The format whose parser reads back the call that the template prints.
 std::optional<ToolFormat> format_of_call(const std::string& text,
                                          const std::shared_ptr<const Json>& tools) {
-  for (const ToolFormat format : {ToolFormat::kHermes, ToolFormat::kQwen3Xml,
-                                  ToolFormat::kLlama3Json, ToolFormat::kMistral}) {
+  for (const ToolFormat format :
+       {ToolFormat::kHermes, ToolFormat::kQwen3Xml, ToolFormat::kLlama3Json, ToolFormat::kMistral,
+        ToolFormat::kMistralArgs, ToolFormat::kGemma4, ToolFormat::kOlmo3}) {
     // Other families wrap the same object, with "arguments", in markers of their own.
     if (format == ToolFormat::kLlama3Json && !contains(text, R"("parameters": {"key")")) continue;
     if (format == ToolFormat::kMistral && !contains(text, list_marker(format))) continue;
@@ -72,6 +73,9 @@ void find_tool_traits(const ChatTemplate& chat_template, TemplateTraits& traits)
   const std::string result = after_answer("tool");
   traits.marks_results = !result.empty() && result != after_answer("user");
   std::optional<ToolFormat>& format = traits.format.tools;
+  // One parser's name stands for both of Mistral's formats.
+  if (format == ToolFormat::kMistral && contains(call, kMistralArguments))
+    format = ToolFormat::kMistralArgs;
   if (!format) format = traits.shows_calls ? format_of_call(call, tools) : format_asked_for(offer);
   if (!format && !traits.shows_tools) {
     format = ToolFormat::kTaggedList;
@@ -84,10 +88,18 @@ std::string generation_prompt(const ChatTemplate& chat_template, bool enable_thi
   return try_render(chat_template, kQuestion, {.variables = &variables});
 }
 
-bool shows_reasoning(const ChatTemplate& chat_template) {
-  return ends_with_marker(generation_prompt(chat_template, true), kThinkOpen) ||
-         contains(try_render(chat_template, kThought, {.add_generation_prompt = false}),
-                  kThinkClose);
+std::optional<ReasoningFormat> find_reasoning(const ChatTemplate& chat_template) {
+  using enum ReasoningFormat;
+  const std::string prompt = generation_prompt(chat_template, true);
+  if (ends_with_marker(prompt, tags_of(kQwen3).open) ||
+      contains(try_render(chat_template, kThought, {.add_generation_prompt = false}),
+               tags_of(kQwen3).close)) {
+    return kQwen3;
+  }
+  // These two are asked for in the system turn.
+  if (contains(prompt, "<|think|>")) return kGemma4;
+  if (contains(prompt, tags_of(kMistral).close)) return kMistral;
+  return std::nullopt;
 }
 
 }  // namespace
@@ -104,11 +116,14 @@ std::string try_render(const ChatTemplate& chat_template, std::string_view messa
 TemplateTraits find_traits(const ChatTemplate& chat_template, const OutputFormat& overrides) {
   TemplateTraits traits{
       .format = overrides,
-      .reasons_by_default = overrides.reasoning ||
-                            ends_with_marker(generation_prompt(chat_template, false), kThinkClose)};
+      .reasons_by_default = overrides.reasoning
+                                ? overrides.reasoning == ReasoningFormat::kQwen3
+                                : ends_with_marker(generation_prompt(chat_template, false),
+                                                   tags_of(ReasoningFormat::kQwen3).close)};
   find_tool_traits(chat_template, traits);
-  if (!traits.format.reasoning && (traits.reasons_by_default || shows_reasoning(chat_template))) {
-    traits.format.reasoning = ReasoningFormat::kQwen3;
+  if (!traits.format.reasoning) {
+    traits.format.reasoning =
+        traits.reasons_by_default ? ReasoningFormat::kQwen3 : find_reasoning(chat_template);
   }
   return traits;
 }
@@ -116,14 +131,15 @@ TemplateTraits find_traits(const ChatTemplate& chat_template, const OutputFormat
 // Only the prompt's end counts, since a user's message may mention the tags.
 AnswerStart find_answer_start(const TemplateTraits& traits, const RenderedPrompt& prompt) {
   if (!traits.format.reasoning) return AnswerStart::kContent;
+  const Tags tags = tags_of(*traits.format.reasoning);
   if (!prompt.continued.empty()) {
-    const size_t open = prompt.continued.rfind(kThinkOpen);
+    const size_t open = prompt.continued.rfind(tags.open);
     const bool is_open =
-        open != std::string_view::npos && !contains(prompt.continued.substr(open), kThinkClose);
+        open != std::string_view::npos && !contains(prompt.continued.substr(open), tags.close);
     return is_open ? AnswerStart::kReasoning : AnswerStart::kContent;
   }
-  if (ends_with_marker(prompt.text, kThinkOpen)) return AnswerStart::kReasoning;
-  if (ends_with_marker(prompt.text, kThinkClose)) return AnswerStart::kContent;
+  if (ends_with_marker(prompt.text, tags.open)) return AnswerStart::kReasoning;
+  if (ends_with_marker(prompt.text, tags.close)) return AnswerStart::kContent;
   return traits.reasons_by_default && !prompt.thinking_is_off ? AnswerStart::kReasoning
                                                               : AnswerStart::kEither;
 }

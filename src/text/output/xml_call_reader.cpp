@@ -27,7 +27,33 @@ class XmlCallReader final : public CallReader {
     return key_ ? read_value() : read_tag();
   }
 
+  std::string_view arguments_so_far() override {
+    if (!key_ || !is_text_) return so_far_;
+    const std::string_view value = text_;
+    size_t end = value.size() - std::min(value.size(), kForcedParameterClose.size());
+    while (!kForcedParameterClose.starts_with(value.substr(end)) &&
+           !kParameterClose.starts_with(value.substr(end)))
+      ++end;
+    const size_t first = std::max<size_t>(escaped_bytes_, value.starts_with('\n') ? 1 : 0);
+    if (end <= first) return so_far_;
+    so_far_ += escape_json(value.substr(first, end - first));
+    escaped_bytes_ = end;
+    return so_far_;
+  }
+
  private:
+  void open_value() {
+    const Json* parameters = find_parameters(tools_, call_.name);
+    const Json* schema = parameters != nullptr ? find_parameter(*parameters, *key_) : nullptr;
+    const Json* type = schema != nullptr ? find_member(*schema, "type") : nullptr;
+    is_text_ = type != nullptr && *type == "string" &&
+               forced_spelling(schema, *parameters) == ValueSpelling::kAnyText;
+    so_far_.append(so_far_.empty() ? "{" : ", ").append(dump_json(*key_)).append(": ");
+    value_start_ = so_far_.size();
+    escaped_bytes_ = 0;
+    if (is_text_) so_far_ += '"';
+  }
+
   Progress read_tag() {
     const bool in_function = !call_.name.empty();
     if (in_function && text_ == kFunctionClose) return close_function();
@@ -40,6 +66,7 @@ class XmlCallReader final : public CallReader {
     text_.clear();
     if (name.empty()) return Progress::kNotACall;
     (in_function ? key_.emplace() : call_.name) = std::move(name);
+    if (in_function) open_value();
     return Progress::kOpen;
   }
 
@@ -54,6 +81,7 @@ class XmlCallReader final : public CallReader {
     if (!tools_.holds(call_.name) && value.ends_with('\n')) value.remove_suffix(1);
     std::erase_if(arguments_, [&](const auto& earlier) { return earlier.first == *key_; });
     arguments_.emplace_back(*key_, to_json_text(value));
+    so_far_.replace(value_start_, std::string::npos, arguments_.back().second);
     key_.reset();
     text_.clear();
     return Progress::kOpen;
@@ -89,6 +117,11 @@ class XmlCallReader final : public CallReader {
   // Set within a value.
   std::optional<std::string> key_;
   std::vector<std::pair<std::string, std::string>> arguments_;
+  // A value that can only be a string is added to these while it is written.
+  std::string so_far_;
+  size_t value_start_ = 0;
+  bool is_text_ = false;
+  size_t escaped_bytes_ = 0;
 };
 
 }  // namespace

@@ -66,6 +66,8 @@ template <class T> auto Max(Lanes<T> a, Lanes<T> b) { return each<T>([&](size_t 
 template <class T> auto Lt(Lanes<T> a, Lanes<T> b) { return each<bool>([&](size_t i) { return a[i] < b[i]; }); }
 template <class T> auto Gt(Lanes<T> a, Lanes<T> b) { return Lt(b, a); }
 template <class T> auto Abs(Lanes<T> v) { return each<T>([&](size_t i) { return std::abs(v[i]); }); }
+template <class T> auto Sqrt(Lanes<T> v) { return each<T>([&](size_t i) { return std::sqrt(v[i]); }); }
+template <class T> auto CopySign(Lanes<T> a, Lanes<T> b) { return each<T>([&](size_t i) { return std::copysign(a[i], b[i]); }); }
 template <class T> auto MulAdd(Lanes<T> a, Lanes<T> b, Lanes<T> c) { return each<T>([&](size_t i) { return std::fma(a[i], b[i], c[i]); }); }
 template <int kBits, class T> auto ShiftLeft(Lanes<T> v) { return each<T>([&](size_t i) { return v[i] << kBits; }); }
 

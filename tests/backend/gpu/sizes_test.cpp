@@ -93,9 +93,10 @@ TEST_F(GpuSizes, BoundAttentionsScratchAtAnyLength) {
 
 TEST_F(GpuSizes, BoundTheExpertsScratch) {
   const ExpertSpec expert = {
-      .gate_up = {.parts = {random_matrix(2, 2048, 1), random_matrix(2, 2048, 2)}, .swiglu = true},
+      .gate_up = {.parts = {random_matrix(2, 2048, 1), random_matrix(2, 2048, 2)},
+                  .gate = Activation::kSilu},
       .down = {.parts = {random_matrix(2048, 2, 3)}}};
-  const auto layer = backend_->store_experts({.input_norm = {Values(2048, 1), 1e-6F},
+  const auto layer = backend_->store_experts({.input_norm = RmsNorm{Values(2048, 1), 1e-6F},
                                               .routed_count = 8,
                                               .chosen = 8,
                                               .routed = std::vector(8, expert),

@@ -60,7 +60,7 @@ class SmallModel {
   static ExpertSpec expert(int width, int seed) {
     return {.gate_up = {.parts = {random_matrix(width, kHidden, seed),
                                   random_matrix(width, kHidden, seed + 10)},
-                        .swiglu = true},
+                        .gate = Activation::kSilu},
             .down = {.parts = {random_matrix(kHidden, width, seed + 20)}}};
   }
 
@@ -78,7 +78,7 @@ class SmallModel {
 
   void compute_logits(int row) {
     backend_->gather_rows(*hidden_, std::array{row}, *selected_);
-    backend_->normalize(*selected_, *final_norm_, *selected_);
+    backend_->map_rows(*selected_, nullptr, *final_norm_, *selected_);
     backend_->linear(*selected_, *head_, *logits_, Epilogue::kStore);
   }
 
@@ -106,7 +106,8 @@ class SmallModel {
                                .chosen = 2,
                                .routed = {expert(6, 1), expert(6, 2), expert(6, 3), expert(6, 4)},
                                .shared = expert(10, 5)});
-  std::unique_ptr<NormWeights> final_norm_ = backend_->store_norm(norm(kHidden));
+  std::unique_ptr<RowMapWeights> final_norm_ =
+      backend_->store_row_map(RowMapSpec::of(norm(kHidden)));
   std::unique_ptr<LinearWeights> head_ =
       backend_->store_linear({.parts = {table_}, .role = LinearSpec::Role::kHead});
 

@@ -70,14 +70,11 @@ void dump(const EngineOptions& options, std::span<const TokenId> tokens, int dec
   const ModelPlan plan = plan_model(options);
   LoadedModel loaded = load_model(options, plan);
 
-  std::vector<PageId> pages(loaded.cache_pages);
-  for (size_t i = 0; i < pages.size(); ++i) pages[i] = static_cast<PageId>(i);
   const int prompt_tokens = total - decode_tokens;
   for (int done = 0; done < total;) {
     const int count = std::clamp(prompt_tokens - done, 1, loaded.max_step_tokens);
     Batch batch;
-    batch.add_span(tokens.subspan(done, count), done, pages, SlotId{});
-    loaded.model.forward(*loaded.backend, batch, loaded.scratch);
+    loaded.forward_alone(tokens, {done, count}, batch);
     done += count;
     if (plan.speculation.uses_draft_head) {
       run_draft_head(loaded, batch, done < total ? tokens[done] : 0);

@@ -52,6 +52,27 @@ _LLAMA_SIZES = _COMMON | dict(hidden_size=128, num_attention_heads=4, intermedia
 _GRANITE = _LLAMA_SIZES | dict(
     embedding_multiplier=3.0, residual_multiplier=0.7, attention_multiplier=0.3, logits_scaling=1.5
 )
+WINDOW = 50
+_BY_LAYER_TYPE = _LLAMA_SIZES | dict(
+    num_hidden_layers=3,
+    sliding_window=WINDOW,
+    layer_types=["sliding_attention"] * 2 + ["full_attention"],
+)
+_YARN = dict(rope_type="yarn", rope_theta=1e4, factor=8.0, original_max_position_embeddings=32)
+_GEMMA = _BY_LAYER_TYPE | dict(head_dim=32)
+_GEMMA4 = _GEMMA | dict(final_logit_softcapping=8.0, global_head_dim=64, rope_parameters=None, hidden_size_per_layer_input=0)
+# With many heads, no two blocks tie at a score of zero, which Transformers would settle by chance.
+_QWEN4 = _HYBRID | dict(
+    hidden_size=128,
+    num_hidden_layers=2,
+    num_attention_heads=4,
+    full_attention_interval=2,
+    hc_lowrank=24,
+    indexer_n_heads=32,
+    indexer_head_dim=16,
+    indexer_budget=WINDOW // 4 * 4,
+    output_gate_type="sigmoid",
+)
 _VISION = dict(
     depth=1,
     hidden_size=32,
@@ -72,6 +93,86 @@ FAMILIES = {
     "granitemoe": _GRANITE | dict(intermediate_size=96, num_local_experts=8, num_experts_per_tok=3),
     "qwen3_5": _HYBRID | dict(intermediate_size=256, linear_num_key_heads=2),
     "qwen3_5_moe": _HYBRID | _EXPERTS | dict(shared_expert_intermediate_size=384),
+    "gemma3": _GEMMA
+    | dict(
+        query_pre_attn_scalar=20,
+        rope_parameters=dict(
+            sliding_attention=dict(rope_type="default", rope_theta=100.0),
+            full_attention=dict(rope_type="linear", rope_theta=1e4, factor=8.0),
+        ),
+    ),
+    "gemma4": _GEMMA4
+    | dict(
+        num_hidden_layers=4,
+        layer_types=["sliding_attention", "full_attention"] * 2,
+        num_kv_shared_layers=2,
+        use_double_wide_mlp=True,
+        hidden_size_per_layer_input=16,
+        vocab_size_per_layer_input=49280,
+    ),
+    "gemma4-experts": _GEMMA4
+    | dict(
+        attention_k_eq_v=True,
+        num_global_key_value_heads=1,
+        enable_moe_block=True,
+        num_experts=8,
+        top_k_experts=3,
+        moe_intermediate_size=64,
+    ),
+    "phi3": _LLAMA_SIZES
+    | dict(
+        sliding_window=WINDOW,
+        pad_token_id=0,
+        original_max_position_embeddings=2 * WINDOW,
+        rope_parameters=dict(
+            rope_type="longrope",
+            rope_theta=1e4,
+            partial_rotary_factor=0.75,
+            short_factor=[1 + i / 10 for i in range(12)],
+            long_factor=[1.0 + i for i in range(12)],
+        ),
+    ),
+    "olmo2": _LLAMA_SIZES,
+    "olmo3": _BY_LAYER_TYPE
+    | dict(
+        rope_parameters=dict(
+            sliding_attention=dict(rope_type="default", rope_theta=1e4), full_attention=_YARN
+        )
+    ),
+    "mistral-window": _LLAMA_SIZES | dict(sliding_window=WINDOW),
+    "mistral3": _LLAMA_SIZES
+    | dict(
+        model_type="ministral3",
+        head_dim=32,
+        max_position_embeddings=256,
+        rope_parameters=_YARN | dict(mscale=1.0, mscale_all_dim=0.5, llama_4_scaling_beta=0.3),
+    ),
+    "qwen3_next": _HYBRID
+    | _EXPERTS
+    | dict(
+        shared_expert_intermediate_size=128,
+        intermediate_size=256,
+        mlp_only_layers=[1],
+        rope_parameters=dict(rope_type="default", rope_theta=1e7, partial_rotary_factor=0.25),
+    ),
+    "qwen4": _QWEN4 | dict(intermediate_size=256),
+    "qwen4_moe": _QWEN4
+    | _EXPERTS
+    | dict(
+        shared_expert_intermediate_size=128,
+        ple_layer_ids=[1],
+        ple_embed_dim=64,
+        heads_per_ngram=2,
+        ngram_vocab_size_base=200,
+        split_ngram_parts=4,
+    ),
+}
+_OFFSET_NORMS = ("qwen3_5", "qwen3_next", "qwen4", "gemma3")
+_TOWER = dict(hidden_size=32, intermediate_size=64, num_hidden_layers=1, num_attention_heads=2)
+_TOWERS = dict.fromkeys(["qwen3_5", "qwen3_5_moe", "qwen4", "qwen4_moe"], _VISION) | {
+    "gemma3": _TOWER | dict(image_size=28, patch_size=14),
+    "gemma4": _TOWER | dict(num_key_value_heads=2, head_dim=16, position_embedding_size=16),
+    "mistral3": _TOWER | dict(model_type="pixtral", head_dim=16, image_size=28),
 }
 
 
@@ -130,11 +231,15 @@ def _config(family, overrides):
     settings = dict(tie_word_embeddings=False) | copy.deepcopy(
         FAMILIES[family.removesuffix("_text")] | overrides
     )
-    if family not in ("qwen3_5", "qwen3_5_moe"):
-        return AutoConfig.for_model(family, **settings)
+    model_type = family.removesuffix("-window").replace("-experts", "_text")
+    if model_type not in _TOWERS:
+        return AutoConfig.for_model(model_type, **settings)
     tied = settings.get("tie_word_embeddings", False)
     return AutoConfig.for_model(
-        family, text_config=settings, vision_config=dict(_VISION), tie_word_embeddings=tied
+        model_type,
+        text_config=settings,
+        vision_config=dict(_TOWERS[model_type]),
+        tie_word_embeddings=tied,
     )
 
 
@@ -150,18 +255,20 @@ def make_tiny(
     """Writes a model of one of FAMILIES, with `overrides` in its config, and returns its folder.
 
     `dtype` is a torch dtype or its name. With `tokenizer=False` nothing needs a download.
-    `stacked` stores a layer's experts in two tensors. A hybrid has a vision tower, unless "_text"
-    is added to its family's name.
+    `stacked` stores a layer's experts in two tensors. A multimodal family has a vision tower, unless
+    "_text" is added to its name.
     """
     import torch
 
     dtype = getattr(torch, dtype) if isinstance(dtype, str) else dtype
     config = _config(family, overrides)
-    with torch.device("meta"):
+    # Those have buffers that are saved.
+    with torch.device("cpu" if family.startswith(("qwen4", "gemma4")) else "meta"):
         model = auto_class(config).from_config(config, dtype=dtype)
+    scalars = [each for each in model.named_buffers() if each[0].endswith("layer_scalar")]
     weights = {
-        name: _draw(name, meta.shape, family.startswith("qwen3_5")).to(dtype)
-        for name, meta in model.named_parameters()
+        name: _draw(name, meta.shape, family.startswith(_OFFSET_NORMS)).to(dtype)
+        for name, meta in [*model.named_parameters(), *scalars]
     }
     model.load_state_dict(weights, strict=False, assign=True)
     model.tie_weights()

@@ -43,7 +43,7 @@ Json split(const Json& request) {
     splitter.add_digits(true);
   }
   Json pieces = Json::array();
-  splitter.split(text_of(request, "text"),
+  splitter.split(text_of(request, "text"), bpe::TextStart::kFirst,
                  [&](std::string_view piece) { pieces.push_back(piece); });
   return pieces;
 }

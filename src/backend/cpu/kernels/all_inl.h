@@ -3,6 +3,7 @@
 
 // clang-format off
 #include "backend/cpu/kernels/vectors_inl.h"
+#include "backend/cpu/kernels/activation_inl.h"
 #include "backend/cpu/kernels/reduce_inl.h"
 #include "backend/cpu/kernels/quantize_inl.h"
 #include "backend/cpu/kernels/multiply_inl.h"
@@ -23,8 +24,7 @@ constexpr VectorKernels kKernels = {
     .count_above = count_above,
     .scale = scale,
     .rope = rope,
-    .gate_by_sigmoid = gate_by<sigmoid>,
-    .gate_by_silu = gate_by<silu>,
+    .map_values = map_values,
     .rotate = rotate,
     .normalize_and_rotate = normalize_and_rotate,
     .quantize = quantize,

@@ -1,11 +1,4 @@
-// The gated delta net's convolution and recurrence, and output gates.
-
-template <Floats (*kGate)(Floats)>
-void gate_by(std::span<float> values, const float* gates) {
-  for (size_t at = 0; at < values.size(); at += kLanes) {
-    store_at(hn::Mul(load_at(values, at), kGate(load_at({gates, values.size()}, at))), values, at);
-  }
-}
+// The gated delta net's convolution and recurrence.
 
 inline void convolve(const float* inputs, const float* filters, int taps, ptrdiff_t stride,
                      std::span<float> out) {

@@ -9,6 +9,7 @@
 
 #include "base/machine.h"
 #include "base/number_formats.h"
+#include "ops/row_map.h"
 
 namespace octavo::cpu {
 
@@ -87,8 +88,8 @@ struct LinearOutput {
   int tokens;
   // One for each column, or null.
   const float* bias;
-  // The output is half as wide: silu(first half) * second half.
-  bool swiglu;
+  // With one, the output is half as wide: gate(first half) * second half.
+  Activation gate;
   bool add_to_out;
   float* out;
   ptrdiff_t out_stride;
@@ -121,6 +122,21 @@ struct DeltaTile {
   ptrdiff_t stride;
 };
 
+// out = kept * out + scale * activation(in * norm_factor * gains * in_scale) * other
+struct ValueMap {
+  std::span<const float> in;
+  float norm_factor = 1;
+  // This and `other` may be null.
+  const float* gains = nullptr;
+  float in_scale = 1;
+  Activation activation = Activation::kNone;
+  const float* other = nullptr;
+  float scale = 1;
+  float* out = nullptr;
+  // With 0, `out` is not read.
+  float kept = 0;
+};
+
 struct Quantized {
   // NaN if a value was not finite.
   float scale;
@@ -143,9 +159,8 @@ struct VectorKernels {
   // Turns values i and i + n of `in` by the angles, which are n cosines and then n sines, and
   // multiplies all values by `factor`.
   void (*rope)(std::span<const float> in, std::span<const float> angles, float factor, float* out);
-  // values *= sigmoid(gates), and values *= silu(gates)
-  void (*gate_by_sigmoid)(std::span<float> values, const float* gates);
-  void (*gate_by_silu)(std::span<float> values, const float* gates);
+  // `out` may also be `other`.
+  void (*map_values)(const ValueMap& map);
 
   // These take a multiple of kTileColumns values.
 

@@ -51,10 +51,3 @@ HWY_INLINE Floats exp(Floats x) {
   const Floats power = hn::BitCast(kFloats, hn::ShiftLeft<23>(exponent));
   return hn::IfThenZeroElse(hn::Lt(x, splat(-60)), hn::Mul(series, power));
 }
-
-HWY_INLINE Floats over_one_plus_exp(Floats numerator, Floats x) {
-  return hn::Div(numerator, hn::Add(splat(1), exp(hn::Min(splat(80), hn::Sub(splat(0), x)))));
-}
-
-HWY_INLINE Floats sigmoid(Floats x) { return over_one_plus_exp(splat(1), x); }
-HWY_INLINE Floats silu(Floats x) { return over_one_plus_exp(x, x); }

@@ -25,8 +25,9 @@ inline bool fits_registers(const Launch& launch) {
   return launch.arguments_as<PrepareArgs>().padded_width <= kWidestHeldRow;
 }
 
-inline bool has_narrow_cache(const Launch& launch) {
-  return launch.arguments_as<AttendArgs>().shape.format != kFormatFloat32;
+inline bool sees_all_of_a_narrow_cache(const Launch& launch) {
+  const auto args = launch.arguments_as<AttendArgs>();
+  return args.shape.format != kFormatFloat32 && args.shape.window == 0 && args.block_tokens == 0;
 }
 
 inline constexpr auto kTwins = std::to_array<Twin>({
@@ -43,7 +44,7 @@ inline constexpr auto kTwins = std::to_array<Twin>({
      multiplies<kFormatBFloat16>},
     {"multiply_tiled_bfloat16_twin", Kernel::kMultiplyTiledFloat, FastPath::kFloatProducts,
      multiplies<kFormatBFloat16>},
-    {"attend_twin", Kernel::kAttend, FastPath::kAttention, has_narrow_cache},
+    {"attend_twin", Kernel::kAttend, FastPath::kAttention, sees_all_of_a_narrow_cache},
 });
 
 }  // namespace octavo::gpu::cuda

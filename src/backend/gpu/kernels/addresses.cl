@@ -14,6 +14,15 @@ FUNCTION GLOBAL const struct BatchRow* batch_row(GLOBAL const int* batch, int ro
   return (GLOBAL const struct BatchRow*)batch + row;
 }
 
+FUNCTION GLOBAL const int* pages_of(GLOBAL const int* batch, GLOBAL const struct BatchRow* row,
+                                    bool windowed) {
+  return batch + (windowed ? row->window_pages_at : row->pages_at);
+}
+
+FUNCTION int first_visible(struct HeadShape shape, int position) {
+  return shape.window > 0 ? max(position + 1 - shape.window, 0) : 0;
+}
+
 // Which expert of the range a row of pairs is for, or -1. A dense layer is expert 0.
 FUNCTION int expert_in_range(GLOBAL const int* routing, struct ExpertRange range, int pair) {
   if (range.pairs == 0) return 0;
@@ -49,6 +58,13 @@ FUNCTION GLOBAL float* head_page(POOL_PARAMETERS, struct PoolShape pool, struct 
                                  int page, int kv_head) {
   return (GLOBAL float*)(pool_item(POOL, pool, page) +
                          kv_head * (pool.item_bytes / shape.kv_heads));
+}
+
+FUNCTION GLOBAL float* kept_row(POOL_PARAMETERS, struct KeptRows kept, GLOBAL const int* batch, int row,
+                                int position) {
+  const int page = pages_of(batch, batch_row(batch, row), kept.windowed)[position / kPageKeys];
+  return (GLOBAL float*)pool_item(POOL, kept.pool, page) + kept.column * kPageKeys +
+         position % kPageKeys * kept.width;
 }
 
 FUNCTION GLOBAL uint4* keys_of(GLOBAL float* page) { return (GLOBAL uint4*)(page + 2 * kPageKeys); }

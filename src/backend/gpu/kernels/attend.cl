@@ -3,7 +3,8 @@
 //
 // Order: a segment is 128 keys, fixed by position. It gets a softmax of its own, with a thread for
 // each key and then for each channel, and segments are merged first to last. It makes no difference
-// whether that happens here or in finish_attention.
+// whether that happens here or in finish_attention. A key that a query may not see adds an exact
+// zero.
 
 // Queries lie side by side in fours, so that one local read feeds four products.
 enum {
@@ -19,6 +20,25 @@ struct Query {
   // Among the heads of all rows.
   int index;
 };
+
+// The keys of a segment that one query sees.
+struct View {
+  int start;
+  // These two count from `start`.
+  int first;
+  int end;
+  // With a key choice: its bits, and the position up to which they count.
+  GLOBAL const u32* choice;
+  int block_tokens;
+  int chosen_end;
+};
+
+FUNCTION bool sees(struct View view, int key) {
+  if (key < view.first || key >= view.end) return false;
+  if (view.start + key >= view.chosen_end) return true;
+  const int block = (view.start + key) / view.block_tokens;
+  return (view.choice[block / 32] >> block % 32 & 1u) != 0u;
+}
 
 // Adds a unit times the staged queries or weights from `first` on.
 FUNCTION void add_unit(const float* unit, LOCAL const float4* staged, int first, int queries,
@@ -58,12 +78,13 @@ FUNCTION void score_key(GLOBAL const float* queries, GLOBAL float* page, bool ha
 
 // Turns a query's scores into weights times the values' scales, and leaves each part's sum of
 // weights in `totals`. Keys that the query may not see get 0. Returns its largest score.
-FUNCTION float weigh_keys(LOCAL float4* weights, LOCAL const float* value_scales, int visible,
+FUNCTION float weigh_keys(LOCAL float4* weights, LOCAL const float* value_scales, struct View view,
                           LOCAL float* maxima, LOCAL float* totals) {
   const int query = THREAD % kGroupQueries;
-  float largest = -INFINITY;
-  for (int key = THREAD / kGroupQueries; key < visible; key += kSoftmaxParts) {
-    largest = fmax(largest, *staged_at(weights, query, key));
+  // It is finite, so that two segments of which a query sees nothing can be merged.
+  float largest = -3e38f;
+  for (int key = THREAD / kGroupQueries; key < view.end; key += kSoftmaxParts) {
+    if (sees(view, key)) largest = fmax(largest, *staged_at(weights, query, key));
   }
   maxima[THREAD] = largest;
   BARRIER();
@@ -73,7 +94,7 @@ FUNCTION float weigh_keys(LOCAL float4* weights, LOCAL const float* value_scales
   float total = 0.0f;
   for (int key = THREAD / kGroupQueries; key < kSegmentKeys; key += kSoftmaxParts) {
     LOCAL float* at = staged_at(weights, query, key);
-    if (key < visible) {
+    if (sees(view, key)) {
       const float weight = exp(*at - largest);
       total += weight;
       *at = weight * value_scales[key];
@@ -86,10 +107,10 @@ FUNCTION float weigh_keys(LOCAL float4* weights, LOCAL const float* value_scales
   return largest;
 }
 
-// One channel's weighted sums over the first `keys` keys of a segment.
-FUNCTION void sum_values(POOL_PARAMETERS, struct AttendArgs args, GLOBAL const int* pages, int keys,
+// One channel's weighted sums over a segment's keys from `skipped` up to `keys`.
+FUNCTION void sum_values(POOL_PARAMETERS, struct AttendArgs args, GLOBAL const int* pages, int skipped, int keys,
                          int channel, LOCAL const float4* weights, int count, float4* sums) {
-  for (int first = 0; first < keys; first += kUnit) {
+  for (int first = skipped; first < keys; first += kUnit) {
     GLOBAL float* page = head_page(POOL, args.pool, args.shape, pages[first / kPageKeys], GROUP_Y);
     float unit[kUnit];
     load_cached_unit(values_of(page, args.shape),
@@ -103,7 +124,7 @@ FUNCTION void sum_values(POOL_PARAMETERS, struct AttendArgs args, GLOBAL const i
 }
 
 KERNEL(kMediumGroup)
-attend(GLOBAL const int* batch, GLOBAL const float* queries, GLOBAL float* partials,
+attend(GLOBAL const int* batch, GLOBAL const float* queries, GLOBAL float* partials, GLOBAL const u32* choices,
        POOL_PARAMETERS, struct AttendArgs args) {
   LOCAL_ARRAY float4 staged[kQuads * kQuadStride];
   LOCAL_ARRAY float4 weights[kQuads * kQuadStride];
@@ -120,9 +141,13 @@ attend(GLOBAL const int* batch, GLOBAL const float* queries, GLOBAL float* parti
   const int count = min(tile->rows * sharing - first_query, (int)kGroupQueries);
   GLOBAL const struct BatchRow* last_row =
       batch_row(batch, tile->first_row + (first_query + count - 1) / sharing);
-  const int end = count > 0 ? last_row->position + 1 : 0;
-  const int first_key = GROUP_Z * kSegmentKeys;
-  if (first_key >= end) return;
+  const int end = last_row->position + 1;
+  if (count <= 0) return;
+  // Earlier pages may have gone to other sequences.
+  const int first_position = batch_row(batch, tile->first_row + first_query / sharing)->position;
+  const int first_held = first_visible(shape, first_position) / kPageKeys * kPageKeys;
+  const int first_key = (args.split ? GROUP_Z : first_held / kSegmentKeys) * kSegmentKeys;
+  if (first_key >= end || first_key + kSegmentKeys <= first_held) return;
 
   if (THREAD < kGroupQueries) {
     const int query = first_query + min(THREAD, count - 1);
@@ -136,12 +161,14 @@ attend(GLOBAL const int* batch, GLOBAL const float* queries, GLOBAL float* parti
   const float4 zeros = four_floats(0.0f, 0.0f, 0.0f, 0.0f);
   for (int start = first_key; start < (args.split ? first_key + 1 : end); start += kSegmentKeys) {
     const int keys = min(end - start, (int)kSegmentKeys);
-    GLOBAL const int* pages = batch + last_row->pages_at + start / kPageKeys;
+    const int skipped = max(first_held - start, 0);
+    const bool has_key = THREAD >= skipped && THREAD < keys;
+    GLOBAL const int* pages = pages_of(batch, last_row, shape.window > 0) + start / kPageKeys;
     GLOBAL float* page =
-        head_page(POOL, args.pool, shape, pages[min(THREAD, keys - 1) / kPageKeys], GROUP_Y);
+        head_page(POOL, args.pool, shape, pages[(has_key ? THREAD : keys - 1) / kPageKeys], GROUP_Y);
     float4 scores[kQuads] = {zeros, zeros, zeros, zeros};
-    score_key(queries, page, THREAD < keys, shape, own, count, staged, scores);
-    if (THREAD < keys) {
+    score_key(queries, page, has_key, shape, own, count, staged, scores);
+    if (has_key) {
       UNROLL for (int quad = 0; quad < kQuads; ++quad) {
         weights[quad * kQuadStride + THREAD] = fma4(page[THREAD % kPageKeys], scores[quad], zeros);
       }
@@ -150,9 +177,14 @@ attend(GLOBAL const int* batch, GLOBAL const float* queries, GLOBAL float* parti
     BARRIER();
 
     const int query = THREAD % kGroupQueries;
-    const int visible = query < count ? min(own[query].position + 1 - start, keys) : 0;
-    const float largest = weigh_keys(weights, value_scales, visible, maxima, totals);
-    if (THREAD < kGroupQueries && visible > 0) {
+    const int known = own[query].position + 1;
+    const struct View view = {start, first_visible(shape, known - 1) - start,
+                              query < count ? min(known - start, keys) : 0,
+                              choices + own[query].index / shape.heads * args.choice_words,
+                              args.block_tokens,
+                              args.block_tokens > 0 ? known - known % args.block_tokens : 0};
+    const float largest = weigh_keys(weights, value_scales, view, maxima, totals);
+    if (THREAD < kGroupQueries && view.end > 0) {
       GLOBAL float* extra =
           partials + partial_at(shape, own[query].partial, own[query].head) + shape.padded_dim;
       float total = 0.0f;
@@ -166,7 +198,7 @@ attend(GLOBAL const int* batch, GLOBAL const float* queries, GLOBAL float* parti
 
     for (int channel = THREAD; channel < shape.padded_dim; channel += kMediumGroup) {
       float4 quads[kQuads] = {zeros, zeros, zeros, zeros};
-      sum_values(POOL, args, pages, keys, channel, weights, count, quads);
+      sum_values(POOL, args, pages, skipped, keys, channel, weights, count, quads);
       float sums[kGroupQueries];
       UNROLL for (int quad = 0; quad < kQuads; ++quad) put_four(quads[quad], sums + 4 * quad);
       UNROLL for (int i = 0; i < kGroupQueries; ++i) {

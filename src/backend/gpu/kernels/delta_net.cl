@@ -276,6 +276,6 @@ delta_finish(GLOBAL const float* qkvz, GLOBAL const float* constants, GLOBAL flo
   GLOBAL const float* gains = constants + args.taps * delta_channels(args) + 2 * args.value_heads;
   const float factor = norm_factor(head, args.value_dim, args.epsilon, room, kSmallGroup);
   for (int i = THREAD; i < args.value_dim; i += kSmallGroup) {
-    head[i] = head[i] * factor * gains[i] * silu(gates[i]);
+    head[i] = head[i] * factor * gains[i] * activated(args.output_gate, gates[i]);
   }
 }

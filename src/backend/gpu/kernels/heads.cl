@@ -4,10 +4,6 @@ FUNCTION int query_start(struct HeadShape shape, int head) {
   return (shape.gated ? 2 : 1) * head * shape.head_dim;
 }
 
-FUNCTION int qkv_width(struct HeadShape shape) {
-  return query_start(shape, shape.heads) + 2 * shape.kv_heads * shape.head_dim;
-}
-
 // Into or out of the basis of an int8 cache. Returns the factor that the values still lack.
 FUNCTION float rotate_head(LOCAL float* head, struct HeadShape shape) {
   const int width = shape.format == kFormatInt8 ? shape.padded_dim & -shape.padded_dim : 1;
@@ -28,6 +24,13 @@ FUNCTION float rotate_head(LOCAL float* head, struct HeadShape shape) {
 FUNCTION float gained(GLOBAL const float* values, GLOBAL const float* gains, bool has_norm,
                       float factor, int i) {
   return has_norm ? values[i] * factor * gains[i] : values[i];
+}
+
+// Value i of a head after its norm and RoPE, whose angle for it has this cosine and sine.
+FUNCTION float turned(GLOBAL const float* values, GLOBAL const float* gains, bool has_norm,
+                      float factor, int i, int pairs, float cosine, float sine) {
+  const float partner = gained(values, gains, has_norm, factor, i < pairs ? i + pairs : i - pairs);
+  return fma(gained(values, gains, has_norm, factor, i), cosine, (i < pairs ? -partner : partner) * sine);
 }
 
 FUNCTION float cache_scale(int format, float largest, float fixed_scale) {
@@ -64,14 +67,17 @@ store_heads(GLOBAL const int* batch, GLOBAL const float* qkv, GLOBAL const float
   const int cached = GROUP_Y - shape.heads;
   const bool is_query = cached < 0;
   const bool is_value = cached >= shape.kv_heads;
-  GLOBAL const float* values = qkv + (size_t)GROUP_X * qkv_width(shape) +
+  const int projected = is_value && args.values_are_keys ? cached - shape.kv_heads : max(cached, 0);
+  GLOBAL const float* values = qkv + (size_t)GROUP_X * shape.qkv_width +
                                query_start(shape, min(GROUP_Y, shape.heads)) +
-                               max(cached, 0) * shape.head_dim;
+                               projected * shape.head_dim;
 
-  const bool has_norm = is_query ? args.has_query_norm : !is_value && args.has_key_norm;
-  GLOBAL const float* gains = constants + (is_query ? 0 : shape.head_dim);
+  const bool has_norm = is_query ? args.has_query_norm : is_value ? args.has_value_norm : args.has_key_norm;
+  const int gains_at = is_query ? 0 : is_value ? 2 * (shape.head_dim + shape.kv_heads) : shape.head_dim;
+  GLOBAL const float* gains = constants + gains_at;
+  const float epsilon = is_query ? args.query_epsilon : is_value ? args.value_epsilon : args.key_epsilon;
   const float factor = norm_factor(values, has_norm ? shape.head_dim : 0,
-                                   is_query ? args.query_epsilon : args.key_epsilon, sum_room,
+                                   epsilon, sum_room,
                                    kSmallGroup);
   const int pairs = is_value ? 0 : args.rotary_pairs;
   GLOBAL const float* turns = angles + (size_t)GROUP_X * 2 * pairs;
@@ -79,8 +85,7 @@ store_heads(GLOBAL const int* batch, GLOBAL const float* qkv, GLOBAL const float
     float value = i < shape.head_dim ? gained(values, gains, has_norm, factor, i) : 0.0f;
     if (i < 2 * pairs) {
       const int pair = i < pairs ? i : i - pairs;
-      const float partner = gained(values, gains, has_norm, factor, i < pairs ? i + pairs : pair);
-      value = fma(value, turns[pair], (i < pairs ? -partner : partner) * turns[pairs + pair]);
+      value = turned(values, gains, has_norm, factor, i, pairs, turns[pair], turns[pairs + pair]);
     }
     head[i] = value;
   }
@@ -92,16 +97,18 @@ store_heads(GLOBAL const int* batch, GLOBAL const float* qkv, GLOBAL const float
   }
   const float largest = float_of(group_max(largest_bits, max_room, kSmallGroup));
 
+  GLOBAL const struct BatchRow* row = batch_row(batch, GROUP_X);
   if (is_query) {
     GLOBAL float* query = queries + ((size_t)GROUP_X * shape.heads + GROUP_Y) * shape.padded_dim;
-    const float scale = rotation / sqrt((float)shape.head_dim);
+    const int periods = row->position / args.growth_period;
+    const float growth = fma(args.query_growth, log1p((float)periods), 1.0f);
+    const float scale = rotation * growth / sqrt((float)shape.head_dim);
     for (int i = THREAD; i < shape.padded_dim; i += kSmallGroup) query[i] = head[i] * scale;
     return;
   }
-  GLOBAL const struct BatchRow* row = batch_row(batch, GROUP_X);
   const int token = row->position % kPageKeys;
   GLOBAL float* page =
-      head_page(POOL, args.pool, shape, batch[row->pages_at + row->position / kPageKeys],
+      head_page(POOL, args.pool, shape, pages_of(batch, row, shape.window > 0)[row->position / kPageKeys],
                 cached % shape.kv_heads);
   const float scale = cache_scale(shape.format, largest, constants[2 * shape.head_dim + cached]);
   if (THREAD == 0) page[(is_value ? kPageKeys : 0) + token] = scale;
@@ -160,15 +167,17 @@ KERNEL(kSmallGroup)
 finish_attention(GLOBAL const int* batch, GLOBAL const float* partials, GLOBAL const float* qkv,
                  GLOBAL float* out, struct HeadShape shape) {
   LOCAL_ARRAY float head[kLargestHead];
-  const int first = batch_row(batch, GROUP_X)->first_partial;
-  const int count = batch_row(batch, GROUP_X)->partials;
+  GLOBAL const struct BatchRow* row = batch_row(batch, GROUP_X);
+  const int unseen = min(first_visible(shape, row->position) / kSegmentKeys, row->partials - 1);
+  const int first = row->first_partial + unseen;
+  const int count = row->partials - unseen;
   for (int i = THREAD; i < shape.padded_dim; i += kSmallGroup) {
     head[i] = merged_average(partials, shape, first, count, i);
   }
   const float rotation = rotate_head(head, shape);
 
   const size_t gates_at =
-      (size_t)GROUP_X * qkv_width(shape) + query_start(shape, GROUP_Y) + shape.head_dim;
+      (size_t)GROUP_X * shape.qkv_width + query_start(shape, GROUP_Y) + shape.head_dim;
   for (int i = THREAD; i < shape.head_dim; i += kSmallGroup) {
     const float gate = shape.gated ? sigmoid(qkv[gates_at + i]) : 1.0f;
     out[((size_t)GROUP_X * shape.heads + GROUP_Y) * shape.head_dim + i] = head[i] * rotation * gate;

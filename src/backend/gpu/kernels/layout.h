@@ -7,7 +7,7 @@
 //
 // A matrix is [row / 8][column / 16][row % 8][unit], with rows and columns padded with zeros to
 // multiples of 64. Threads that take the 8 rows and 4 consecutive units read one unbroken stretch,
-// which is also what the lanes of two m16n8k32 products need. With SwiGLU, row 2i is gate i and row
+// which is also what the lanes of two m16n8k32 products need. With a gate, row 2i is gate i and row
 // 2i + 1 is up i. Int8 rows are rotated. A second buffer has a scale and a bias for each row.
 // Experts of one shape lie one under another as one tall matrix. A matrix that is too large for a
 // buffer is cut at multiples of 64 rows, and each piece gets a launch with the whole grid.
@@ -23,6 +23,8 @@
 //   values  [2][D][unit of 16 tokens]
 // so both of attention's products run along units. Stored codes are always finite, and a head that
 // was not has a scale of NaN. What lies past a sequence's end may be anything.
+//
+// A cache's other values of a token are in one more pool, as [user][32 tokens][the user's floats].
 //
 // The batch is 32-bit words: a BatchRow for each row, a BatchSpan for each span, the QueryTiles,
 // and the page table.
@@ -42,6 +44,17 @@ OCTAVO_CONSTANT(kFormatFloat16, 1);
 OCTAVO_CONSTANT(kFormatBFloat16, 2);
 OCTAVO_CONSTANT(kFormatFloat8, 3);
 OCTAVO_CONSTANT(kFormatInt8, 4);
+
+// The values of Activation, and of Operand::Spread.
+OCTAVO_CONSTANT(kNoActivation, 0);
+OCTAVO_CONSTANT(kSiluActivation, 1);
+OCTAVO_CONSTANT(kGeluActivation, 2);
+OCTAVO_CONSTANT(kSigmoidActivation, 3);
+OCTAVO_CONSTANT(kTanhActivation, 4);
+OCTAVO_CONSTANT(kRootActivation, 5);
+OCTAVO_CONSTANT(kSpreadEach, 0);
+OCTAVO_CONSTANT(kSpreadPerGroup, 1);
+OCTAVO_CONSTANT(kSpreadPerColumn, 2);
 
 // The sizes of work-groups. AMD's driver allows no more than 256.
 OCTAVO_CONSTANT(kSmallGroup, 64);
@@ -78,8 +91,10 @@ struct BatchRow {
   int position;
   int span;
   int snapshot_slot;
-  // The word of the batch at which its sequence's pages start.
+  // The words of the batch at which its sequence's pages start, in each cache.
   int pages_at;
+  int window_pages_at;
+  int sequence_tokens;
   // Attention leaves one partial result for each segment of a split row, and one for another row.
   int first_partial;
   int partials;
@@ -143,6 +158,70 @@ struct WidthArgs {
 struct RopeArgs {
   int pairs;
   float gain;
+  // Unless it is 0, a longer sequence takes the frequencies that follow the usual ones.
+  int long_after;
+};
+
+struct MapOperand {
+  int row_width;
+  int first;
+  int spread;
+};
+
+// As RowMapSpec. A work-group takes `chunk` columns of one row.
+struct MapArgs {
+  struct MapOperand in;
+  struct MapOperand other;
+  struct MapOperand out;
+  int groups;
+  int width;
+  int chunk;
+  // The first group's columns that the norm is over. None without a norm.
+  int normed_first;
+  int normed_count;
+  int normed_stride;
+  float epsilon;
+  float in_scale;
+  int activation;
+  float scale;
+  float kept;
+};
+
+// One user's part of the other values that a cache keeps.
+struct KeptRows {
+  struct PoolShape pool;
+  int windowed;
+  int column;
+  int width;
+};
+
+struct KeepArgs {
+  struct KeptRows kept;
+  int row_width;
+  int first;
+};
+
+struct ConvolveArgs {
+  struct KeptRows kept;
+  int taps;
+  int dilation;
+};
+
+// The constants are the query gains, the key gains and RoPE's frequencies. The cache keeps each
+// token's key, but at the last token of a block that block's. A row's choice is a bit for each
+// block, in `words` words.
+struct ChoiceArgs {
+  struct KeptRows kept;
+  int heads;
+  int block_tokens;
+  int chosen_blocks;
+  int rotary_pairs;
+  float rope_gain;
+  float query_epsilon;
+  float key_epsilon;
+  int words;
+  // Scores are kept for the rows of one pass, from this one on.
+  int first_row;
 };
 
 // Row r of the output comes from row first_row + r / copies of the input.
@@ -173,7 +252,7 @@ struct MultiplyArgs {
   // Of the input and the output, if the layer is dense.
   int rows;
   int outputs;
-  int swiglu;
+  int gate;
   int add_to_out;
   struct ExpertRange experts;
 };
@@ -193,10 +272,12 @@ struct HeadShape {
   int padded_dim;
   int format;
   int gated;
+  int qkv_width;
+  int window;
 };
 
 // A layer's constants are query gains and key gains of head_dim each, then each KV head's key
-// scale and each one's value scale. A scale of 0 gives every token its own.
+// scale, each one's value scale, and the value gains. A scale of 0 gives every token its own.
 struct StoreHeadsArgs {
   struct HeadShape shape;
   struct PoolShape pool;
@@ -205,6 +286,11 @@ struct StoreHeadsArgs {
   int has_key_norm;
   float query_epsilon;
   float key_epsilon;
+  int has_value_norm;
+  float value_epsilon;
+  int values_are_keys;
+  float query_growth;
+  int growth_period;
 };
 
 // Queries are FP32 [row][head][D], already divided by sqrt(head_dim). Partial results are
@@ -218,6 +304,9 @@ struct AttendArgs {
   int split;
   // Work-groups for each tile and KV head.
   int query_blocks;
+  // Of a key choice, or 0.
+  int block_tokens;
+  int choice_words;
 };
 
 // A slot is FP32: the memory as [value head][key_dim][value_dim], then taps - 1 + max_drafts rows
@@ -234,6 +323,7 @@ struct DeltaArgs {
   int taps;
   int max_drafts;
   float epsilon;
+  int output_gate;
 };
 
 struct RouteArgs {

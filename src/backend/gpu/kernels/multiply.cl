@@ -58,8 +58,9 @@ FUNCTION void finish_pair(GLOBAL const float* row_factors, GLOBAL float* out,
   const float4 factors = ((GLOBAL const float4*)row_factors)[(share.matrix_row + row) / 2];
   const float first = first_sum * (factors.x * token_scale) + factors.y;
   const float second = second_sum * (factors.z * token_scale) + factors.w;
-  if (args.swiglu) {
-    put_output(out, args, token, (share.row + row) / 2, silu(first) * second);
+  if (args.gate != kNoActivation) {
+    const float gate = args.gate == kGeluActivation ? gelu(first) : silu(first);
+    put_output(out, args, token, (share.row + row) / 2, gate * second);
   } else {
     put_output(out, args, token, share.row + row, first);
     put_output(out, args, token, share.row + row + 1, second);

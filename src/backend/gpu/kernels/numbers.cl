@@ -6,6 +6,20 @@ FUNCTION float sigmoid(float x) { return 1.0f / (1.0f + exp(-x)); }
 
 FUNCTION float silu(float x) { return x * sigmoid(x); }
 
+// 1 + tanh(y) is twice the sigmoid of 2y.
+FUNCTION float gelu(float x) { return x * sigmoid(x * fma(x * x, 0.0713548163f, 1.59576912f)); }
+
+FUNCTION float activated(int activation, float x) {
+  if (activation == kSiluActivation) return silu(x);
+  if (activation == kGeluActivation) return gelu(x);
+  if (activation == kSigmoidActivation) return sigmoid(x);
+  // The product keeps a soft cap from hiding what is not finite.
+  if (activation == kTanhActivation) return fma(x, 0.0f, 2.0f * sigmoid(2.0f * x) - 1.0f);
+  if (activation != kRootActivation) return x;
+  const float root = sqrt(fmax(fabs(x), 1e-6f));
+  return sigmoid(x < 0.0f ? -root : root);
+}
+
 // As integers, magnitudes keep their order, and infinity and NaN are the largest.
 FUNCTION u32 magnitude_bits(float value) { return bits_of(value) & 0x7FFFFFFFu; }
 

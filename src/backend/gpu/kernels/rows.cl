@@ -28,6 +28,9 @@ KERNEL(kSmallGroup)
 rope_angles(GLOBAL const int* batch, GLOBAL const float* frequencies, GLOBAL float* out,
             struct RopeArgs args) {
   GLOBAL float* row = out + (size_t)GROUP_X * 2 * args.pairs;
+  if (args.long_after > 0 && batch_row(batch, GROUP_X)->sequence_tokens > args.long_after) {
+    frequencies += args.pairs;
+  }
   for (int i = THREAD; i < args.pairs; i += kSmallGroup) {
     const float angle = (float)batch_row(batch, GROUP_X)->position * frequencies[i];
     row[i] = cos(angle) * args.gain;
@@ -49,7 +52,6 @@ FUNCTION float normalized(GLOBAL const float* row, GLOBAL const float* gains, fl
   return args.has_norm ? row[column] * factor * gains[column] : row[column];
 }
 
-// `out` may be `in`.
 KERNEL(kMediumGroup)
 normalize_rows(GLOBAL const float* in, GLOBAL const float* gains, GLOBAL const int* routing,
                GLOBAL float* out, struct PrepareArgs args) {

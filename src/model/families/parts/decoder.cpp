@@ -11,10 +11,13 @@ constexpr int kMaxVocabulary = 1 << 21;
 constexpr int kMaxHidden = 1 << 16;
 constexpr int kMaxLayers = 1024;
 
-void refuse_other_activations(const Settings& settings) {
-  const std::string activation = settings.text("hidden_act").value_or("silu");
-  if (activation != "silu" && activation != "swish") {
-    settings.refuse("hidden_act", "The only supported activation is silu.");
+void refuse_other_activations(const Settings& settings, Activation usual) {
+  const bool gelu = usual == Activation::kGelu;
+  const std::string_view key = gelu ? "hidden_activation" : "hidden_act";
+  const std::string name = gelu ? "gelu_pytorch_tanh" : "silu";
+  const std::string activation = settings.text(key).value_or(name);
+  if (activation != name && (gelu || activation != "swish")) {
+    settings.refuse(key, fmt::format("The only supported activation is {}.", name));
   }
 }
 
@@ -25,13 +28,6 @@ DType read_dtype(const Settings& settings) {
     if (name == name_of(dtype)) return dtype;
   }
   settings.refuse(key, "It must be bfloat16, float16 or float32.");
-}
-
-// Lets the layers above multiply sizes as ints.
-void check_product(const Config& config, std::string_view formula, int64_t product) {
-  if (product <= INT_MAX) return;
-  throw_input_error("{}: {} is {}, and the limit is {}. Check those values.", config.path.string(),
-                    formula, product, INT_MAX);
 }
 
 AttentionLayout read_heads(const Config& config, const DecoderDefaults& defaults, int hidden_size) {
@@ -58,21 +54,6 @@ AttentionLayout read_heads(const Config& config, const DecoderDefaults& defaults
   return {.heads = heads, .kv_heads = kv_heads, .head_dim = head_dim.value_or(hidden_size / heads)};
 }
 
-void check_products(const Config& config, const Architecture& model) {
-  const AttentionLayout& attention = model.attention();
-  const int64_t hidden = model.hidden_size;
-  const int64_t head_dim = attention.head_dim;
-  check_product(config, "vocab_size * hidden_size", model.vocab_size * hidden);
-  check_product(config, "(num_attention_heads + 2 * num_key_value_heads) * head_dim * hidden_size",
-                (attention.heads + 2 * attention.kv_heads) * head_dim * hidden);
-  check_product(config, "max_position_embeddings * head_dim",
-                model.max_position_embeddings * head_dim);
-  check_product(
-      config,
-      "8 * num_hidden_layers * num_key_value_heads * head_dim (a token's bytes in an FP32 cache)",
-      8 * head_dim * attention.kv_heads * model.layer_count());
-}
-
 std::vector<TokenId> read_eos(const Config& config, std::optional<TokenId> usual, int vocab_size) {
   constexpr std::string_view kKey = "eos_token_id";
   const Settings& holder = config.has(kKey) ? config : config.whole;
@@ -90,26 +71,27 @@ LayerLayout name_layer(const std::string& name, AttentionLayout attention,
   attention.key = attention.module + ".k_proj";
   attention.value = attention.module + ".v_proj";
   attention.output = attention.module + ".o_proj";
-  const float epsilon = model.final_norm.epsilon;
-  return {.name = name,
-          .mixer_norm = {name + ".input_layernorm.weight", epsilon},
-          .mixer = std::move(attention),
-          .feed_forward_norm = {name + ".post_attention_layernorm.weight", epsilon},
-          .feed_forward = usual_mlp(name + ".mlp", model.intermediate_size)};
+  return {
+      .name = name,
+      .mixer_branch = {norm_like_final(model, name + ".input_layernorm.weight")},
+      .mixer = std::move(attention),
+      .feed_forward_branch = {norm_like_final(model, name + ".post_attention_layernorm.weight")},
+      .feed_forward = usual_mlp(name + ".mlp", model.intermediate_size)};
 }
 
 }  // namespace
 
 Architecture read_decoder(const Config& config, const DecoderDefaults& defaults) {
-  refuse_other_activations(config);
-  const auto epsilon = static_cast<float>(config.number("rms_norm_eps", 1e-30, 1).value_or(1e-6));
+  refuse_other_activations(config, defaults.activation);
+  const auto epsilon =
+      static_cast<float>(config.number("rms_norm_eps", 1e-30, 1).value_or(defaults.rms_norm_eps));
   Architecture model = {
       .path = config.path,
       .dtype = read_dtype(config.has("dtype") || config.has("torch_dtype") ? config : config.whole),
       .vocab_size = config.size("vocab_size", kMaxVocabulary, defaults.vocab_size),
       .hidden_size = config.size("hidden_size", kMaxHidden, defaults.hidden_size),
       .embedding = "model.embed_tokens",
-      .final_norm = {"model.norm.weight", epsilon},
+      .final_norm = {"model.norm.weight", epsilon, defaults.gain_offset},
       .head = "lm_head"};
   if (defaults.intermediate_size > 0) {
     model.intermediate_size =
@@ -123,14 +105,17 @@ Architecture read_decoder(const Config& config, const DecoderDefaults& defaults)
   AttentionLayout attention = read_heads(config, defaults, model.hidden_size);
   const int positions =
       config.size("max_position_embeddings", kMaxPositions, defaults.max_position_embeddings);
-  attention.rope = read_rope_config(config, attention.head_dim, positions, defaults);
-  model.max_position_embeddings = static_cast<int>(
-      std::clamp<double>(scaled_positions(*attention.rope, positions), positions, kMaxPositions));
+  model.max_position_embeddings = positions;
+  if (defaults.rope != RopeDialect::kByLayerType) {
+    attention.rope = read_rope_config(config, attention.head_dim, positions, defaults);
+    model.max_position_embeddings = static_cast<int>(
+        std::clamp<double>(scaled_positions(*attention.rope, positions), positions, kMaxPositions));
+  }
   const int layers = config.size("num_hidden_layers", kMaxLayers, defaults.num_hidden_layers);
   for (int index = 0; index < layers; ++index) {
     model.layers.push_back(name_layer(fmt::format("model.layers.{}", index), attention, model));
+    model.layers.back().mlp().activation = defaults.activation;
   }
-  check_products(config, model);
   return model;
 }
 
@@ -144,7 +129,8 @@ MlpLayout usual_mlp(const std::string& module, int width) {
 
 int read_mlp_width(const Config& config, std::string_view key, int hidden_size, int otherwise) {
   const int width = config.size(key, kMaxMlpWidth, otherwise);
-  check_product(config, fmt::format("2 * {} * hidden_size", key), int64_t{2} * width * hidden_size);
+  check_product(config.path, fmt::format("2 * {} * hidden_size", key),
+                int64_t{2} * width * hidden_size);
   return width;
 }
 
@@ -157,14 +143,33 @@ void read_attention_bias(const Config& config, Architecture& model) {
 
 void read_mlp_bias(const Config& config, Architecture& model) {
   const bool bias = config.flag("mlp_bias") == true;
-  for (LayerLayout& layer : model.layers) std::get<MlpLayout>(layer.feed_forward).bias = bias;
+  for (LayerLayout& layer : model.layers) layer.mlp().bias = bias;
 }
 
-void add_head_norms(LayerLayout& layer) {
+NormLayout norm_like_final(const Architecture& model, std::string gains) {
+  return {std::move(gains), model.final_norm.epsilon, model.final_norm.gain_offset};
+}
+
+void add_head_norms(const Architecture& model, LayerLayout& layer) {
   AttentionLayout& attention = layer.attention();
-  attention.query_norm = attention.key_norm = layer.mixer_norm;
-  attention.query_norm->gains = attention.module + ".q_norm.weight";
-  attention.key_norm->gains = attention.module + ".k_norm.weight";
+  attention.query_norm = norm_like_final(model, attention.module + ".q_norm.weight");
+  attention.key_norm = norm_like_final(model, attention.module + ".k_norm.weight");
+}
+
+void add_post_norms(const Architecture& model, LayerLayout& layer) {
+  layer.mixer_branch.post_norm =
+      norm_like_final(model, layer.name + ".post_attention_layernorm.weight");
+  layer.feed_forward_branch.post_norm =
+      norm_like_final(model, layer.name + ".post_feedforward_layernorm.weight");
+}
+
+void leave_out_towers(const Config& config, std::string_view keys,
+                      std::initializer_list<std::string> modules, Architecture& model) {
+  config.ignore(keys);
+  config.whole.ignore(keys);
+  for (const std::string& module : modules) {
+    model.unused_modules.insert(model.unused_modules.end(), {module, "model." + module});
+  }
 }
 
 }  // namespace octavo

@@ -1,6 +1,7 @@
 // What a family is, and the parts that families share. All of these throw an InputError.
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string_view>
 #include <vector>
@@ -35,6 +36,16 @@ struct ModelType {
 // Each families/NAME.cpp defines `Family NAME_family()`, and the build lists them.
 using Family = std::vector<ModelType>;
 
+enum class RopeDialect {
+  kUsual,
+  // "su" and "yarn" are old names of LongRoPE.
+  kPhi,
+  // It may have `llama_4_scaling_beta`.
+  kGrowingQueries,
+  // The family reads it with read_rope_by_layer_type.
+  kByLayerType,
+};
+
 // What Transformers takes for the keys that config.json leaves out.
 struct DecoderDefaults {
   int vocab_size = 32000;
@@ -51,9 +62,15 @@ struct DecoderDefaults {
   std::optional<double> partial_rotary_factor;
   std::optional<TokenId> eos_token_id;
   bool tie_word_embeddings = false;
+  double rms_norm_eps = 1e-6;
+  // Of all the usual norms.
+  float gain_offset = 0;
+  // GELU goes under the key `hidden_activation`.
+  Activation activation = Activation::kSilu;
+  RopeDialect rope = RopeDialect::kUsual;
 };
 
-// Layers of attention with RoPE and a SwiGLU MLP, without biases, under the usual names.
+// Layers of attention with RoPE and a gated MLP, without biases, under the usual names.
 Architecture read_decoder(const Config& config, const DecoderDefaults& defaults);
 // One of those, under another name.
 LayerLayout usual_layer(const std::string& name, const Architecture& model);
@@ -62,36 +79,63 @@ MlpLayout usual_mlp(const std::string& module, int width);
 // These two follow the keys of their names, in such layers.
 void read_attention_bias(const Config& config, Architecture& model);
 void read_mlp_bias(const Config& config, Architecture& model);
-// Gives queries and keys a norm like the layer's first.
-void add_head_norms(LayerLayout& layer);
+// Under that name, and otherwise like the model's final one.
+NormLayout norm_like_final(const Architecture& model, std::string gains);
+void add_head_norms(const Architecture& model, LayerLayout& layer);
+// After each block, under the names of Gemma and OLMo.
+void add_post_norms(const Architecture& model, LayerLayout& layer);
+// These keys, with spaces between them, are of a multimodal model's other parts, and so are the
+// modules, with or without "model." before them.
+void leave_out_towers(const Config& config, std::string_view keys,
+                      std::initializer_list<std::string> modules, Architecture& model);
 
 struct ExpertsDefaults {
   int count = 0;
   int chosen = 0;
   // If 0, `intermediate_size` is an expert's width.
   int width = 0;
+  std::string_view chosen_key = "num_experts_per_tok";
 };
 
 // The sizes of a layer's experts, which `name_experts` then puts under a module.
 ExpertsLayout read_experts(const Config& config, const Architecture& model,
                            const ExpertsDefaults& defaults);
 ExpertsLayout name_experts(ExpertsLayout experts, const std::string& module);
+// In the layers that `decoder_sparse_step` and `mlp_only_layers` name.
+void place_sparse_experts(const Config& config, const ExpertsLayout& experts, Architecture& model);
 // The width of an MLP, such that its matrices are not too large.
 int read_mlp_width(const Config& config, std::string_view key, int hidden_size, int otherwise);
 
-enum class WindowRule {
-  // `sliding_window` applies unless it is null.
-  kUnlessNull,
-  // The same, but only with `use_sliding_window`.
-  kIfSwitchedOn,
-  // The same, and it has no default.
-  kIfSwitchedOnAndGiven,
-  // As kIfSwitchedOn, and only from the layer `max_window_layers` on.
-  kInLaterLayers,
+struct WindowRule {
+  // Where `sliding_window` is absent. With null there is none.
+  std::optional<int> usual_size;
+  // There is none without `use_sliding_window`.
+  bool needs_switch = false;
+  // Which layers have one, unless `layer_types` is there and followed. If empty, all.
+  std::function<bool(int layer)> has_window;
+  bool follows_layer_types = true;
 };
 
-// `layer_types` overrules the rule, unless the model has experts.
-void read_window(const Config& config, WindowRule rule, Architecture& model);
+void read_windows(const Config& config, const WindowRule& rule, Architecture& model);
+// Qwen's rule: from the layer `max_window_layers` on.
+void read_later_windows(const Config& config, Architecture& model);
+
+struct RopeByLayerType {
+  double full_theta = 0;
+  double window_theta = 0;
+  // The windowed layers' key in older configs, if there is one.
+  std::string_view window_theta_key;
+};
+
+// After the windows and the sizes of heads are set.
+void read_rope_by_layer_type(const Config& config, const RopeByLayerType& usual,
+                             Architecture& model);
+
+// These throw for sizes whose products the layers above could not hold in an int.
+void check_product(const std::filesystem::path& path, std::string_view formula, int64_t product);
+void check_products(const Architecture& model);
+// Throws for a model type that no family has. `supported` lists those that are.
+[[noreturn]] void refuse_model_type(const Settings& config, std::string_view supported);
 
 // After the family has read its keys: refuses those that ask for what is not built, and names
 // those that are unknown.

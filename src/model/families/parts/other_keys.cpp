@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "model/families/parts/family.h"
 
 namespace octavo {
@@ -54,7 +56,10 @@ void check_other_keys(const Config& config) {
   for (const Settings& level : levels) {
     level.ignore(kReadOtherwise);
     level.ignore(kHarmless);
-    refuse_unbuilt_keys(level, kUnbuilt, kWouldAnswerOtherwise);
+    for (const UnbuiltKey& key : kUnbuilt) {
+      const bool is_unread = std::ranges::count(level.unread_keys(), key.name) > 0;
+      if (is_unread) refuse_unbuilt_keys(level, {&key, 1}, kWouldAnswerOtherwise);
+    }
     const std::vector<std::string> unknown = level.unread_keys();
     if (!unknown.empty() && has_own_code(config.whole)) {
       level.refuse(

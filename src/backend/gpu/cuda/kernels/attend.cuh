@@ -1,4 +1,5 @@
-// The twin of `attend`, for a cache in FP16, FP8 or int8, whose values are all exact in TF32. The
+// The twin of `attend`, for a cache in FP16, FP8 or int8, whose values are all exact in TF32, and a
+// layer that sees all earlier keys. The
 // group's 16 queries are the tokens of a tile, so a lane works for two of them. A warp scores one
 // page of a segment, and then sums a quarter of the channels.
 //
@@ -137,7 +138,7 @@ FUNCTION void sum_channels(POOL_PARAMETERS, AttendArgs args, Segment segment, in
 }
 
 KERNEL(kTwinGroup)
-attend_twin(const int* batch, const float* queries, float* partials, POOL_PARAMETERS,
+attend_twin(const int* batch, const float* queries, float* partials, const u32* /*choices*/, POOL_PARAMETERS,
             AttendArgs args) {
   LOCAL_ARRAY float4 weights[kTileTokens][kWeightQuads];
   const HeadShape shape = args.shape;
