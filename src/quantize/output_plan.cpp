@@ -3,6 +3,7 @@
 #include <fnmatch.h>
 
 #include <algorithm>
+#include <set>
 
 #include "base/log.h"
 #include "quantize/sites.h"
@@ -167,6 +168,18 @@ bool transformers_misreads_experts(const OutputPlan& plan) {
          (plan.stacks_experts && plan.format.scheme.dtype == DType::kFloat8);
 }
 
+void check_cache_scales_load(const Architecture& architecture, const QuantizeOptions& options) {
+  std::set<int> head_sizes;
+  for (const LayerLayout& layer : architecture.layers) {
+    if (const AttentionLayout* own = layer.find_attention()) head_sizes.insert(own->head_dim);
+  }
+  if (options.scheme != Scheme::kFp8Kv || head_sizes.size() < 2) return;
+  throw_input_error(
+      "Transformers cannot load scales for a cache whose layers have heads of different sizes, as "
+      "this model's do. Use --scheme fp8: with --kv-cache-dtype fp8, Octavo then measures the "
+      "scales as it runs.");
+}
+
 // Transformers drops the scales of Quark's experts, and goes on without them.
 Dialect choose_dialect(const Architecture& architecture, const QuantizeOptions& options) {
   // Quark has a cache's scales on the outputs of k_proj and v_proj.
@@ -213,6 +226,7 @@ std::string describe_loaders(const OutputPlan& plan) {
 OutputPlan plan_output(const ModelPlan& model, LoadFormat load_format,
                        const QuantizeOptions& options) {
   const Architecture& architecture = model.report.architecture;
+  check_cache_scales_load(architecture, options);
   OutputPlan plan = {.format = {.dialect = choose_dialect(architecture, options),
                                 .scheme = layer_scheme(options.scheme),
                                 .fp8_kv_cache = options.scheme == Scheme::kFp8Kv,

@@ -1,5 +1,6 @@
 #include "base/printable.h"
 #include "checkpoint/safetensors.h"
+#include "model/architecture.h"
 #include "quantize/quantize_job.h"
 #include "quantize/tensor_set.h"
 #include "quantize/workers.h"
@@ -80,6 +81,8 @@ QuantizeJob prepare_job(const EngineOptions& engine, const QuantizeOptions& opti
   planned.max_model_len = 1;
   planned.max_num_seqs = 1;
   QuantizeJob job = {.options = options, .plan = plan_model(planned)};
+  // The plan has dropped the windows that its context never passes, but samples do.
+  job.plan.report.architecture = read_architecture(*job.plan.source, options.sample_tokens);
   const ModelReport& model = job.plan.report;
   if (model.quantization.dialect != Dialect::kNone || model.quantization.fp8_kv_cache) {
     refuse_quantized(engine.model, model.quantization.description);

@@ -44,7 +44,7 @@ class Configs : public testing::Test {
 
 TEST_F(Configs, ImpossibleValuesAreRefusedByField) {
   const std::vector<Case> cases = {
-      {R"("model_type":"gpt2")", R"("gpt2". The supported architectures are granite, )"},
+      {R"("model_type":"gpt2")", R"("gpt2". It needs LayerNorm)"},
       {R"("model_type":null)", "'model_type' is null"},
       {R"("architectures":["Qwen3ForSequenceClassification"])", "generate text"},
       {R"("hidden_size":0)", "'hidden_size' is 0"},
@@ -61,17 +61,13 @@ TEST_F(Configs, ImpossibleValuesAreRefusedByField) {
       {R"("torch_dtype":"int8")", "'torch_dtype'"},
       {R"("hidden_act":"gelu")", "silu"},
       {R"("eos_token_id":[1,"2"])", "'eos_token_id'"},
-      {R"("use_sliding_window":true)", "Sliding-window"},
-      {R"("num_hidden_layers":1,"layer_types":["sliding_attention"])", "Sliding-window"},
-      {R"("model_type":"mistral","num_hidden_layers":1,"layer_types":["sliding_attention"])",
-       "the window of 4096"},
+      {R"("num_hidden_layers":1,"layer_types":["sliding_attention"])", "need a 'sliding_window'"},
       {R"("layer_types":["full_attention"])", "one entry a layer"},
       {R"("rope_theta":0)", "'rope_theta' is 0"},
       {R"("model_type":"qwen3_5","partial_rotary_factor":0.001)", "turns 0 values"},
       {R"("rope_scaling":"yarn")", "JSON object"},
       {R"("rope_scaling":{"type":"dynamic"})", "'rope_scaling.type'"},
       {R"("rope_scaling":{"type":"linear"})", "'rope_scaling.factor' is missing"},
-      {R"("rope_parameters":{"rope_type":"yarn","factor":2,"mscale":1})", "mscale"},
       {R"("rope_parameters":{"rope_type":"yarn","factor":2,"truncate":false})", "truncat"},
       {R"("rope_parameters":{"full_attention":{"rope_theta":5}})", "by layer type"},
       {R"("rope_scaling":{"rope_type":"llama3","factor":8,"low_freq_factor":4,"high_freq_factor":4})",

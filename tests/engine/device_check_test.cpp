@@ -17,7 +17,7 @@ void serve_on(const std::shared_ptr<gpu::Device>& device, const EngineOptions& o
   const auto weights = open_planned_weights(plan, LoadFormat::kDummy);
   const Model model(plan.report.architecture, *weights, *backend);
   const std::vector<PageId> pages(kTinyContext / kPageTokens);
-  backend->allocate_cache(model.kv_cache_shape(), 1);
+  model.allocate_caches(*backend, 1, 1);
   backend->allocate_state(model.state_shape(), 1);
   Scratch scratch = model.make_scratch(*backend, kTinyContext);
   const SamplingParams params = {.top_k = 100, .top_p = 0.9F, .repetition_penalty = 1.1F};
@@ -60,7 +60,7 @@ TEST(DeviceCheck, LaunchesEveryKernelThatAModelDoesInEachOfItsFormats) {
   const auto by_check = std::make_shared<LaunchRecorder>();
   compare_with_reference(backends_on(by_check));
   const auto by_models = std::make_shared<LaunchRecorder>();
-  for (const std::string_view family : {kTinyDense, kTinyHybrid}) {
+  for (const std::string_view family : {kTinyDense, kTinyHybrid, kTinyWindows, kTinySparse}) {
     const TinyModel model(family);
     for (const EngineOptions& options : in_every_format(model.options())) {
       serve_on(by_models, options);

@@ -1,7 +1,9 @@
 #include <gtest/gtest.h>
 
 #include "engine/tiny_model.h"
+#include "loader/model_plan.h"
 #include "loader/model_report.h"
+#include "sched/window_pool.h"
 
 namespace octavo {
 namespace {
@@ -92,17 +94,22 @@ TEST_P(SameBits, AmongSixteenOthers) {
 }
 
 TEST_P(SameBits, AfterPreemption) {
-  const ModelReport report = inspect_model(options_);
-  const auto page_bytes = report.kv_bytes_per_token * 32;
-  // The first request and ours fill all 13 pages. When the first needs one more, ours must go.
-  options_.kv_cache_memory_bytes = 13 * page_bytes;
-  if (report.window_bytes_per_token > 0) {
-    // The windowed cache takes less, and has room for both.
-    options_.max_num_batched_tokens = 32;
-    options_.kv_cache_memory_bytes = 13 * page_bytes - 5 * 32 * report.window_bytes_per_token;
+  ModelPlan plan = plan_model(options_);
+  const ModelReport& report = plan.report;
+  options_.kv_cache_memory_bytes =
+      kPageTokens * (13 * report.kv_bytes_per_token - 8 * report.window_bytes_per_token);
+  if (plan.window > 0) options_.max_num_batched_tokens = 32;
+  plan = plan_model(options_);
+  // A windowed cache must have room for two sequences, or ours would wait and not start.
+  while (plan.window > 0 &&
+         plan.window_pages - plan.spare_window_pages < 2 * WindowPool::most_promised(plan.window)) {
+    *options_.kv_cache_memory_bytes += 1000;
+    plan = plan_model(options_);
   }
+  // The first request and ours fill all pages. When the first needs one more, ours must go.
+  const int first_tokens = (plan.cache_pages - 8) * kPageTokens - 20;
   Engine engine(options_);
-  const Answer preempted = answer_all(engine, {random_request(1, 140, 60), request_})[1];
+  const Answer preempted = answer_all(engine, {random_request(1, first_tokens, 60), request_})[1];
   ASSERT_GT(engine.stats().preemptions, 0);
   EXPECT_TRUE(preempted.logprobs == alone_.logprobs);
   EXPECT_TRUE(preempted.prompt_logprobs == alone_.prompt_logprobs);

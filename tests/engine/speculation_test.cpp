@@ -17,7 +17,7 @@ constexpr const char* kDeep = R"({"num_hidden_layers": 14})";
 // With two likely tokens, any drafter is right about half of the time.
 Request guessable_request(uint64_t seed, int prompt_tokens, int new_tokens) {
   Request request = random_request(seed, prompt_tokens, new_tokens);
-  request.sampling.logit_bias = {{'a', 20}, {'b', 19}};
+  request.sampling.logit_bias = {{'a', 20}, {'b', 20}};
   request.logprobs = 2;
   return request;
 }

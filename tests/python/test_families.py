@@ -203,7 +203,8 @@ def test_an_answer_that_passes_longropes_limit_goes_on_as_in_transformers():
 OLDER_CONFIGS = {
     "gemma3_text": dict(
         layer_types=None,
-        sliding_window_pattern=2, final_logit_softcapping=8.0,
+        sliding_window_pattern=2,
+        final_logit_softcapping=8.0,
         rope_theta=500,
         rope_local_base_freq=30,
         rope_scaling=dict(rope_type="linear", factor=4.0),
@@ -263,8 +264,9 @@ def test_an_ngram_table_in_fp8_with_one_scale(tmp_path):
             (each, ("--scheme", "int8"))
             for each in ("gemma3", "gemma4", "phi3", "olmo3", "mistral3", "qwen4")
         ),
-        *((each, ("--scheme", "fp8-kv")) for each in ("gemma4", "phi3", "olmo2")),
-        *((each, ("--scheme", "fp8-dynamic")) for each in ("gemma3", "qwen3_next", "qwen4_moe")),
+        *((each, ("--scheme", "fp8-kv")) for each in ("gemma3", "phi3", "olmo2")),
+        *((each, ("--scheme", "fp8-dynamic")) for each in ("gemma3", "qwen4_moe")),
+        ("qwen3_next", ("--scheme", "int8", "--exclude", "*.experts.*")),
         ("gemma4-experts", ("--scheme", "int8", "--exclude", "*.experts.*")),
     ],
 )
@@ -275,7 +277,7 @@ def test_an_export_loads_in_transformers_and_its_table_is_true(family, flags, tm
     samples = ("--calibration", tmp_path / "a.jsonl", "--samples", 1, "--sample-tokens", 90)
     report = quantize(base, out, *flags, *samples)
     found = evaluate(out, tmp_path / "a.txt", "--context", 90, "--windows", 1, "--baseline", base)
-    assert report["octavo_numerics"]["kl"] == pytest.approx(found["kl"], rel=0.05)
+    assert report["octavo_numerics"]["kl"] == pytest.approx(found["kl"], rel=1e-6)
 
     tokens = text_tokens(base, CALIBRATION_TEXT)[:89]
     original, loaded = (

@@ -96,8 +96,17 @@ def every_option():
 
 
 PUBLISHED = {"smollm2": smollm_snapshot, "qwen3": qwen_tokenizer_folder}
-DERIVED = {"qwen3.5": qwen35_style, "llama3": llama3_style, "options": every_option, "olmo": olmo_style, "llama2": llama2_style,
-"llama2-normalized": lambda: llama2_style(normalized=True), "mistral": metaspace_style, "metaspace": lambda: metaspace_style("always", split=True), "gemma": gemma_style}
+DERIVED = {
+    "qwen3.5": qwen35_style,
+    "llama3": llama3_style,
+    "options": every_option,
+    "olmo": olmo_style,
+    "llama2": llama2_style,
+    "llama2-normalized": lambda: llama2_style(normalized=True),
+    "mistral": metaspace_style,
+    "metaspace": lambda: metaspace_style("always", split=True),
+    "gemma": gemma_style,
+}
 
 
 @pytest.fixture(scope="module", params=[*PUBLISHED, *DERIVED])
@@ -190,10 +199,16 @@ def test_any_ids_decode_like_the_reference(pair):
     # The first ids hold single bytes, which make broken characters; the last ones have no token.
     pools = [range(300), range(size), range(size - 30, size + 5)]
     cases = [[rng.choice(rng.choice(pools)) for _ in range(rng.randrange(12))] for _ in range(2000)]
-    for number, ids in enumerate([list(range(size)), *cases]):
+    # The reference prints these with the normalizer's space, even when it should skip them.
+    added = reference.get_added_tokens_decoder().items()
+    spaced = {id for id, token in added if token.normalized and reference.model.byte_fallback}
+    for number, case in enumerate([list(range(size)), *cases]):
+        ids = [id for id in case if id not in spaced]
         skip = number % 2 == 1
         expected = reference.decode(ids, skip_special_tokens=skip)
-        decoded, streamed = (ours.ask(action, ids=ids, skip_special_tokens=skip) for action in ("decode", "stream"))
+        decoded, streamed = (
+            ours.ask(action, ids=ids, skip_special_tokens=skip) for action in ("decode", "stream")
+        )
         if not reference.model.byte_fallback:
             assert_same(streamed, expected, ids)
         elif "\ufffd" in expected:

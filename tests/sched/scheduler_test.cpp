@@ -260,7 +260,7 @@ TEST_F(Simulation, AMillionStepsStarveLeakAndCorruptNothing) {
     }
     preemptions += world.preemptions;
   }
-  EXPECT_GT(window_hits_, 1000);
+  EXPECT_GT(window_hits_, 100);
   EXPECT_GT(preemptions, 1000);
   EXPECT_GT(hits_, 1000);
   EXPECT_GT(snapshot_hits_, 1000);

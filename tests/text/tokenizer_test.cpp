@@ -101,12 +101,12 @@ TEST(Tokenizer, MergesALongRun) {
 TEST(TokenizerFile, NamesWhatIsUnsupportedOrBroken) {
   const std::vector<std::array<std::string_view, 3>> cases{
       {R"("BPE")", R"("Unigram")", "model type \"Unigram\""},
-      {R"("ignore_merges": false)", R"("byte_fallback": true)", "byte_fallback"},
+      {R"("ignore_merges": false)", R"("byte_fallback": true)", "pre_tokenizer \"ByteLevel\""},
       {R"("ignore_merges": false)", R"("dropout": 0.1)", "dropout"},
       {R"("ignore_merges": false)", R"("end_of_word_suffix": "</w>")", "end_of_word_suffix"},
       {R"("normalizer": null)", R"("normalizer": {"type": "NFKC"})", "normalizer \"NFKC\""},
       {R"("Split")", R"("Metaspace")", "pre_tokenizer \"Metaspace\""},
-      {R"("Isolated")", R"("Removed")", "behavior \"Removed\""},
+      {R"("Isolated")", R"("Contiguous")", "behavior \"Contiguous\""},
       {R"("ByteLevel", "use)", R"("Digits", "use)", "without \"ByteLevel\""},
       {R"({"type": "ByteLevel"})", R"({"type": "Fuse"})", "decoder \"Fuse\""},
       {R"(ssor": null)", R"(ssor": {"type": "BertProcessing"})", "BertProcessing"},

@@ -170,9 +170,11 @@ TokenizerFile read_root(object root) {
   check_model_kind(model);
   const Spelling spelling =
       flag(model, "byte_fallback") ? Spelling::kSentencePiece : Spelling::kByteLevel;
-  TokenizerFile file{.normalizer = read_normalizer(root),
-                     .pre_tokenizer = read_pre_tokenizer(root, spelling),
-                     .strips_first_space = read_decoder(root, spelling)};
+  // Not in one initializer, whose finished members GCC 12 destroys twice if a later one throws.
+  TokenizerFile file;
+  file.normalizer = read_normalizer(root);
+  file.pre_tokenizer = read_pre_tokenizer(root, spelling);
+  file.strips_first_space = read_decoder(root, spelling);
   read_post_processor(root, file);
 
   std::vector<object> added;

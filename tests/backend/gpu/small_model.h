@@ -14,14 +14,17 @@ class SmallModel {
   static constexpr int kVocabulary = 300;
   static constexpr int kMaxTokens = 24;
   static constexpr int kLogitRows = 2;
+  static constexpr int kConvolved = 5;
   static constexpr DeltaNetShape kDelta = {
       .key_heads = 1, .value_heads = 2, .key_dim = 12, .value_dim = 20, .taps = 4};
-  static constexpr KvCacheShape kCache = {.layers = 1, .kv_heads = 1, .head_dim = 20};
+  static constexpr KvCacheShape kCache = {
+      .layers = 1, .kv_heads = 1, .head_dim = 20, .row_floats = 6};
   static constexpr StateShape kState = {.layers = 1, .layer = kDelta, .max_drafts = 2};
 
   SmallModel(std::unique_ptr<Backend> backend, int pages, int slots)
       : backend_(std::move(backend)) {
     backend_->allocate_cache(kCache, pages);
+    backend_->allocate_cache({.row_floats = kConvolved, .window = 5}, pages);
     backend_->allocate_state(kState, slots);
   }
 
@@ -30,11 +33,14 @@ class SmallModel {
     on.begin_step(batch);
     on.embed(batch, *embedding_, *hidden_);
     on.rope_angles(batch, *rope_, *angles_);
+    on.choose_keys(batch, *attention_, project(choosing_));
     on.attention(batch, *attention_, *angles_, project(qkv_), *mixed_);
     on.linear(*mixed_, *out_, *hidden_, Epilogue::kAddResidual);
     on.delta_net(batch, *delta_net_, project(qkvz_), project(gates_), *mixed_);
     on.linear(*mixed_, *out_, *hidden_, Epilogue::kAddResidual);
-    on.experts(*hidden_, project(router_), *experts_, *hidden_, Epilogue::kAddResidual);
+    project(router_);
+    on.convolve(batch, *convolution_, project(convolved_), *router_.out);
+    on.experts(*hidden_, *router_.out, *experts_, *hidden_, Epilogue::kAddResidual);
   }
 
   Values logits(int row) {
@@ -87,8 +93,26 @@ class SmallModel {
   std::unique_ptr<EmbeddingWeights> embedding_ = backend_->store_embedding(table_);
   std::unique_ptr<RopeWeights> rope_ = backend_->store_rope({.frequencies = {1, 0.1F}});
   Projection qkv_ = projection(120);
-  std::unique_ptr<AttentionWeights> attention_ = backend_->store_attention(
-      {.heads = 2, .kv_heads = 1, .head_dim = 20, .key_norm = norm(20), .gated = true});
+  std::unique_ptr<AttentionWeights> attention_ =
+      backend_->store_attention({.heads = 2,
+                                 .kv_heads = 1,
+                                 .head_dim = 20,
+                                 .key_norm = norm(20),
+                                 .gated = true,
+                                 .key_choice = KeyChoiceSpec{.heads = 2,
+                                                             .head_dim = 6,
+                                                             .block_tokens = 3,
+                                                             .chosen_blocks = 45,
+                                                             .query_norm = norm(6),
+                                                             .key_norm = norm(6),
+                                                             .rope = {.frequencies = {0.1F}}}});
+  Projection convolved_ = projection(kConvolved);
+  Projection choosing_ = projection(18);
+  std::unique_ptr<ConvolutionWeights> convolution_ =
+      backend_->store_convolution({.channels = kConvolved,
+                                   .taps = 3,
+                                   .dilation = 2,
+                                   .filters = normal_values(3 * kConvolved, 4)});
   Projection qkvz_ = projection(kDelta.qkvz_width());
   Projection gates_ = projection(4, LinearSpec::Role::kGate);
   std::unique_ptr<DeltaNetWeights> delta_net_ =

@@ -60,7 +60,12 @@ _BY_LAYER_TYPE = _LLAMA_SIZES | dict(
 )
 _YARN = dict(rope_type="yarn", rope_theta=1e4, factor=8.0, original_max_position_embeddings=32)
 _GEMMA = _BY_LAYER_TYPE | dict(head_dim=32)
-_GEMMA4 = _GEMMA | dict(final_logit_softcapping=8.0, global_head_dim=64, rope_parameters=None, hidden_size_per_layer_input=0)
+_GEMMA4 = _GEMMA | dict(
+    final_logit_softcapping=8.0,
+    global_head_dim=64,
+    rope_parameters=None,
+    hidden_size_per_layer_input=0,
+)
 # With many heads, no two blocks tie at a score of zero, which Transformers would settle by chance.
 _QWEN4 = _HYBRID | dict(
     hidden_size=128,
