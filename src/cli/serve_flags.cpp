@@ -91,9 +91,11 @@ void add_access_flags(FlagTable& table, AccessOptions& access) {
 void add_request_flags(FlagTable& table, RouteSettings& routes) {
   table.start_group("Requests");
   table.add("--tool-call-parser", "NAME",
-            "hermes, qwen3_xml, llama3_json, mistral or granite; by default the template decides",
+            "hermes, qwen3_xml, llama3_json, mistral, granite, gemma4 or olmo3; by default the "
+            "template decides",
             routes.parsers.tools, tool_format_named);
-  table.add("--reasoning-parser", "NAME", "qwen3 or deepseek_r1; by default the template decides",
+  table.add("--reasoning-parser", "NAME",
+            "qwen3, deepseek_r1, olmo3, gemma4 or mistral; by default the template decides",
             routes.parsers.reasoning, reasoning_format_named);
   table.add_reader(Flag::Kind::kJson, "--default-chat-template-kwargs", "JSON",
                    "Template variables that a request can replace", [&](const std::string& text) {

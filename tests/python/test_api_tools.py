@@ -118,10 +118,12 @@ def test_edges_agree_whole_and_streamed(server, text, fields, expected):
 def test_streamed_call_has_its_name_first(server):
     chunks = server.stream(CHAT, {"messages": QUESTION, "tools": TOOLS} | saying(CALL))
     deltas = [chunk["choices"][0]["delta"] for chunk in chunks]
-    head, rest = [call for delta in deltas for call in delta.get("tool_calls", [])]
+    head, *rest = [call for delta in deltas for call in delta.get("tool_calls", [])]
     assert (head["index"], head["type"]) == (0, "function")
     assert head["function"] == {"name": "weather", "arguments": ""}
-    assert rest == {"index": 0, "function": {"arguments": ARGUMENTS}}
+    pieces = [call["function"]["arguments"] for call in rest]
+    assert rest == [{"index": 0, "function": {"arguments": piece}} for piece in pieces]
+    assert len(pieces) > 1 and "".join(pieces) == ARGUMENTS
 
 
 def test_reasoning_is_free_up_to_its_budget_and_content_is_constrained(server):

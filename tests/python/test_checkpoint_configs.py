@@ -2,7 +2,6 @@
 
 import itertools
 import json
-import math
 
 import pytest
 from support.checkpoint_tool import report_of, run_tool
@@ -66,10 +65,13 @@ PLAIN_FIELDS = [
 ]
 
 
-def window_of(config):
-    layer_types = getattr(config, "layer_types", None) or []
-    slides = config.model_type == "mistral" or "sliding_attention" in layer_types
-    return (slides and config.sliding_window) or math.inf
+def windows_of(config):
+    """A window that the context never passes counts as none."""
+    usual = "sliding_attention" if config.model_type in ("mistral", "phi3") else "full_attention"
+    layer_types = getattr(config, "layer_types", None) or [usual] * config.num_hidden_layers
+    size = getattr(config, "sliding_window", None) or 0
+    size = size if size < config.max_position_embeddings else 0
+    return [size if kind == "sliding_attention" else 0 for kind in layer_types]
 
 
 PAIRS = list(itertools.product(["llama", "granite", "mistral", "qwen2", "qwen3", "smollm3"], CASES))
@@ -82,16 +84,10 @@ def test_config_equals_transformers(tmp_path, family, case):
     import torch
     from transformers import AutoConfig, AutoModelForCausalLM
 
-    # Mistral's default window would have every case refused.
-    no_window = {} if "window" in case else dict(sliding_window=None)
-    settings = no_window | CASES[case] | dict(model_type=family)
-    (tmp_path / "config.json").write_text(json.dumps(settings))
+    (tmp_path / "config.json").write_text(json.dumps(CASES[case] | dict(model_type=family)))
     expected = AutoConfig.from_pretrained(tmp_path)
-    if window_of(expected) < expected.max_position_embeddings:
-        assert "Sliding-window" in run_tool("config", tmp_path).stderr
-        return
-
     found = report_of("config", tmp_path)["config"]
+    assert found["windows"] == windows_of(expected)
     for field in PLAIN_FIELDS:
         assert found[field] == getattr(expected, field), field
     assert found["rms_norm_eps"] == pytest.approx(expected.rms_norm_eps, rel=1e-7, abs=0)
@@ -116,6 +112,18 @@ def test_config_equals_transformers(tmp_path, family, case):
         assert key == "type" or value is None or rope[key] == value, key
     if rope["rope_type"] in ("default", "llama3"):
         assert found["max_position_embeddings"] == expected.max_position_embeddings
+
+
+@pytest.mark.parametrize("family", ["gemma3_text", "phi3", "olmo2", "olmo3", "qwen3_next"])
+def test_absent_sizes_are_those_of_transformers(tmp_path, family):
+    from transformers import AutoConfig
+
+    (tmp_path / "config.json").write_text(json.dumps(dict(model_type=family)))
+    expected = AutoConfig.from_pretrained(tmp_path)
+    found = report_of("config", tmp_path)["config"]
+    assert found["windows"] == windows_of(expected)
+    for field in [*PLAIN_FIELDS[1:], "max_position_embeddings"]:
+        assert found[field] == getattr(expected, field), field
 
 
 def test_generation_config_equals_what_transformers_saved(tmp_path):

@@ -37,6 +37,13 @@ def quantization(**start):
 
 
 HYBRID = inside("text_config", {}, model("qwen3_5_moe"))
+GEMMA4 = model(
+    "gemma4",
+    rope_parameters=dict(full_attention={}, sliding_attention={}),
+    attention_k_eq_v=True,
+    num_kv_shared_layers=1,
+    enable_moe_block=True,
+)
 COMPRESSED = quantization(quant_method="compressed-tensors", config_groups=dict(g=dict(weights={})))
 GROUP = inside("g", dict(weights={}), inside("config_groups", {}, COMPRESSED))
 QUARK = quantization(quant_method="quark", global_quant_config=dict(weight=FP8_SPEC))
@@ -88,8 +95,8 @@ MODEL_TABLES = {
         model("qwen2", max_window_layers=32),
         refused=dict(layer_types=["sliding_attention"] * 32),
         named=dict(attention_bias=True)),
-    "window": Table(model("qwen3", max_window_layers=0), refused=dict(use_sliding_window=True)),
-    "mistral": Table(model("mistral", sliding_window=None), refused=dict(sliding_window=8)),
+    "window": Table(model("qwen3", max_window_layers=0), honoured=dict(use_sliding_window=True)),
+    "mistral": Table(model("mistral", sliding_window=None), honoured=dict(sliding_window=8)),
     "qwen3_moe": Table(
         model("qwen3_moe"),
         honoured=dict(
@@ -118,6 +125,45 @@ MODEL_TABLES = {
         harmless=dict(
             vision_config=dict(depth=1), image_token_id=1, video_token_id=2,
             vision_start_token_id=3, vision_end_token_id=4)),
+    "gemma3": Table(
+        model("gemma3"),
+        honoured=dict(
+            query_pre_attn_scalar=9, sliding_window_pattern=2, final_logit_softcapping=3,
+            rope_local_base_freq=5),
+        harmless=dict(
+            _sliding_window_pattern=2, cache_implementation="hybrid", mm_tokens_per_image=1,
+            boi_token_index=1, eoi_token_index=2, image_token_index=3),
+        refused=dict(
+            hidden_activation="relu", attn_logit_softcapping=50, use_bidirectional_attention=True)),
+    "gemma4": Table(
+        GEMMA4,
+        honoured=dict(
+            global_head_dim=8, attention_k_eq_v=False, num_global_key_value_heads=1,
+            num_kv_shared_layers=2, use_double_wide_mlp=True, hidden_size_per_layer_input=8,
+            vocab_size_per_layer_input=300000, enable_moe_block=False, top_k_experts=2),
+        harmless=dict(
+            audio_config=dict(a=1), boi_token_id=1, eoi_token_id=2, boa_token_id=3, eoa_token_id=4,
+            eoa_token_index=4, audio_token_id=5)),
+    "phi3": Table(
+        model("phi3"),
+        harmless=dict(embd_pdrop=0.5, resid_pdrop=0.5, original_max_position_embeddings=4096),
+        refused=dict(lm_head_bias=True, full_attn_mod=2, interpolate_factor=2)),
+    "mistral3": Table(
+        model("mistral3", text_config={}),
+        harmless=dict(
+            multimodal_projector_bias=True, projector_hidden_act="relu", spatial_merge_size=3,
+            vision_feature_layer=1)),
+    "qwen4": Table(
+        model("qwen4_moe", ple_layer_ids=[1], eos_token_id=1),
+        honoured=dict(
+            hc_count=2, hc_lowrank=8, indexer_n_heads=2, indexer_head_dim=512, indexer_budget=8,
+            indexer_compress_ratio=2, ple_layer_ids=[2], ple_embed_dim=64, ple_conv_kernel_size=2,
+            ngram_size=2, heads_per_ngram=4, ngram_vocab_size_base=99, split_ngram_parts=2,
+            make_ngram_vocab_size_divisible_by=7),
+        harmless=dict(
+            seed=5, number_of_conv_states=3, mtp={}, num_mtp_layers=1, mtp_layer_types=[],
+            mtp_num_hidden_layers=0),
+        refused=dict(indexer_kv_heads=2)),
 }
 ROPE_TABLES = {
     "yarn": Table(
@@ -127,14 +173,17 @@ ROPE_TABLES = {
             attention_factor=2, beta_fast=9, beta_slow=2),
         harmless=dict(mrope_section=[1, 1, 2], mrope_interleaved=True),
         refused=dict(
-            mscale=2, mscale_all_dim=2, truncate=False, partial_rotary_factor=0.5,
+            truncate=False, partial_rotary_factor=0.5,
             llama_4_scaling_beta=0.1, sliding_attention=YARN),
-        # They belong to longrope, which is refused.
+        # They belong to longrope.
         named=dict(short_factor=[1], long_factor=[1])),
+    "yarn's gain": Table(
+        inside("rope_parameters", YARN | dict(mscale=1, mscale_all_dim=1)),
+        honoured=dict(mscale=2, mscale_all_dim=2)),
     "llama3": Table(
         inside("rope_scaling", LLAMA3),
         honoured=dict(low_freq_factor=2, high_freq_factor=3),
-        refused=dict(rope_type="longrope")),
+        refused=dict(rope_type="dynamic")),
 }
 GENERATION_TABLE = Table(
     generation,
@@ -261,12 +310,11 @@ def names_in(pattern, *code):
     return names
 
 
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("family", [name for name in FAMILIES if "-" not in name])
 def test_the_tables_have_every_key_of_a_family_in_transformers(tmp_path, family):
     from transformers import MODEL_MAPPING, AutoConfig, PreTrainedConfig, masking_utils
 
-    within_window = dict(max_position_embeddings=4096) if family == "mistral" else {}
-    whole = AutoConfig.for_model(family, **within_window)
+    whole = AutoConfig.for_model(family)
     text = whole.get_text_config()
     keys = {field.name for each in (whole, text) for field in dataclasses.fields(each)}
     keys |= set(text.attribute_map.values())
@@ -274,9 +322,10 @@ def test_the_tables_have_every_key_of_a_family_in_transformers(tmp_path, family)
     keys |= names_in(taken, type(text), PreTrainedConfig.__post_init__)
     modeling = inspect.getmodule(MODEL_MAPPING[type(text)])
     used = names_in(r'(?:\bconfig\.|attr\((?:self\.)?config, ")(\w+)', modeling, masking_utils)
-    if hasattr(whole, "vision_config"):
-        used -= set(whole.vision_config.to_dict())
+    for tower in {"vision_config", "audio_config"} & set(whole.sub_configs):
+        used -= set((getattr(whole, tower) or whole.sub_configs[tower]()).to_dict())
     keys |= {key for key in used if not callable(getattr(text, key, None))}
+    keys -= {"kv_sharing_modes"}  # A property, made of other keys.
     assert keys - keys_of(MODEL_TABLES) == set()
 
     whole.to_json_file(tmp_path / "config.json", use_diff=False)

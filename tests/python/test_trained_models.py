@@ -14,11 +14,12 @@ from support.tiny import SMOLLM3, smollm_snapshot
 
 GRANITE = "ibm-granite/granite-3.1-1b-a400m-instruct"
 SMOLLM2 = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+OLMO2 = "allenai/OLMo-2-0425-1B-Instruct"
 pytestmark = pytest.mark.slow
 large = pytest.mark.skipif(
     not os.environ.get("OCTAVO_LARGE_TESTS"), reason="needs 16 GB or minutes: run make test-large"
 )
-BOTH = [GRANITE, pytest.param(SMOLLM3, marks=large)]
+TRAINED = [GRANITE, pytest.param(SMOLLM3, marks=large), pytest.param(OLMO2, marks=large)]
 INT8 = ["--quantization", "int8", "--max-model-len", 4096]
 
 
@@ -136,7 +137,7 @@ def test_smollm3_completes_a_loop_of_two_tools(thinks):
             assert bool(steps[0][1]) == thinks
 
 
-@pytest.mark.parametrize("model", BOTH)
+@pytest.mark.parametrize("model", TRAINED)
 def test_float32_logprobs_template_and_tokens(model):
     import torch
     from transformers import AutoTokenizer
@@ -156,7 +157,8 @@ def test_float32_logprobs_template_and_tokens(model):
     chat += [dict(role="user", content="你好 🙂")]
     with serve(folder, "--load-format", "dummy", *INT8) as server:
         for messages in (chat, [dict(role="system", content="Be brief."), *chat]):
-            for tools in (None, openai_tools(TOOLS)):
+            # Where a template has no tools, Octavo describes them itself.
+            for tools in [None, openai_tools(TOOLS)][: 1 + ("tools" in tokenizer.chat_template)]:
                 wanted = tokenizer.apply_chat_template(
                     messages, tools=tools, add_generation_prompt=True, return_dict=False
                 )
@@ -172,7 +174,7 @@ def kl_on_wikitext(model, baseline, *flags):
 
 
 @large
-@pytest.mark.parametrize("model", [GRANITE, SMOLLM3])
+@pytest.mark.parametrize("model", [GRANITE, SMOLLM3, OLMO2])
 def test_int8_stays_close(model):
     folder = smollm_snapshot(model)
     assert 0 < kl_on_wikitext(folder, folder, "--quantization", "int8") <= 0.01

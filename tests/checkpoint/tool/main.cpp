@@ -29,7 +29,7 @@ Json or_null(const std::optional<Value>& value) {
 }
 
 Json describe(const RopeConfig& rope) {
-  constexpr std::array kKinds = {"default", "linear", "llama3", "yarn"};
+  constexpr std::array kKinds = {"default", "linear", "llama3", "yarn", "longrope"};
   return {{"rope_type", kKinds.at(static_cast<size_t>(rope.scaling))},
           {"rope_theta", rope.theta},
           {"rotary_dim", rope.rotary_dim},
@@ -42,7 +42,29 @@ Json describe(const RopeConfig& rope) {
           {"attention_factor", rope.attention_factor}};
 }
 
+// Sizes that only some families have.
+Json describe_extras(const LayerLayout& layer) {
+  Json sizes = {layer.find_mlp() ? layer.find_mlp()->width : 0, layer.own_input.has_value()};
+  if (const auto& gates = layer.mixer_branch.stream_gates) sizes.push_back(gates->rank);
+  if (const auto& own = layer.ngrams) {
+    sizes.push_back({own->table_rows, own->shards, own->longest, own->width, own->taps});
+  }
+  if (const AttentionLayout* own = layer.find_attention()) {
+    sizes.push_back({own->kv_heads, own->head_dim, own->value, or_null(own->borrows_from)});
+    if (own->rope) sizes.push_back(describe(*own->rope));
+    if (const auto& choice = own->key_choice) {
+      sizes.push_back(
+          {choice->heads, choice->head_dim, choice->block_tokens, choice->chosen_blocks});
+    }
+  }
+  return sizes;
+}
+
 Json describe(const Architecture& config) {
+  const auto& inputs = config.layer_inputs;
+  Json extras = {config.streams, config.logit_cap, inputs ? inputs->width : 0,
+                 inputs ? inputs->table_rows : 0};
+  Json windows;
   const ExpertsLayout& experts = config.experts();
   DeltaNetShape linear;
   Json layers;
@@ -50,12 +72,16 @@ Json describe(const Architecture& config) {
   for (const LayerLayout& layer : config.layers) {
     layers.push_back({layer.find_delta_net() != nullptr, layer.find_experts() != nullptr});
     if (layer.find_delta_net()) linear = layer.find_delta_net()->shape;
+    extras.push_back(describe_extras(layer));
+    windows.push_back(layer.find_attention() ? layer.find_attention()->window : 0);
     ropes.push_back(layer.find_attention() && layer.find_attention()->rope);
   }
   const AttentionLayout& attention = config.attention();
   const MlpLayout* mlp = config.layers.front().find_mlp();
   return {{"layers", layers},
           {"has_rope", ropes},
+          {"windows", windows},
+          {"extras", extras},
           {"scales",
            {config.embedding_scale, or_null(attention.score_scale),
             config.layers.front().residual_scale, config.logit_scale}},

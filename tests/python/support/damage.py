@@ -137,7 +137,7 @@ DAMAGES = [
     Damage("unknown architecture", _set(model_type="mamba"), CONFIG, ("mamba", "llama", "qwen3")),
     Damage("other activation", _set(hidden_act="gelu"), CONFIG, ("gelu", "silu")),
     Damage("other RoPE", _set(rope_scaling=DYNAMIC_ROPE), CONFIG, ("dynamic", "yarn")),
-    Damage("sliding window", _set(layer_types=["sliding_attention"] * 2), CONFIG, ("Sliding",)),
+    Damage("sliding window", _set(layer_types=["sliding_attention"] * 2), CONFIG, ("sliding_window",)),
     Damage("AWQ", _quantized(quant_method="awq", bits=4), CONFIG, ("AWQ",)),
     Damage("GPTQ", _quantized(quant_method="gptq", bits=4), CONFIG, ("GPTQ",)),
     Damage("bitsandbytes", _quantized(quant_method="bitsandbytes"), CONFIG, ("bitsandbytes",)),
