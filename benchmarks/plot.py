@@ -7,9 +7,9 @@ from matplotlib import pyplot
 DOCS = Path(__file__).resolve().parents[1] / "docs"
 COLOURS = {
     "Octavo": "#1f5fa8",
-    "ik_llama.cpp": "#d9822b",
-    "llama.cpp": "#8a8f98",
-    "vLLM": "#c3c7cd",
+    "ik_llama.cpp, 8 bits": "#d9822b",
+    "ik_llama.cpp, 4 bits": "#ecc094",
+    "OpenVINO": "#8a8f98",
 }
 WORKS = ("prefill", "decode")
 
@@ -32,7 +32,7 @@ def main() -> None:
         rows = [row for row in table if row["Work"] == work]
         for place, (engine, colour) in enumerate(COLOURS.items()):
             across = [group + (place - 1.5) * 0.22 for group in range(len(rows))]
-            rates = [float(row[engine]) for row in rows]
+            rates = [float(row[engine] or "nan") for row in rows]
             panel.bar_label(panel.bar(across, rates, 0.21, color=colour, label=engine), fontsize=8)
         panel.set_xticks(range(len(rows)), [row["Model"] for row in rows])
         panel.set_yticks([])
