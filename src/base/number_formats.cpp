@@ -50,7 +50,7 @@ void widen_each(std::span<const std::byte> stored, std::span<float> out, Widen w
 }  // namespace
 
 std::string_view name_of(DType dtype) {
-  constexpr std::array kNames = {"float32", "float16", "bfloat16", "fp8", "int8"};
+  constexpr std::array kNames = {"float32", "float16", "bfloat16", "fp8", "int8", "int4"};
   return kNames[static_cast<size_t>(dtype)];
 }
 
@@ -86,7 +86,7 @@ uint8_t to_float8(float value) {
 }
 
 void widen_to_float(DType dtype, std::span<const std::byte> stored, std::span<float> out) {
-  OCTAVO_CHECK(stored.size() >= out.size() * size_of(dtype));
+  OCTAVO_CHECK(stored.size() >= bytes_of(dtype, out.size()));
   static const auto float8_values = [] {
     std::array<float, 256> values{};
     for (size_t bits = 0; bits < values.size(); ++bits) values[bits] = from_float8(bits);
@@ -103,6 +103,10 @@ void widen_to_float(DType dtype, std::span<const std::byte> stored, std::span<fl
       return widen_each<uint8_t>(stored, out, [](uint8_t bits) { return float8_values[bits]; });
     case DType::kInt8:
       return widen_each<int8_t>(stored, out, [](int8_t code) { return static_cast<float>(code); });
+    case DType::kInt4:
+      for (size_t i = 0; i < out.size(); ++i) {
+        out[i] = static_cast<float>(static_cast<unsigned>(stored[i / 2]) >> (i % 2 * 4) & 15U);
+      }
   }
 }
 

@@ -2,6 +2,9 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+#include <cctype>
+
 namespace octavo {
 
 std::string escape_controls(std::string_view text) {
@@ -15,6 +18,20 @@ std::string escape_controls(std::string_view text) {
     }
   }
   return escaped;
+}
+
+std::string shell_quote(std::string_view text) {
+  std::string quoted = "'";
+  for (const char c : text)
+    quoted += c == '\'' ? std::string_view("'\\''") : std::string_view(&c, 1);
+  return quoted + "'";
+}
+
+std::string shell_word(std::string_view text) {
+  const bool is_plain = !text.empty() && std::ranges::all_of(text, [](unsigned char c) {
+    return std::isalnum(c) != 0 || std::string_view("/._-").find(c) != std::string_view::npos;
+  });
+  return is_plain ? std::string(text) : shell_quote(text);
 }
 
 std::string format_bytes(uint64_t size_bytes) {

@@ -11,10 +11,11 @@
 
 namespace octavo {
 
-Progress::Progress(std::string label, uint64_t total, std::string_view unit)
+Progress::Progress(std::string label, uint64_t total, std::string_view unit, uint64_t done_before)
     : label_(std::move(label)),
       total_(total),
       total_text_(unit.empty() ? format_bytes(total) : fmt::format("{} {}", total, unit)),
+      done_before_(done_before),
       on_terminal_(::isatty(STDERR_FILENO)) {}
 
 Progress::~Progress() {
@@ -28,15 +29,22 @@ void Progress::update(uint64_t done) {
   last_shown_ = now;
 
   const double share = std::min(1.0, static_cast<double>(done) / static_cast<double>(total_));
-  const std::string amount = fmt::format("{:3.0f}% of {}", 100 * share, total_text_);
+  std::string amount = fmt::format("{:3.0f}% of {}", 100 * share, total_text_);
+  if (done > done_before_ && done < total_) {
+    const double left = std::chrono::duration<double>(now - start_).count() *
+                        static_cast<double>(total_ - done) /
+                        static_cast<double>(done - done_before_);
+    amount += left < 100 ? fmt::format(", {:.0f} s left", left)
+                         : fmt::format(", {:.0f} min left", left / 60);
+  }
   if (!on_terminal_) {
     log_info("{}: {}", label_, amount);
     return;
   }
   // The line must fit 80 columns, or the carriage return would not rewind it.
-  constexpr size_t kBarColumns = 22;
+  constexpr size_t kBarColumns = 12;
   const std::string filled(static_cast<size_t>(share * kBarColumns), '#');
-  fmt::print(stderr, "\r{:.36} [{:<{}}] {}\x1b[K", escape_controls(label_), filled, kBarColumns,
+  fmt::print(stderr, "\r{:.28} [{:<{}}] {}\x1b[K", escape_controls(label_), filled, kBarColumns,
              amount);
   drawn_ = true;
 }

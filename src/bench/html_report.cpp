@@ -1,9 +1,12 @@
 #include "bench/html_report.h"
 
-#include <fmt/core.h>
+#include <fmt/ranges.h>
 
+#include <algorithm>
+#include <set>
 #include <utility>
 
+#include "bench/html.h"
 #include "bench/plots.h"
 #include "bench/tables.h"
 
@@ -12,56 +15,9 @@ namespace {
 
 using Records = std::span<const SavedRecord>;
 
-constexpr std::string_view kHead = R"(<!doctype html>
-<html lang="en">
-<meta charset="utf-8">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<title>Octavo benchmark</title>
-<style>
-:root { color-scheme: light dark }
-body { font: 15px/1.45 system-ui, sans-serif; max-width: 62rem; margin: 2rem auto; padding: 0 1rem }
-h2 { font-size: 1.1rem; margin: 1.8rem 0 .5rem }
-p { overflow-wrap: anywhere }
-section { overflow-x: auto }
-table { border-collapse: collapse; font-variant-numeric: tabular-nums }
-th, td { padding: .2rem 1.4rem .2rem 0; text-align: left; border-bottom: 1px solid #8884 }
-.caution { padding: .5rem .8rem; border-left: 4px solid #d55e00; background: #d55e0022 }
-.plots { display: grid; grid-template-columns: repeat(auto-fill, minmax(19rem, 1fr)); gap: 2rem }
-figure { margin: 0 }
-figcaption { font-weight: 600; margin-bottom: .4rem }
-text { font-size: 15px; fill: CanvasText }
-rect, circle { fill: currentColor }
-polyline { fill: none; stroke: currentColor; stroke-width: 2 }
-.dashed { stroke-dasharray: 5 4 }
-.grid { stroke: #8885 }
-.c0 { color: #0072b2 } .c1 { color: #e69f00 } .c2 { color: #009e73 }
-.c3 { color: #cc79a7 } .c4 { color: #56b4e9 } .c5 { color: #d55e00 }
-</style>
-<h1>Octavo benchmark</h1>
-)";
-
-std::string element(std::string_view tag, std::string_view text) {
-  return fmt::format("<{0}>{1}</{0}>", tag, escape_html(text));
-}
-
-std::string caution(std::string_view text) {
-  return fmt::format("<p class=\"caution\">{}</p>\n", escape_html(text));
-}
-
-std::string to_html(const Table& table) {
-  const auto row_html = [](const Table::Row& row, std::string_view tag) {
-    std::string cells;
-    for (const std::string& cell : row) cells += element(tag, cell);
-    return cells.empty() ? "" : "<tr>" + cells + "</tr>\n";
-  };
-  std::string html = element("h2", table.title) + "\n<section><table>\n";
-  html += row_html(table.heading, "th");
-  for (const Table::Row& row : table.rows) html += row_html(row, "td");
-  html += "</table></section>\n";
-  for (const std::string& note : table.notes) html += caution(note);
-  return html;
-}
+constexpr std::string_view kRateTerms =
+    "Prefill is the prompt's tokens over the time to the first token of the answer. Decode is the "
+    "answer's later tokens over their time. Total is the tokens of both over the whole time.";
 
 // A part of a plot names its record only where there are several.
 std::string label_of(Records records, size_t index, const std::string& part) {
@@ -134,27 +90,65 @@ std::string level_plots(Records records) {
          curve_plot("Between tokens under load, ms", between_tokens);
 }
 
-std::string plots(Records records) {
-  return bar_plot("Decode, tokens/s", speed_bars(records, "tokSOut")) +
-         bar_plot("Prefill, tokens/s", speed_bars(records, "tokSPrefill")) +
-         bar_plot("Share of the machine's limit, %", share_bars(records)) + level_plots(records) +
+std::string other_plots(Records records) {
+  return bar_plot("Share of the machine's limit, %", share_bars(records)) + level_plots(records) +
          bar_plot("Prefill by operation, ms", profile_bars(records, "prefillMs")) +
          bar_plot("Decode by operation, ms a token", profile_bars(records, "decodeMsPerToken"));
 }
 
+std::set<std::string> failed_gates(const SavedRecord& record) {
+  std::set<std::string> names;
+  for (const Fields& gate : record.fields.list("gates.results")) {
+    if (gate.text("status") == "failed") names.insert(gate.text("name"));
+  }
+  return names;
+}
+
+// The first record is the one that the others are held to.
+std::string gate_notes(Records records) {
+  std::string html;
+  const std::set<std::string> shared = failed_gates(records.front());
+  for (const SavedRecord& record : records) {
+    const std::string status = record.fields.text("gates.status");
+    if (status == "passed") continue;
+    const std::set<std::string> failed = failed_gates(record);
+    const bool is_first = &record == records.data();
+    if (status != "failed") {
+      html += caution(record.label + ": the quality gates were not run.");
+    } else if (!is_first && std::ranges::includes(shared, failed)) {
+      html += element("p", fmt::format("{} fails only gates that {} fails too: {}.", record.label,
+                                       records.front().label, fmt::join(failed, ", ")));
+    } else {
+      const std::string text =
+          fmt::format("{}: a quality gate failed: {}.", record.label, fmt::join(failed, ", "));
+      html += is_first ? element("p", text + " A small model fails some on any engine.")
+                       : caution(text);
+    }
+  }
+  return html;
+}
+
+std::string models_of(Records records) {
+  std::set<std::string> names;
+  for (const SavedRecord& record : records) names.insert(record.fields.text("model.hfId"));
+  return fmt::format("{}", fmt::join(names, ", "));
+}
+
 }  // namespace
 
-std::string_view report_opening() { return kHead.substr(0, kHead.find("<style>")); }
+std::string_view report_opening() {
+  static const std::string opening = fmt::format("{}benchmark</title>\n", kPageOpening);
+  return opening;
+}
 
-std::string html_report(Records records) {
-  std::string html(kHead);
-  for (const auto& [label, fields] : records) {
-    const std::string status = fields.text("gates.status");
-    if (status == "passed") continue;
-    html += caution(label + (status == "failed" ? ": a quality gate failed."
-                                                : ": the quality gates were not run."));
-  }
-  html += "<div class=\"plots\">\n" + plots(records) + "</div>\n";
+std::string speed_plots(Records records) {
+  if (records.empty()) return "";
+  return bar_plot("Decode, tokens/s", speed_bars(records, "tokSOut")) +
+         bar_plot("Prefill, tokens/s", speed_bars(records, "tokSPrefill"));
+}
+
+std::string speed_details(Records records) {
+  std::string html = element("h2", "Speed") + element("p", kRateTerms) + gate_notes(records);
   for (const Table& table : make_tables(records)) html += to_html(table);
   html += element("h2", "Method") + '\n';
   for (const auto& [label, fields] : records) {
@@ -162,7 +156,13 @@ std::string html_report(Records records) {
         fmt::format("<p>{}: {} {}</p>\n", element("b", label), escape_html(fields.text("notes")),
                     element("code", fields.text("engineFlags.commandSnippet")));
   }
-  return html + "</html>\n";
+  return html;
+}
+
+std::string html_report(Records records) {
+  return page_head("benchmark", "The speed of " + models_of(records)) + "<div class=\"plots\">\n" +
+         speed_plots(records) + other_plots(records) + "</div>\n" + speed_details(records) +
+         "</html>\n";
 }
 
 }  // namespace octavo::bench

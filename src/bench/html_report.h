@@ -15,4 +15,8 @@ std::string_view report_opening();
 // the wrong type.
 std::string html_report(std::span<const SavedRecord> records);
 
+// Two parts of it: the plots of decode and prefill, and all that follows the plots.
+std::string speed_plots(std::span<const SavedRecord> records);
+std::string speed_details(std::span<const SavedRecord> records);
+
 }  // namespace octavo::bench

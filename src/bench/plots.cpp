@@ -34,6 +34,32 @@ double tick_step(double largest) {
   return 10 * power;
 }
 
+constexpr double kLeft = 52;
+constexpr double kTop = 10;
+constexpr double kBottom = 185;
+
+// Whole ticks from zero.
+struct Scale {
+  explicit Scale(double largest)
+      : step(tick_step(largest)), steps(std::max(1, static_cast<int>(std::ceil(largest / step)))) {}
+
+  double share(double value) const { return value / (steps * step); }
+  double y(double value) const { return kBottom - (kBottom - kTop) * share(value); }
+
+  std::string grid(std::string_view x_name) const {
+    std::string shapes = text_at((kLeft + kWidth) / 2, kBottom + 34, "middle", x_name);
+    for (int tick = 0; tick <= steps; ++tick) {
+      const double value = tick * step;
+      shapes += fmt::format("<path class=\"grid\" d=\"M{} {:.1f}H{}\"/>", kLeft, y(value), kWidth);
+      shapes += text_at(kLeft - 6, y(value) + 4, "end", fmt::format("{:g}", value));
+    }
+    return shapes;
+  }
+
+  double step;
+  int steps;
+};
+
 // Numbers of streams stand at equal distances, since they usually rise by factors.
 class Axes {
  public:
@@ -50,21 +76,15 @@ class Axes {
     const double spacing = (kWidth - kLeft) / static_cast<double>(std::max<size_t>(columns(), 1));
     double place = 0.5;
     for (auto& [streams, x] : x_of_) x = kLeft + spacing * place++;
-    step_ = tick_step(largest);
-    steps_ = std::max(1, static_cast<int>(std::ceil(largest / step_)));
+    up_ = Scale(largest);
   }
 
   size_t columns() const { return x_of_.size(); }
   double x(double streams) const { return x_of_.at(streams); }
-  double y(double value) const { return kBottom - (kBottom - kTop) * value / (steps_ * step_); }
+  double y(double value) const { return up_.y(value); }
 
   std::string shapes() const {
-    std::string shapes = text_at((kLeft + kWidth) / 2, kBottom + 34, "middle", "streams");
-    for (int tick = 0; tick <= steps_; ++tick) {
-      const double value = tick * step_;
-      shapes += fmt::format("<path class=\"grid\" d=\"M{} {:.1f}H{}\"/>", kLeft, y(value), kWidth);
-      shapes += text_at(kLeft - 6, y(value) + 4, "end", fmt::format("{:g}", value));
-    }
+    std::string shapes = up_.grid("streams");
     for (const auto& [streams, at] : x_of_) {
       shapes += text_at(at, kBottom + 18, "middle", fmt::format("{:g}", streams));
     }
@@ -72,13 +92,8 @@ class Axes {
   }
 
  private:
-  static constexpr double kLeft = 52;
-  static constexpr double kTop = 10;
-  static constexpr double kBottom = 185;
-
   std::map<double, double> x_of_;
-  double step_;
-  int steps_;
+  Scale up_{0};
 };
 
 std::string curve_shapes(const Curve& curve, const Axes& axes, double legend_y) {
@@ -123,6 +138,28 @@ std::string bar_plot(std::string_view title, const std::vector<Bar>& bars) {
     top += kRowHeight;
   }
   return figure(title, top, shapes);
+}
+
+std::string point_plot(std::string_view title, std::string_view x_name,
+                       const std::vector<Point>& points) {
+  constexpr double kRight = kWidth - 24;
+  if (points.empty()) return "";
+  const Scale across(std::ranges::max(points, {}, &Point::x).x);
+  const Scale up(std::ranges::max(points, {}, &Point::y).y);
+  const auto x_of = [&](double value) { return kLeft + (kRight - kLeft) * across.share(value); };
+  std::string shapes = up.grid(x_name);
+  for (int tick = 0; tick <= across.steps; ++tick) {
+    shapes += text_at(x_of(tick * across.step), kBottom + 18, "middle",
+                      fmt::format("{:g}", tick * across.step));
+  }
+  for (const Point& point : points) {
+    shapes += fmt::format(
+        "<circle class=\"c{}\" cx=\"{:.1f}\" cy=\"{:.1f}\" r=\"4\"><title>{:.3g}</title></circle>",
+        point.stands_out ? 1 : 0, x_of(point.x), up.y(point.y), point.y);
+    if (!point.label.empty())
+      shapes += text_at(x_of(point.x) - 8, up.y(point.y) - 2, "end", point.label);
+  }
+  return figure(title, kBottom + 40, shapes);
 }
 
 std::string curve_plot(std::string_view title, const std::vector<Curve>& curves) {

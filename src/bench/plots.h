@@ -27,8 +27,17 @@ struct Curve {
   bool dashed = false;
 };
 
+struct Point {
+  std::string label;
+  double x = 0;
+  double y = 0;
+  bool stands_out = false;
+};
+
 // Each gives a <figure> whose axis starts at zero, or nothing if there is too little to draw.
 std::string bar_plot(std::string_view title, const std::vector<Bar>& bars);
 std::string curve_plot(std::string_view title, const std::vector<Curve>& curves);
+std::string point_plot(std::string_view title, std::string_view x_name,
+                       const std::vector<Point>& points);
 
 }  // namespace octavo::bench

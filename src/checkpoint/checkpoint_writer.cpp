@@ -39,10 +39,19 @@ std::vector<uint64_t> CheckpointWriter::scale_shape(const QuantizedTensor& tenso
 }
 
 void CheckpointWriter::add_matrix(const std::string& module, const QuantizedTensor& tensor) {
+  if (!tensor.zero_points.empty()) return add_packed(module, tensor);
   tensors_.add(format_.names.stored(module + ".weight"), tensor.dtype,
                {static_cast<uint64_t>(tensor.rows), static_cast<uint64_t>(tensor.columns)},
                tensor.values);
   if (!tensor.scales.empty()) add_scales(module, tensor, scale_shape(tensor), tensor.scales);
+}
+
+void CheckpointWriter::add_packed(const std::string& module, const QuantizedTensor& tensor) {
+  const auto rows = static_cast<uint64_t>(tensor.rows);
+  tensors_.add(format_.names.stored(module + ".weight_packed"), "I32",
+               {rows, tensor.row_stride_bytes() / sizeof(int32_t)}, tensor.values);
+  add_floats(module + ".weight_scale", {rows, tensor.scales_per_row()}, tensor.scales);
+  add_integers(module + ".weight_shape", std::vector<int64_t>{tensor.rows, tensor.columns});
 }
 
 void CheckpointWriter::add_stack(const std::string& tensor_name,

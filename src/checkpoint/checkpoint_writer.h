@@ -14,9 +14,17 @@
 
 namespace octavo {
 
+struct SchemeTargets {
+  LayerScheme scheme;
+  // As compressed-tensors names layers.
+  std::vector<std::string> targets;
+};
+
 struct CheckpointFormat {
   Dialect dialect = Dialect::kQuark;
   LayerScheme scheme;
+  // If not empty, these are the schemes.
+  std::vector<SchemeTargets> mixed;
   bool fp8_kv_cache = false;
   // The full names of all linear layers that are not quantized, since vLLM follows no globs.
   std::vector<std::string> excluded;
@@ -36,6 +44,7 @@ class CheckpointWriter {
  public:
   CheckpointWriter(const std::filesystem::path& folder, CheckpointFormat format);
 
+  // One with zero points is packed. They must all be the middle code.
   void add_matrix(const std::string& module, const QuantizedTensor& tensor);
   // `matrices` are alike, and each expert has `parts` of them in a row.
   void add_stack(const std::string& tensor_name, std::span<const QuantizedTensor> matrices,
@@ -52,11 +61,13 @@ class CheckpointWriter {
   bool is_new(const std::string& name) { return names_.insert(name).second; }
 
   void finish() { tensors_.finish(); }
+  void pass(Archive& archive) { archive(tensors_, names_); }
 
  private:
   bool is_quark() const { return format_.dialect == Dialect::kQuark; }
   std::vector<uint64_t> scalar_shape() const;
   std::vector<uint64_t> scale_shape(const QuantizedTensor& tensor) const;
+  void add_packed(const std::string& module, const QuantizedTensor& tensor);
   void add_scales(const std::string& module, const QuantizedTensor& tensor,
                   const std::vector<uint64_t>& shape, std::span<const float> scales);
   void add_floats(const std::string& name, const std::vector<uint64_t>& shape,

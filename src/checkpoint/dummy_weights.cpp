@@ -64,22 +64,31 @@ class DummyWeights final : public WeightReader {
   bool contains(const std::string& /*tensor_name*/) const override { return false; }
 
   QuantizedTensor matrix(const MatrixName& name, int rows, int columns) override {
+    const LayerScheme* scheme =
+        name.usually_float ? nullptr : quantization_.likely_scheme(name.module);
     QuantizedTensor tensor{.origin = fmt::format("dummy tensor '{}.weight'", name.module),
-                           .dtype = name.usually_float
-                                        ? float_dtype_
-                                        : quantization_.weight_dtype.value_or(float_dtype_),
+                           .dtype = scheme != nullptr ? scheme->dtype : float_dtype_,
                            .rows = rows,
                            .columns = columns};
     // A uniform spread with this peak has a deviation of 1 / sqrt(columns).
     float peak = std::sqrt(3.0F / static_cast<float>(columns));
-    if (size_of(tensor.dtype) == 1) {
+    if (tensor.dtype == DType::kInt4) {
+      tensor.skipped_columns = columns % 2;
+      tensor.block_rows = 1;
+      tensor.block_columns = scheme->group_columns > 0 ? scheme->group_columns : columns;
+      tensor.scales.assign(rows * tensor.scales_per_row(), peak / 8);
+      // In turn, so that the weights' mean is 0.
+      for (size_t i = 0; i < tensor.scales.size(); ++i) tensor.zero_points.push_back(7 + i % 2);
+      peak = 127;
+    } else if (size_of(tensor.dtype) == 1) {
       const float stored_peak = tensor.dtype == DType::kInt8 ? 127 : kFloat8Max;
       attach_scales(peak / stored_peak, tensor);
       tensor.input_rounding = quantization_.input_rounding_of(tensor);
       peak = stored_peak;
     }
     tensor.buffer = std::make_shared<const std::vector<std::byte>>(
-        draw_values(seed_of(name.module), static_cast<size_t>(rows) * columns, peak, tensor.dtype));
+        draw_values(seed_of(name.module), rows * tensor.row_stride_bytes() / size_of(tensor.dtype),
+                    peak, tensor.dtype));
     tensor.values = *tensor.buffer;
     return tensor;
   }

@@ -18,6 +18,11 @@ OutputFile::OutputFile(std::filesystem::path path, std::filesystem::perms allowe
   if (descriptor_ < 0) refuse();
 }
 
+OutputFile::OutputFile(std::filesystem::path path, Existing /*tag*/)
+    : path_(std::move(path)), descriptor_(::open(path_.c_str(), O_WRONLY | O_CLOEXEC)) {
+  if (descriptor_ < 0) refuse();
+}
+
 OutputFile::~OutputFile() { ::close(descriptor_); }
 
 void OutputFile::write_at(uint64_t offset, std::span<const std::byte> bytes) {

@@ -14,6 +14,9 @@ class OutputFile {
   // A new file gets no permission that `allowed` lacks.
   explicit OutputFile(std::filesystem::path path,
                       std::filesystem::perms allowed = std::filesystem::perms::all);
+  // One that is there, with what it holds.
+  struct Existing {};
+  OutputFile(std::filesystem::path path, Existing /*tag*/);
   ~OutputFile();
   OutputFile(const OutputFile&) = delete;
   OutputFile& operator=(const OutputFile&) = delete;

@@ -34,8 +34,8 @@ Recipe read_recipe(const Settings& settings) {
   if (method == "modelopt" || (method.empty() && settings.has("quant_algo"))) {
     return read_modelopt(settings);
   }
-  if (method == "awq") refuse_scheme(settings, "quant_method", "AWQ");
-  if (method == "gptq") refuse_scheme(settings, "quant_method", "GPTQ");
+  if (method == "awq") return read_awq(settings);
+  if (method == "gptq") return read_gptq(settings);
   if (method == "mxfp4") refuse_scheme(settings, "quant_method", "4-bit MXFP4");
   // MLX states a width and no method.
   refuse_scheme(settings, method.empty() && settings.has("bits") ? "bits" : "quant_method",
@@ -47,17 +47,23 @@ std::string describe(const LayerScheme& scheme) {
   if (scheme.block) {
     granularity = fmt::format("in {}x{} blocks", scheme.block->rows, scheme.block->columns);
   }
+  if (scheme.group_columns > 0) granularity = fmt::format("in groups of {}", scheme.group_columns);
   std::string_view activations = "dynamic";
   if (scheme.inputs.scale == InputScheme::Scale::kStatic) activations = "static";
   if (scheme.inputs.scale == InputScheme::Scale::kNone) activations = "unquantized";
-  return fmt::format("{} weights {}, {} activations", scheme.dtype == DType::kInt8 ? "INT8" : "FP8",
+  return fmt::format("{} weights {}, {} activations",
+                     scheme.dtype == DType::kFloat8 ? "FP8"
+                     : scheme.dtype == DType::kInt8 ? "INT8"
+                                                    : "INT4",
                      granularity, activations);
 }
 
 QuantizationConfig summarize(const Recipe& recipe) {
   QuantizationConfig config{.fp8_kv_cache = recipe.fp8_kv_cache,
                             .key_scales_cover_cache = recipe.key_scales_cover_cache,
-                            .schemes = recipe.schemes};
+                            .schemes = recipe.schemes,
+                            .packing = recipe.packing,
+                            .named_layers = recipe.named_layers};
   if (!recipe.schemes.empty()) {
     config.dialect = recipe.dialect;
     config.weight_dtype = recipe.schemes.front().dtype;
@@ -67,6 +73,7 @@ QuantizationConfig summarize(const Recipe& recipe) {
       config.block_rows = scheme.block->rows;
       config.block_columns = scheme.block->columns;
     }
+    if (config.description.find(describe(scheme)) != std::string::npos) continue;
     config.description += (config.description.empty() ? "" : "; ") + describe(scheme);
   }
   if (recipe.schemes.empty()) config.description = "unquantized weights";
@@ -76,7 +83,7 @@ QuantizationConfig summarize(const Recipe& recipe) {
 
 // What a layer's tensors show of its scheme. Lists of layer names are not read.
 auto signature_of(const LayerScheme& scheme) {
-  return std::tuple(scheme.dtype, scheme.per_channel, scheme.block.has_value(),
+  return std::tuple(scheme.dtype, scheme.per_channel, scheme.block || scheme.group_columns > 0,
                     scheme.inputs.scale == InputScheme::Scale::kStatic);
 }
 
@@ -89,6 +96,14 @@ auto signature_of(const QuantizedTensor& tensor) {
 }
 
 }  // namespace
+
+const LayerScheme* QuantizationConfig::likely_scheme(std::string_view module) const {
+  const std::string ended = fmt::format("{}$", module);
+  for (const auto& [text, scheme] : named_layers) {
+    if (ended.find(text) != std::string::npos) return scheme < 0 ? nullptr : &schemes[scheme];
+  }
+  return schemes.empty() ? nullptr : &schemes.front();
+}
 
 std::optional<InputRounding> QuantizationConfig::input_rounding_of(
     const QuantizedTensor& tensor) const {
@@ -139,6 +154,10 @@ std::string_view name_of(Dialect dialect) {
       return "fp8";
     case Dialect::kModelOpt:
       return "modelopt";
+    case Dialect::kAwq:
+      return "awq";
+    case Dialect::kGptq:
+      return "gptq";
     case Dialect::kNone:
       break;
   }

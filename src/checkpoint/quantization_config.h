@@ -11,7 +11,7 @@ namespace octavo {
 
 class ModelSource;
 
-enum class Dialect { kNone, kQuark, kCompressedTensors, kFp8, kModelOpt };
+enum class Dialect { kNone, kQuark, kCompressedTensors, kFp8, kModelOpt, kAwq, kGptq };
 
 // How some of a model's linear layers round their inputs.
 struct InputScheme {
@@ -41,14 +41,31 @@ struct LayerScheme {
   bool per_channel = false;
   std::optional<BlockSize> block;
   InputScheme inputs;
+  // If not 0, this many of a row's weights share a scale.
+  int group_columns = 0;
+  // Only the writer heeds it.
+  bool is_packed = false;
 
   bool operator==(const LayerScheme&) const = default;
+};
+
+// How the dialects that pack codes into words differ, besides the shapes of their tensors.
+struct PackingRules {
+  bool interleaves = false;
+  bool has_signed_codes = false;
+  bool zero_points_are_one_less = false;
+};
+
+// A part of the names of some layers, and their place among the schemes, or -1 for 16 bits.
+struct NamedLayers {
+  std::string text;
+  int scheme = -1;
 };
 
 // What a checkpoint says of its own quantization. Each tensor's stored dtype has the last word.
 struct QuantizationConfig {
   Dialect dialect = Dialect::kNone;
-  // kFloat8 or kInt8; empty for Dialect::kNone.
+  // kFloat8, kInt8 or kInt4; empty for Dialect::kNone.
   std::optional<DType> weight_dtype;
   // The size of a weight block that shares a scale, or 0 for per-tensor and per-channel scales.
   int block_rows = 0;
@@ -60,7 +77,17 @@ struct QuantizationConfig {
   std::string description;
   // Distinct, with the most general first.
   std::vector<LayerScheme> schemes;
+  PackingRules packing;
+  std::vector<NamedLayers> named_layers;
 
+  // What a layer's tensors will probably show, for planning memory before they are there. Null for
+  // 16 bits.
+  const LayerScheme* likely_scheme(std::string_view module) const;
+  // Its codes are rearranged in memory, so its experts cannot stay in their files.
+  bool is_transposed() const {
+    return dialect == Dialect::kAwq || dialect == Dialect::kGptq ||
+           (dialect == Dialect::kQuark && weight_dtype == DType::kInt4);
+  }
   // That of the scheme which fits the tensor's type and scales.
   std::optional<InputRounding> input_rounding_of(const QuantizedTensor& tensor) const;
 };
@@ -73,7 +100,7 @@ inline constexpr const char* kModelOptFileName = "hf_quant_config.json";
 
 // Ends every message that refuses a kind of weights.
 inline constexpr std::string_view kSupportedWeightsAdvice =
-    "Use an FP8 or W8A8 INT8 checkpoint, or the 16-bit model with --quantization int8.";
+    "Use an FP8, INT8 or INT4 checkpoint, or the 16-bit model with --quantization int8.";
 
 // As `quant_method` spells it, or "none".
 std::string_view name_of(Dialect dialect);

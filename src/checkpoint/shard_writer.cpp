@@ -58,7 +58,10 @@ void ShardWriter::add(const std::string& name, std::string_view dtype_name,
     close_shard();
   }
   if (!file_) {
-    file_.emplace(unfinished_path(shards_.size()));
+    // If this fails, making the file says why.
+    std::error_code ignored;
+    fs::create_directories(folder_, ignored);
+    file_ = std::make_unique<OutputFile>(unfinished_path(shards_.size()));
     shards_.emplace_back();
     header_ = kHeaderStart;
     data_bytes_ = 0;
@@ -69,6 +72,18 @@ void ShardWriter::add(const std::string& name, std::string_view dtype_name,
   shards_.back().push_back(key);
   data_bytes_ += bytes.size();
   total_bytes_ += bytes.size();
+}
+
+uint64_t ShardWriter::most_header_bytes(uint64_t size_bytes, uint64_t tensors) {
+  constexpr uint64_t kFewestTensors = 1000;
+  return kDataStart * (1 + 2 * size_bytes / kShardBytes + tensors / kFewestTensors);
+}
+
+void ShardWriter::pass(Archive& archive) {
+  if (file_) file_->sync();
+  archive(total_bytes_, shards_, header_, data_bytes_);
+  if (!archive.restores() || shards_.empty()) return;
+  file_ = std::make_unique<OutputFile>(unfinished_path(shards_.size() - 1), OutputFile::Existing());
 }
 
 fs::path ShardWriter::unfinished_path(size_t shard) const {

@@ -2,7 +2,7 @@
 
 #include <cstdint>
 #include <filesystem>
-#include <optional>
+#include <memory>
 #include <span>
 #include <string>
 #include <string_view>
@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "base/number_formats.h"
-#include "checkpoint/output_file.h"
+#include "checkpoint/archive.h"
 
 namespace octavo {
 
@@ -27,7 +27,12 @@ bool is_written_shard(const std::filesystem::path& path);
 // Until then no reader accepts the file.
 class ShardWriter {
  public:
-  explicit ShardWriter(std::filesystem::path folder, uint64_t shard_bytes = 5'000'000'000)
+  static constexpr uint64_t kShardBytes = 5'000'000'000;
+  // For tensors of this size and number in all, with names of usual lengths.
+  static uint64_t most_header_bytes(uint64_t size_bytes, uint64_t tensors);
+
+  // The folder is made when the first tensor comes.
+  explicit ShardWriter(std::filesystem::path folder, uint64_t shard_bytes = kShardBytes)
       : folder_(std::move(folder)), shard_bytes_(shard_bytes) {}
 
   void add(const std::string& name, DType dtype, const std::vector<uint64_t>& shape,
@@ -37,6 +42,8 @@ class ShardWriter {
            std::span<const std::byte> bytes);
   // Returns the files that it made.
   std::vector<std::filesystem::path> finish();
+  // A restored writer goes on where the saved one stood, whatever that wrote later.
+  void pass(Archive& archive);
 
  private:
   std::filesystem::path unfinished_path(size_t shard) const;
@@ -48,7 +55,7 @@ class ShardWriter {
   // The tensors' names in each shard, as JSON strings.
   std::vector<std::vector<std::string>> shards_;
 
-  std::optional<OutputFile> file_;
+  std::unique_ptr<OutputFile> file_;
   std::string header_;
   uint64_t data_bytes_ = 0;
 };

@@ -40,6 +40,19 @@ std::vector<int64_t> read_integers(const NamedTensor& entry) {
   return values;
 }
 
+void require_words(const NamedTensor& entry) {
+  if (entry.second.dtype_name == "I32") return;
+  throw_input_error("{} has dtype {}, but must be I32.", describe_tensor(entry),
+                    entry.second.dtype_name);
+}
+
+std::vector<uint32_t> read_words(const NamedTensor& entry) {
+  require_words(entry);
+  std::vector<uint32_t> words(entry.second.bytes.size() / sizeof(uint32_t));
+  std::ranges::copy(copy_bytes(entry), reinterpret_cast<std::byte*>(words.data()));
+  return words;
+}
+
 std::vector<float> read_finite_floats(const NamedTensor& entry) {
   const StoredTensor& tensor = entry.second;
   if (!tensor.dtype || size_of(*tensor.dtype) == 1) {
@@ -57,10 +70,9 @@ std::vector<float> read_finite_floats(const NamedTensor& entry) {
 }
 
 std::vector<float> read_scales(const NamedTensor& entry, float least) {
-  constexpr float kMost = std::numeric_limits<float>::max() / kFloat8Max;
   std::vector<float> scales = read_finite_floats(entry);
   for (const float scale : scales) {
-    if (scale >= least && scale <= kMost) continue;
+    if (scale >= least && scale <= kLargestScale) continue;
     throw_input_error(
         "{} holds {}, which cannot be a scale. The checkpoint is damaged: download or export it "
         "again.",

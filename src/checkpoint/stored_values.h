@@ -2,6 +2,7 @@
 // throws an InputError that names the file and the tensor.
 #pragma once
 
+#include <limits>
 #include <optional>
 #include <vector>
 
@@ -13,6 +14,10 @@ void check_shape(const NamedTensor& entry, const std::vector<uint64_t>& expected
 
 std::vector<float> read_finite_floats(const NamedTensor& entry);
 std::vector<int64_t> read_integers(const NamedTensor& entry);
+void require_words(const NamedTensor& entry);
+std::vector<uint32_t> read_words(const NamedTensor& entry);
+
+inline constexpr float kLargestScale = std::numeric_limits<float>::max() / kFloat8Max;
 // A row of zeros may have a scale of zero.
 std::vector<float> read_scales(const NamedTensor& entry, float least = 0);
 // One for each head, also where they share one.

@@ -2,12 +2,14 @@
 // and none of those clash, so every spelling is accepted from every checkpoint.
 #include <algorithm>
 #include <array>
+#include <functional>
 #include <set>
 #include <utility>
 
 #include "base/arithmetic.h"
 #include "base/error.h"
 #include "checkpoint/model_source.h"
+#include "checkpoint/packed_weights.h"
 #include "checkpoint/quantization_config.h"
 #include "checkpoint/safetensors.h"
 #include "checkpoint/stored_values.h"
@@ -60,15 +62,6 @@ bool is_leftover(std::string_view name) {
                              [&](auto suffix) { return name.ends_with(suffix); });
 }
 
-void refuse_packed_weights(const TensorMap& tensors) {
-  for (const NamedTensor& entry : tensors) {
-    const bool awq_or_gptq = entry.first.ends_with(".qweight");
-    if (!awq_or_gptq && !entry.first.ends_with(".weight_packed")) continue;
-    throw_input_error("{} holds {} weights, which are not supported. {}", describe_tensor(entry),
-                      awq_or_gptq ? "AWQ or GPTQ" : "packed", kSupportedWeightsAdvice);
-  }
-}
-
 QuantizedTensor view_of(const NamedTensor& entry, int rows, int columns) {
   const StoredTensor& stored = entry.second;
   if (!stored.dtype) {
@@ -111,16 +104,22 @@ class StoredWeights final : public WeightReader {
       : checkpoint_(std::move(checkpoint)),
         quantization_(std::move(quantization)),
         names_(checkpoint_.tensors) {
-    refuse_packed_weights(checkpoint_.tensors);
     zeroed_ = find_zeroed_weights(checkpoint_.tensors);
   }
 
   bool contains(const std::string& tensor_name) const override {
-    return checkpoint_.tensors.contains(names_.stored(tensor_name));
+    const auto has = [&](const std::string& name) {
+      return checkpoint_.tensors.contains(names_.stored(name));
+    };
+    return has(tensor_name) || has(tensor_name + "_packed") ||
+           (tensor_name.ends_with(".weight") && has(without_weight(tensor_name) + ".qweight"));
   }
 
   QuantizedTensor matrix(const MatrixName& name, int rows, int columns) override {
     const std::string& module = name.module;
+    for (const std::string& each : {module, name.place ? name.place->packed_module : ""}) {
+      if (auto tensor = packed_matrix(each, rows, columns)) return std::move(*tensor);
+    }
     const bool stacked = name.place && (contains(name.place->tensor_name) ||
                                         (name.place->always && !contains(module + ".weight")));
     const NamedTensor& entry = require(stacked ? name.place->tensor_name : module + ".weight");
@@ -223,6 +222,47 @@ class StoredWeights final : public WeightReader {
           checkpoint_.path.string(), names_.stored(name));
     }
     return *entry;
+  }
+
+  std::optional<QuantizedTensor> packed_matrix(const std::string& module, int rows, int columns) {
+    const auto read = [&](const PackedTensors& tensors) {
+      QuantizedTensor tensor = read_packed(tensors, quantization_, rows, columns);
+      if (const NamedTensor* scale = take(module + ".input_scale")) {
+        tensor.input_scale = read_input_scale(*scale);
+      }
+      tensor.input_rounding = quantization_.input_rounding_of(tensor);
+      return tensor;
+    };
+    if (const NamedTensor* codes = take(module + ".weight_packed")) {
+      take(module + ".weight_shape");
+      return read({Packing::kCompressedTensors, *codes, require(module + ".weight_scale"),
+                   take(module + ".weight_zero_point"), take(module + ".weight_g_idx")});
+    }
+    if (const NamedTensor* codes = take(module + ".qweight")) {
+      const Dialect dialect = quantization_.dialect;
+      if (dialect != Dialect::kAwq && dialect != Dialect::kGptq) {
+        throw_input_error(
+            "{} holds AWQ or GPTQ weights, but config.json does not say which. Copy the tool's "
+            "settings into its 'quantization_config', with the 'quant_method'.",
+            describe_tensor(*codes));
+      }
+      // AutoGPTQ gives every layer a bias, of zeros where the model has none.
+      const auto bias = checkpoint_.tensors.find(names_.stored(module + ".bias"));
+      if (bias != checkpoint_.tensors.end() &&
+          std::ranges::all_of(read_finite_floats(*bias), std::logical_not())) {
+        read_.insert(&*bias);
+      }
+      return read({dialect == Dialect::kAwq ? Packing::kAwq : Packing::kGptq, *codes,
+                   require(module + ".scales"), &require(module + ".qzeros"),
+                   take(module + ".g_idx")});
+    }
+    const NamedTensor* codes = take(module + ".weight");
+    if (quantization_.dialect != Dialect::kQuark || codes == nullptr ||
+        codes->second.dtype_name != "I32") {
+      return std::nullopt;
+    }
+    return read({Packing::kAwq, *codes, require(module + ".weight_scale"),
+                 take(module + ".weight_zero_point"), nullptr});
   }
 
   QuantizedTensor stacked_matrix(const NamedTensor& entry, const StackPlace& place, int rows,

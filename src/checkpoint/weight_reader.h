@@ -31,6 +31,8 @@ struct StackPlace {
   int parts = 1;
   // The original checkpoints never have the matrix by itself.
   bool always = false;
+  // If set, its name where it is packed, which it always is by itself.
+  std::string packed_module;
 };
 
 struct MatrixName {

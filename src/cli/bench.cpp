@@ -4,6 +4,7 @@
 #include <random>
 
 #include "base/log.h"
+#include "base/printable.h"
 #include "bench/html_report.h"
 #include "bench/record.h"
 #include "bench/stored_file.h"
@@ -28,6 +29,7 @@ std::string describe_quantization(const ModelReport& report) {
                                                                name_of(*stored.weight_dtype))
                                                  : std::string(name_of(report.architecture.dtype));
   if (report.weight_dtype == DType::kInt8) return "W8A8 int8 from " + source;
+  if (report.weight_dtype == DType::kInt4) return "W4A8 int4 from " + source;
   const std::string held(name_of(report.weight_dtype));
   return held == source ? held : held + " from " + source;
 }
@@ -90,12 +92,16 @@ Measurement measure_url(const BenchCommand& command, const std::optional<Baselin
   return run;
 }
 
-Measurement measure_model(const BenchCommand& command, const std::optional<Baseline>& baseline) {
-  EngineOptions options = command.engine;
+EngineOptions options_for_timing(EngineOptions options) {
   options.enable_prefix_caching = false;
   // What drafts gain depends on the text, and the filler repeats itself.
   options.speculation = options.speculation.value_or(!options.speculative_config.empty());
-  std::optional<ChildServer> server(options);
+  return options;
+}
+
+Measurement measure_model(const BenchCommand& command, const std::optional<Baseline>& baseline,
+                          std::unique_ptr<ChildServer> server) {
+  const EngineOptions options = options_for_timing(command.engine);
   const ModelPlan plan = plan_model(options);
   bench::check_fit(command.workload, plan.report.max_model_len);
   if (plan.report.gpu) plan.processor.gpu()->close();
@@ -153,6 +159,16 @@ void report(const BenchCommand& command, const Measurement& run,
 
 }  // namespace
 
+std::unique_ptr<ChildServer> prepare_server(const BenchCommand& command) {
+  return std::make_unique<ChildServer>(options_for_timing(command.engine));
+}
+
+bench::SavedRecord measure_prepared(const BenchCommand& command,
+                                    std::unique_ptr<ChildServer> server, const std::string& label) {
+  return bench::parse_record(record_text(measure_model(command, std::nullopt, std::move(server))),
+                             label);
+}
+
 void execute(const BenchCommand& command) {
   // Every file is tried first, since a run can take many minutes.
   const auto check = [](const std::string& path, std::string_view opening) {
@@ -171,8 +187,9 @@ void execute(const BenchCommand& command) {
   // Drawing them reads each field that the report will, and so finds a damaged one now.
   if (!saved.empty()) html_report(saved);
 
-  const Measurement run =
-      command.has_url() ? measure_url(command, baseline) : measure_model(command, baseline);
+  const Measurement run = command.has_url()
+                              ? measure_url(command, baseline)
+                              : measure_model(command, baseline, prepare_server(command));
   report(command, run, saved);
   if (const std::string failed = run.gates.names_of(bench::Verdict::kFailed); !failed.empty()) {
     throw GateFailure(fmt::format(

@@ -1,10 +1,13 @@
 #pragma once
 
+#include <memory>
 #include <stdexcept>
 #include <string>
 #include <vector>
 
+#include "bench/saved_record.h"
 #include "bench/workload.h"
+#include "cli/bench_server.h"
 #include "loader/engine_options.h"
 
 namespace octavo {
@@ -38,5 +41,11 @@ class GateFailure : public std::runtime_error {
 };
 
 void execute(const BenchCommand& command);
+
+// For a benchmark that follows other work: the first is to be called while the process has one
+// thread.
+std::unique_ptr<ChildServer> prepare_server(const BenchCommand& command);
+bench::SavedRecord measure_prepared(const BenchCommand& command,
+                                    std::unique_ptr<ChildServer> server, const std::string& label);
 
 }  // namespace octavo

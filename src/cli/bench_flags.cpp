@@ -7,8 +7,8 @@
 #include <filesystem>
 #include <set>
 
+#include "base/printable.h"
 #include "cli/command_flags.h"
-#include "cli/curl_example.h"
 #include "cli/flag_values.h"
 
 namespace octavo {
@@ -192,13 +192,6 @@ void finish_flags(FlagTable& table, BenchCommand& command) {
   }
   if (command.has_url()) check_url_flags(table);
   command.model_flags = spell_model_flags(table);
-}
-
-std::string shell_word(std::string_view text) {
-  const bool is_plain = !text.empty() && std::ranges::all_of(text, [](unsigned char c) {
-    return std::isalnum(c) != 0 || std::string_view("/._-").find(c) != std::string_view::npos;
-  });
-  return is_plain ? std::string(text) : shell_quote(text);
 }
 
 }  // namespace octavo

@@ -14,7 +14,4 @@ void add_flags(FlagTable& table, BenchCommand& command);
 // fills in `model_flags`. Throws a UsageError.
 void finish_flags(FlagTable& table, BenchCommand& command);
 
-// Quoted only if a shell needs it.
-std::string shell_word(std::string_view text);
-
 }  // namespace octavo

@@ -32,7 +32,7 @@ void add_config_flags(FlagTable& table, EngineOptions& engine) {
 void add_engine_flags(FlagTable& table, EngineOptions& engine) {
   table.start_group("Engine");
   table.add("--quantization,-q", "NAME",
-            "int8 quantizes a 16-bit model as it loads; 8-bit checkpoints need no flag",
+            "int8, or int4-experts, quantizes a model as it loads; quantized ones need no flag",
             engine.quantization, parse_quantization);
   table.add("--dtype", "NAME", "auto, float32, float16 or bfloat16", engine.dtype, parse_dtype);
   table.add("--kv-cache-dtype", "NAME", "auto, float16, fp8 or int8", engine.kv_cache_dtype,
@@ -153,10 +153,15 @@ void add_flags(FlagTable& table, QuantizeCommand& command) {
       .add("--output,-o", "FOLDER", "Where to write the checkpoint; required", options.output,
            parse_text)
       .required = true;
-  table
-      .add("--scheme", "NAME", "int8, fp8, fp8-kv, fp8-dynamic or fp8-block; required",
-           options.scheme, parse_scheme)
-      .required = true;
+  table.add("--scheme", "NAME",
+            "int8, fp8, fp8-kv, fp8-dynamic or fp8-block; by default int8, or fp8-dynamic for most "
+            "experts",
+            options.scheme, parse_scheme);
+  table.add("--max-size", "SIZE", "Mix 4, 8 and 16 bits to fit this size, such as 20G",
+            options.max_size_bytes,
+            [](const std::string& text) { return parse_size(text, INT64_MAX / 2); });
+  table.add("--target-kl", "KL", "Or find the smallest mix that loses no more, such as 0.01",
+            options.target_kl, parse_share);
   table.add("--format", "NAME",
             "quark or compressed-tensors; by default quark, unless the model has experts",
             options.format, parse_format);
@@ -171,11 +176,24 @@ void add_flags(FlagTable& table, QuantizeCommand& command) {
   table.add_list("--exclude", "GLOB", "Linear layers that stay in 16 bits", options.exclude,
                  parse_text);
   table.add_switch("--force", "Replace a checkpoint that quantize wrote there", options.force);
+  table.add("--html", "FILE", "Time both models too, and save a page that compares them",
+            command.html_file, parse_text);
   table.add_switch("--json", "Print JSON", command.json);
   add_source_flags(table, command.engine);
   // Calibration has its own way of sampling, so no default of the model's can stand in its way.
   command.engine.generation_config = "vllm";
   command.engine.speculation = false;
+}
+
+void check_flags(const QuantizeCommand& command) {
+  const QuantizeOptions& options = command.quantize;
+  if (options.max_size_bytes ? options.scheme || options.target_kl
+                             : options.scheme && options.target_kl) {
+    throw UsageError("Give only one of --scheme, --max-size and --target-kl.");
+  }
+  if (options.has_budget() && options.format == Dialect::kQuark) {
+    throw UsageError("A budget is written as compressed-tensors. Leave --format out.");
+  }
 }
 
 void add_flags(FlagTable& table, InspectCommand& inspect) {

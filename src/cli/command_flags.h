@@ -19,6 +19,8 @@ void add_flags(FlagTable& table, ServeCommand& serve);
 void add_flags(FlagTable& table, RunCommand& run);
 void add_flags(FlagTable& table, EvalCommand& eval);
 void add_flags(FlagTable& table, QuantizeCommand& command);
+// After the values are read. Throws a UsageError.
+void check_flags(const QuantizeCommand& command);
 void add_flags(FlagTable& table, InspectCommand& inspect);
 void add_flags(FlagTable& table, SelfTestCommand& test);
 

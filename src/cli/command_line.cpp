@@ -6,13 +6,13 @@
 #include <algorithm>
 #include <deque>
 
+#include "base/version.h"
 #include "checkpoint/hub/hub_url.h"
 #include "cli/bench_flags.h"
 #include "cli/command_flags.h"
 #include "cli/command_help.h"
 #include "cli/flag_values.h"
 #include "device/devices.h"
-#include "server/version.h"
 
 namespace octavo {
 namespace {
@@ -98,6 +98,7 @@ class Subcommand {
           fmt::format("Name a model, as in `octavo {} {}`.", app_->get_name(), kExampleModel));
     }
     table_.read_values();
+    if (const auto* quantize = std::get_if<QuantizeCommand>(&command_)) check_flags(*quantize);
     if (auto* serve = std::get_if<ServeCommand>(&command_)) read_environment(*serve);
     if (bench != nullptr) finish_flags(table_, *bench);
     // Another server's names for its models are its own.
@@ -175,8 +176,8 @@ std::deque<Subcommand> add_subcommands(CLI::App& program) {
                    "-q int8 'Why is the sky blue?'", RunCommand());
   all.emplace_back(program, "eval", "Measure perplexity, and KL against a baseline",
                    "-q int8 --text notes.txt", EvalCommand());
-  all.emplace_back(program, "quantize", "Write an 8-bit checkpoint", "--scheme int8 -o smollm-int8",
-                   QuantizeCommand());
+  all.emplace_back(program, "quantize", "Write a checkpoint in 8 bits, or to a budget",
+                   "--scheme int8 -o smollm-int8", QuantizeCommand());
   all.emplace_back(program, "bench", "Measure the speed of a model, or of any OpenAI-style server",
                    "-q int8 --concurrency 1,4 -o record.json --html report.html", BenchCommand());
   all.emplace_back(program, "inspect", "Say what a model is, and whether it will run here",

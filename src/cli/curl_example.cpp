@@ -5,15 +5,9 @@
 #include <nlohmann/json.hpp>
 
 #include "base/json.h"
+#include "base/printable.h"
 
 namespace octavo {
-
-std::string shell_quote(std::string_view text) {
-  std::string quoted = "'";
-  for (const char c : text)
-    quoted += c == '\'' ? std::string_view("'\\''") : std::string_view(&c, 1);
-  return quoted + "'";
-}
 
 std::string curl_example(std::string_view url, const std::string& model_name, bool can_chat) {
   Json body;

@@ -5,9 +5,6 @@
 
 namespace octavo {
 
-// One word of a POSIX shell that stands for exactly this text.
-std::string shell_quote(std::string_view text);
-
 // A command that asks the server one question: a chat if the model has a template.
 std::string curl_example(std::string_view url, const std::string& model_name, bool can_chat);
 

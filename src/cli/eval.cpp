@@ -126,7 +126,7 @@ std::string describe_numerics(const EvalCommand& command, const ModelReport& mod
   }
   return fmt::format("octavo ({} weights, {} activations, {} KV cache)",
                      name_of(model.weight_dtype),
-                     model.weight_dtype == DType::kInt8 ? "int8" : "float32", cache);
+                     is_integer(model.weight_dtype) ? "int8" : "float32", cache);
 }
 
 std::string to_text(const EvalCommand& command, const Outcome& outcome) {

@@ -68,6 +68,7 @@ Json to_json(const EngineOptions& options, const ModelReport& report) {
       {"kv_bytes_per_token", report.kv_bytes_per_token},
       {"window_bytes_per_token", report.window_bytes_per_token},
       {"state_bytes_per_sequence", report.state_bytes_per_sequence},
+      {"bytes_with_int4_experts", report.bytes_with_int4_experts},
       {"resident_experts", report.resident_experts.value_or(architecture.experts().count)},
       {"needed_bytes", report.needed_bytes},
       {"available_bytes", report.available_bytes},
@@ -97,6 +98,7 @@ std::string describe_experts(const ModelReport& report) {
   if (report.resident_experts) {
     text +=
         fmt::format("; {} a layer in memory, the others read from disk", *report.resident_experts);
+    if (report.bytes_with_int4_experts > 0) text += "; all with " + report.describe_int4_experts();
   }
   return text;
 }

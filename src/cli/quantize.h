@@ -9,6 +9,7 @@ struct QuantizeCommand {
   // Only `model`, `hub`, `chat_template`, `load_format`, the device and `threads` apply.
   EngineOptions engine;
   QuantizeOptions quantize;
+  std::string html_file;
   bool json = false;
 };
 

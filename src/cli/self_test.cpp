@@ -5,11 +5,11 @@
 
 #include "base/log.h"
 #include "base/machine.h"
+#include "base/version.h"
 #include "bench/hardware.h"
 #include "cli/terminal.h"
 #include "device/gpu.h"
 #include "device/probes.h"
-#include "server/version.h"
 
 namespace octavo {
 namespace {

@@ -153,6 +153,29 @@ Values probe_rounded_inputs(Backend& backend, Steps steps) {
   });
 }
 
+// A checkpoint's own 4-bit codes, in groups whose columns are not neighbours.
+Values probe_kept_codes(Backend& backend, Steps steps) {
+  constexpr int kInputs = 1120;
+  constexpr int kOutputs = 26;
+  constexpr int kGroup = 96;
+  QuantizedTensor matrix = random_matrix(kOutputs, kInputs, 1);
+  matrix.dtype = DType::kInt4;
+  matrix.block_rows = 1;
+  matrix.block_columns = kGroup;
+  matrix.scales = random_values(kOutputs * divide_up(kInputs, kGroup), 2, 0.01F);
+  for (size_t i = 0; i < matrix.scales.size(); ++i) matrix.zero_points.push_back(i % 16);
+  std::vector<int32_t> groups(kInputs);
+  for (int column = 0; column < kInputs; ++column) groups[column] = column * 11 % kInputs / kGroup;
+  matrix.column_groups = std::make_shared<const std::vector<int32_t>>(std::move(groups));
+  const auto layer =
+      backend.store_linear({.parts = {matrix}, .input_norm = random_norm(kInputs, 3)});
+  Stepper stepper(backend, steps);
+  const Activations& in = stepper.rows(kInputs);
+  Activations& out = stepper.rows(kOutputs);
+  return stepper.run(
+      [&](const Batch& /*batch*/) { backend.linear(in, *layer, out, Epilogue::kStore); });
+}
+
 Values probe_experts(Backend& backend, Steps steps) {
   constexpr int kHidden = 72;
   constexpr int kRouted = 5;
@@ -168,6 +191,7 @@ Values probe_experts(Backend& backend, Steps steps) {
                       .renormalize = true,
                       .shared = expert(40, kRouted)};
   for (int i = 0; i < kRouted; ++i) spec.routed.push_back(expert(24, i));
+  for (ExpertSpec& routed : spec.routed) routed.gate_up.is_routed = routed.down.is_routed = true;
   const auto layer = backend.store_experts(spec);
   Stepper stepper(backend, steps);
   const Activations& scores = stepper.rows(kRouted + 1);
@@ -378,6 +402,13 @@ std::vector<Probe> all_probes() {
       {"experts, bfloat16", k16BitProduct, kAllBFloat16, kFloatTolerance, kExpertSteps,
        probe_experts},
       {"experts, int8", kInt8Product, kAllInt8, kRoundedTolerance, kExpertSteps, probe_experts},
+      {"linear, int4", kOther, kAllInt8, kRoundedTolerance, kProductSteps, probe_kept_codes},
+      {"experts, int4",
+       kOther,
+       {.mode = kAllInt8.mode, .int4_experts = true},
+       kRoundedTolerance,
+       kExpertSteps,
+       probe_experts},
       attention(kFloat32),
       attention(kFloat16),
       attention(kFloat8),

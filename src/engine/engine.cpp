@@ -81,6 +81,8 @@ void log_loaded(const EngineOptions& options, const ModelPlan& plan) {
   if (report.resident_experts) {
     log_info("{} of each layer's experts stay in memory. The others are read when they are chosen.",
              *report.resident_experts);
+    if (report.bytes_with_int4_experts > 0)
+      log_info("To hold them all, try {}.", report.describe_int4_experts());
   }
 }
 

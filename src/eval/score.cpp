@@ -57,13 +57,15 @@ struct Sheet {
   Score summary() const {
     const Estimate loss = estimate(losses);
     Score result = {.perplexity = std::exp(loss.mean),
-                    .perplexity_standard_error = std::exp(loss.mean) * loss.standard_error};
+                    .perplexity_standard_error = std::exp(loss.mean) * loss.standard_error,
+                    .best_tokens = best_tokens};
     if (kls.empty()) return result;
     const Estimate kl = estimate(kls);
     result.divergence = {.kl = kl.mean,
                          .kl_standard_error = kl.standard_error,
                          .kl_p99 = percentile_99(kls),
-                         .top1 = static_cast<double>(agreements) / static_cast<double>(kls.size())};
+                         .top1 = static_cast<double>(agreements) / static_cast<double>(kls.size()),
+                         .token_kls = kls};
     return result;
   }
 
@@ -73,6 +75,7 @@ struct Sheet {
   std::array<TokenScore, kMaxLogitRows> latest{};
   std::vector<float> losses;
   std::vector<float> kls;
+  std::vector<TokenId> best_tokens;
   int64_t agreements = 0;
 };
 
@@ -170,6 +173,7 @@ class Scorer {
           sheet.predictor.name());
     }
     sheet.losses.push_back(static_cast<float>(token.loss));
+    sheet.best_tokens.push_back(static_cast<TokenId>(token.best_token));
     if (!is_compared(sheet)) return;
     sheet.kls.push_back(static_cast<float>(token.kl));
     sheet.agreements += token.best_token == sheets_.front().latest[row].best_token ? 1 : 0;

@@ -33,6 +33,7 @@ struct Divergence {
   double kl_p99 = 0;
   // The share of tokens for which both rank the same token first.
   double top1 = 0;
+  std::vector<float> token_kls;
 };
 
 // Standard errors take the tokens as independent.
@@ -40,6 +41,8 @@ struct Score {
   double perplexity = 0;
   double perplexity_standard_error = 0;
   std::optional<Divergence> divergence;
+  // What it expects at each position.
+  std::vector<TokenId> best_tokens;
 };
 
 struct Scores {

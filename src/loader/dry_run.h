@@ -12,8 +12,7 @@ namespace octavo {
 class ShapeReader : public WeightReader {
  public:
   ShapeReader(const Architecture& architecture, const QuantizationConfig& quantization)
-      : float_dtype_(architecture.dtype),
-        layer_dtype_(quantization.weight_dtype.value_or(architecture.dtype)) {}
+      : float_dtype_(architecture.dtype), quantization_(quantization) {}
 
   bool contains(const std::string& /*tensor_name*/) const override { return false; }
   QuantizedTensor matrix(const MatrixName& name, int rows, int columns) override;
@@ -33,7 +32,7 @@ class ShapeReader : public WeightReader {
 
  private:
   DType float_dtype_;
-  DType layer_dtype_;
+  const QuantizationConfig& quantization_;
   uint64_t parameters_ = 0;
   uint64_t table_parameters_ = 0;
 };
@@ -67,14 +66,17 @@ class SizeCounter : public WeightStore {
   uint64_t bytes_per_expert() const { return bytes_per_expert_; }
   uint64_t parameters_per_expert() const { return parameters_per_expert_; }
   int experts_per_layer() const { return experts_per_layer_; }
+  // The narrowest.
   DType layer_dtype() const { return layer_dtype_; }
+  // A 4-bit matrix that runs in 8 bits, or empty.
+  const std::string& widened_origin() const { return widened_origin_; }
 
  protected:
   const Numerics& numerics() const { return numerics_; }
 
  private:
   virtual uint64_t matrix_bytes(int rows, int columns, DType dtype) const;
-  uint64_t bytes_of(const LinearSpec& spec);
+  uint64_t layer_bytes(const LinearSpec& spec);
 
   Numerics numerics_;
   uint64_t other_bytes_ = 0;
@@ -82,6 +84,7 @@ class SizeCounter : public WeightStore {
   uint64_t parameters_per_expert_ = 0;
   int experts_per_layer_ = 0;
   DType layer_dtype_ = DType::kFloat32;
+  std::string widened_origin_;
 };
 
 }  // namespace octavo

@@ -37,8 +37,8 @@ struct SourceOptions {
 struct NumericsOptions {
   // kFloat32 computes and caches in FP32, also for an 8-bit checkpoint.
   std::optional<DType> dtype;
-  // "int8" quantizes a 16-bit checkpoint while it loads. "quark", "fp8", "compressed-tensors" and
-  // "modelopt" must match the checkpoint.
+  // "int8" and "int4-experts" quantize a checkpoint while it loads. Any other name must be that of
+  // its dialect.
   std::string quantization;
   // kFloat16, kFloat8 or kInt8.
   std::optional<DType> kv_cache_dtype;

@@ -29,10 +29,18 @@ uint64_t share_of(uint64_t bytes, double share) {
 
 // Empty if all of them stay in memory.
 std::optional<int> choose_resident_experts(const EngineOptions& options, const MemoryNeeds& needs,
+                                           const QuantizationConfig& quantization,
                                            uint64_t available_bytes) {
   if (needs.movable_experts == 0) {
     if (options.resident_experts) log_info("--resident-experts: this model has no experts.");
     return std::nullopt;
+  }
+  if (quantization.is_transposed()) {
+    if (!options.resident_experts) return std::nullopt;
+    throw_input_error(
+        "--resident-experts: the experts of a 4-bit {} checkpoint cannot stay on disk. Leave the "
+        "flag out.",
+        name_of(quantization.dialect));
   }
   // Dummy weights have no file to be read from.
   if (!options.resident_experts && options.load_format == LoadFormat::kDummy) return std::nullopt;
@@ -192,7 +200,7 @@ uint64_t dummy_table_bytes(const EngineOptions& options, const ModelPlan& plan) 
   const ModelReport& report = plan.report;
   if (options.load_format != LoadFormat::kDummy || report.gpu) return 0;
   const Architecture& model = report.architecture;
-  const bool keeps_head = !model.tie_word_embeddings && report.weight_dtype == DType::kInt8;
+  const bool keeps_head = !model.tie_word_embeddings && is_integer(report.weight_dtype);
   const uint64_t embedding = static_cast<uint64_t>(model.vocab_size) * model.hidden_size;
   return size_of(model.dtype) * ((keeps_head ? 2 : 1) * embedding + report.table_parameters);
 }
@@ -213,7 +221,7 @@ bool has_room_for(const MemoryNeeds& needs, const EngineOptions& options, const 
 void plan_memory(const EngineOptions& options, const MemoryNeeds& needs, ModelPlan& plan) {
   ModelReport& report = plan.report;
   report.resident_experts = plan.numerics.resident_experts =
-      choose_resident_experts(options, needs, report.available_bytes);
+      choose_resident_experts(options, needs, report.quantization, report.available_bytes);
   report.weight_bytes =
       needs.weight_bytes_with(report.resident_experts.value_or(needs.movable_experts));
   report.state_bytes_per_sequence = needs.slot_bytes;

@@ -15,9 +15,18 @@
 namespace octavo {
 namespace {
 
+bool quantizes_at_load(std::string_view flag) { return flag == "int8" || flag == "int4-experts"; }
+
 void check_quantization_flag(const std::string& flag, const ModelReport& model) {
   const std::string_view stored = name_of(model.quantization.dialect);
-  if (flag.empty() || flag == "int8" || flag == stored) return;
+  if (flag == "int4-experts" && model.architecture.experts().count == 0) {
+    throw_input_error(
+        "--quantization int4-experts: {} has no experts. Use --quantization int8, or write a "
+        "smaller "
+        "checkpoint with `octavo quantize --max-size`.",
+        model.architecture.path.string());
+  }
+  if (flag.empty() || quantizes_at_load(flag) || flag == stored) return;
   if (model.quantization.dialect == Dialect::kNone) {
     throw_input_error(
         "--quantization {} does not match {}, which is not quantized. Use --quantization int8 to "
@@ -29,7 +38,7 @@ void check_quantization_flag(const std::string& flag, const ModelReport& model) 
 }
 
 Numerics checkpoint_numerics(const NumericsOptions& options, const ModelReport& model) {
-  if (options.quantization == "int8" ||
+  if (quantizes_at_load(options.quantization) ||
       options.dtype.value_or(DType::kFloat32) != DType::kFloat32) {
     throw_input_error(
         "--numerics checkpoint simulates the checkpoint's own arithmetic in FP32, so it excludes "
@@ -46,11 +55,13 @@ Numerics choose_numerics(const NumericsOptions& options, const ModelReport& mode
   if (options.checkpoint_numerics) return checkpoint_numerics(options, model);
   const bool float32 = options.dtype == DType::kFloat32;
   Numerics numerics;
-  if (options.quantization == "int8") {
+  if (quantizes_at_load(options.quantization)) {
     if (float32) {
-      throw_input_error("--dtype float32 computes in FP32, so it excludes --quantization int8.");
+      throw_input_error("--dtype float32 computes in FP32, so it excludes --quantization {}.",
+                        options.quantization);
     }
     numerics.mode = Numerics::Mode::kInt8Everywhere;
+    numerics.int4_experts = options.quantization == "int4-experts";
   } else if (model.quantization.dialect != Dialect::kNone && !float32) {
     numerics.mode = Numerics::Mode::kInt8WhereStored;
   }
@@ -148,6 +159,20 @@ void add_draft_needs(const ModelPlan& plan, ModelPlan& draft, MemoryNeeds& needs
   if (needs.passed_limit.empty()) needs.passed_limit = own.passed_limit;
 }
 
+void measure_int4_experts(const EngineOptions& options, ModelPlan& plan) {
+  ModelReport& report = plan.report;
+  report.bytes_with_int4_experts = 0;
+  if (report.architecture.experts().count == 0 || report.weight_dtype == DType::kInt4 ||
+      (report.fits() && !report.resident_experts) || options.dtype == DType::kFloat32) {
+    return;
+  }
+  ModelPlan narrow = {.report = report, .processor = plan.processor};
+  narrow.numerics = {.mode = Numerics::Mode::kInt8Everywhere, .int4_experts = true};
+  narrow.max_step_tokens = plan.max_step_tokens;
+  report.bytes_with_int4_experts = report.needed_bytes - report.weight_bytes +
+                                   measure_needs(narrow, options.tensor_parallel_size).weight_bytes;
+}
+
 // Nobody asked for it, so it may cost neither context nor experts in memory.
 void add_draft_head_if_it_fits(EngineOptions options, ModelPlan& plan) {
   const ModelReport& report = plan.report;
@@ -165,6 +190,11 @@ void add_draft_head_if_it_fits(EngineOptions options, ModelPlan& plan) {
 void check_tensors(const ModelPlan& plan, WeightReader& weights, bool with_draft_head) {
   SizeCounter nowhere(plan.numerics);
   const Model checked(plan.report.architecture, weights, nowhere, {}, with_draft_head);
+  if (nowhere.widened_origin().empty()) return;
+  log_warning(
+      "{} runs in 8 bits: 4 need groups of a multiple of 32 columns, which the layers that share "
+      "its input have too.",
+      nowhere.widened_origin());
 }
 
 bool has_draft_head(const ModelPlan& plan, const WeightReader& weights) {
@@ -182,6 +212,7 @@ MemoryNeeds place_model(const EngineOptions& options, const Processor& processor
   plan_memory(options, needs, plan);
   if (plan.draft) plan.draft->cache_pages = plan.draft->window_pages = plan.cache_pages;
   if (is_auto) add_draft_head_if_it_fits(options, plan);
+  measure_int4_experts(options, plan);
   return needs;
 }
 
@@ -209,12 +240,12 @@ void require_usable_gpu(const EngineOptions& options, const MemoryNeeds& needs, 
 // process.
 std::unique_ptr<WeightReader> dummy_weights_of(const ModelReport& report) {
   const uint64_t memory_bytes = available_memory_bytes();
-  if (report.parameters > memory_bytes) {
+  const uint64_t least_bytes = std::min(report.parameters, report.needed_bytes);
+  if (least_bytes > memory_bytes) {
     throw_input_error(
-        "{}: dummy weights of these sizes need {} even in 8 bits, and this machine has {} of free "
+        "{}: dummy weights of these sizes need at least {}, and this machine has {} of free "
         "memory.",
-        report.architecture.path.string(), format_bytes(report.parameters),
-        format_bytes(memory_bytes));
+        report.architecture.path.string(), format_bytes(least_bytes), format_bytes(memory_bytes));
   }
   return make_dummy_weights(report.architecture.dtype, report.quantization);
 }

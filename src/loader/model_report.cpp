@@ -12,12 +12,17 @@ std::string ModelReport::describe_processor() const {
   return fmt::format("{} on {} thread{}", instruction_set, threads, threads == 1 ? "" : "s");
 }
 
+std::string ModelReport::describe_int4_experts() const {
+  return fmt::format("--quantization int4-experts, which needs {}",
+                     format_bytes(bytes_with_int4_experts));
+}
+
 std::string ModelReport::advice_for_fitting(const EngineOptions& options) const {
   if (gpu && options.kv_cache_memory_bytes > needed_bytes - available_bytes) {
     return "a lower --kv-cache-memory-bytes";
   }
-  const bool can_narrow = weight_dtype != DType::kInt8 && options.dtype != DType::kFloat32;
-  return fmt::format("{}{}",
+  const bool can_narrow = !is_integer(weight_dtype) && options.dtype != DType::kFloat32;
+  return fmt::format("{}{}{}", bytes_with_int4_experts > 0 ? describe_int4_experts() + ", or " : "",
                      can_narrow ? "--quantization int8, or a lower --max-model-len"
                                 : "a lower --max-model-len or --max-num-batched-tokens, or a "
                                   "smaller model",

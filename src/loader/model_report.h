@@ -26,7 +26,7 @@ struct ModelReport {
   // Empty without a chat template.
   std::optional<TemplateTraits> chat;
 
-  // Of the linear layers in memory.
+  // Of the linear layers in memory: the narrowest, if they differ.
   DType weight_dtype = DType::kBFloat16;
   DType kv_cache_dtype = DType::kFloat16;
   int max_model_len = 0;
@@ -41,6 +41,8 @@ struct ModelReport {
   // The weights, working memory and the cache of one full context.
   uint64_t needed_bytes = 0;
   uint64_t available_bytes = 0;
+  // That, with all experts in memory in 4 bits. Set only if they are wider, and do not all fit.
+  uint64_t bytes_with_int4_experts = 0;
 
   // If set, the model runs there, and the sizes above are of its memory.
   std::optional<GpuReport> gpu;
@@ -51,6 +53,7 @@ struct ModelReport {
   bool fits() const { return needed_bytes <= available_bytes; }
   // Such as "avx2 on 2 threads", or "cuda:0 (NVIDIA H100)".
   std::string describe_processor() const;
+  std::string describe_int4_experts() const;
   // What to try if it does not fit.
   std::string advice_for_fitting(const EngineOptions& options) const;
 };

@@ -36,6 +36,16 @@ const ExpertsLayout& Architecture::experts() const {
   return layer == layers.end() ? none : *layer->find_experts();
 }
 
+StackPlace ExpertsLayout::place_of(int index, int matrix) const {
+  const bool is_down = matrix == 2;
+  return {is_down ? stacked_down : stacked_gate_up,
+          static_cast<size_t>(index),
+          matrix % 2,
+          is_down ? 1 : 2,
+          always_stacked,
+          packed_names.empty() ? "" : fmt::format(fmt::runtime(packed_names[matrix]), index)};
+}
+
 int Architecture::window() const {
   int largest = 0;
   for (const LayerLayout& layer : layers) {

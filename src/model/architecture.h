@@ -12,6 +12,7 @@
 
 #include "base/number_formats.h"
 #include "base/token_id.h"
+#include "checkpoint/weight_reader.h"
 #include "ops/weights.h"
 
 namespace octavo {
@@ -126,6 +127,8 @@ struct ExpertsLayout {
   std::string stacked_gate_up, stacked_down;
   // Other programs know no tensors for single experts.
   bool always_stacked = false;
+  // If set, the names of the gate, up and down matrices where they are packed, with "{}" too.
+  std::vector<std::string> packed_names;
   // It takes every token, weighed by `shared_gate`.
   std::optional<MlpLayout> shared;
   std::string shared_gate;
@@ -133,6 +136,8 @@ struct ExpertsLayout {
   std::string scales;
 
   MlpLayout expert(int index) const;
+  // 0 is the gate, 1 is up and 2 is down.
+  StackPlace place_of(int index, int matrix) const;
 };
 
 // The sum of the two, each after a norm. The experts and their router each have an input norm of

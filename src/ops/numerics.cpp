@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/log.h"
+#include "ops/int4_weights.h"
 
 namespace octavo {
 namespace {
@@ -48,6 +49,10 @@ DType Numerics::weight_dtype(const LinearSpec& spec) const {
   const bool is_head = spec.role == LinearSpec::Role::kHead;
   const bool int8 = mode == Mode::kInt8Everywhere ||
                     (mode == Mode::kInt8WhereStored && (stored_in_8_bits || is_head));
+  if (int8 && spec.role == LinearSpec::Role::kLayer &&
+      ((int4_experts && spec.is_routed) || Int4Format::keeps(spec.parts))) {
+    return DType::kInt4;
+  }
   if (int8 && spec.role != LinearSpec::Role::kGate) return DType::kInt8;
 
   const DType first = spec.parts.front().dtype;
@@ -59,7 +64,7 @@ DType Numerics::weight_dtype(const LinearSpec& spec) const {
 }
 
 bool Numerics::spares_first_rows(const LinearSpec& spec) const {
-  return spec.role == LinearSpec::Role::kLayer && weight_dtype(spec) == DType::kInt8;
+  return spec.role == LinearSpec::Role::kLayer && is_integer(weight_dtype(spec));
 }
 
 bool Numerics::rescores(const LinearSpec& spec) const {

@@ -33,9 +33,10 @@ constexpr float dynamic_input_range(DType dtype) {
 // In which formats a back end keeps weights and the KV cache. Models know nothing of it.
 struct Numerics {
   enum class Mode {
-    // 8-bit matrices are widened, and all arithmetic is FP32.
+    // 8-bit and 4-bit matrices are widened, and all arithmetic is FP32.
     kFloat,
-    // 8-bit matrices and the head run in int8. Layers that were left out stay as they are.
+    // 8-bit matrices and the head run in int8. Those of 4 bits, and layers that were left out,
+    // stay as they are.
     kInt8WhereStored,
     kInt8Everywhere,
     // As kFloat, but inputs are rounded, and an FP8 cache is scaled, as the checkpoint states.
@@ -50,8 +51,10 @@ struct Numerics {
   // If set, only this many of a layer's routed experts are in memory, and the others are read from
   // their file when a token chooses them. The results are the same.
   std::optional<int> resident_experts;
+  // With kInt8Everywhere.
+  bool int4_experts = false;
 
-  // kInt8 also means int8 activations. With any other, activations are FP32.
+  // kInt8 and kInt4 also mean int8 activations. With any other, activations are FP32.
   DType weight_dtype(const LinearSpec& spec) const;
   bool rescores(const LinearSpec& spec) const;
   // Whether the input of a sequence's first token stays unrounded, or as good as. Many trained

@@ -43,6 +43,7 @@ std::vector<float> peaks_of(const LinearSpec& spec, ThreadPool& pool) {
   std::vector<float> peaks(spec.inputs());
   std::vector<ThreadPeaks> threads(pool.threads(), {.peaks = peaks, .row = peaks});
   for (const QuantizedTensor& part : spec.parts) {
+    part.make_values();
     for (ThreadPeaks& own : threads) own.stored.reserve(kTaskRows * part.row_stride_bytes());
     pool.for_each(divide_up(part.rows, kTaskRows), [&](int task, int thread) {
       const int first = task * kTaskRows;
@@ -103,7 +104,9 @@ void cancel_in_block(std::span<const int> columns, Block errors, int8_t* codes) 
 }  // namespace
 
 PeakColumns::PeakColumns(const LinearSpec& spec, const Numerics& numerics, ThreadPool& pool) {
-  if (!numerics.spares_first_rows(spec) || spec.input_norm) return;
+  if (!numerics.spares_first_rows(spec) || spec.input_norm ||
+      numerics.weight_dtype(spec) != DType::kInt8)
+    return;
   std::vector<std::pair<float, int>> ranking;
   for (const float peak : peaks_of(spec, pool)) ranking.emplace_back(peak, ranking.size());
   std::ranges::sort(ranking, std::greater());

@@ -32,6 +32,7 @@ struct LinearSpec {
   Activation gate = Activation::kNone;
   // A head has one part, and no scale or bias.
   Role role = Role::kLayer;
+  bool is_routed = false;
 
   int inputs() const { return parts.front().columns; }
   int rows() const {

@@ -5,6 +5,7 @@
 #include "base/arithmetic.h"
 #include "loader/dry_run.h"
 #include "model/model.h"
+#include "ops/int4_weights.h"
 
 namespace octavo {
 namespace {
@@ -58,8 +59,10 @@ class CostCounter final : public SizeCounter {
     const double weights = copies * spec.rows() * spec.inputs();
     const DType dtype = numerics().weight_dtype(spec);
     Arithmetic& work = spec.role == LinearSpec::Role::kHead ? cost_.head : cost_.layers;
-    (dtype == DType::kInt8 ? work.int8_ops : work.float_ops) += 2 * weights;
-    cost_.fixed_bytes += weights * static_cast<double>(size_of(dtype));
+    (is_integer(dtype) ? work.int8_ops : work.float_ops) += 2 * weights;
+    const size_t row_bytes = dtype == DType::kInt4 ? Int4Format::of(spec.parts).row_bytes()
+                                                   : bytes_of(dtype, spec.inputs());
+    cost_.fixed_bytes += copies * spec.rows() * static_cast<double>(row_bytes);
   }
 
   int ranks_;

@@ -1,5 +1,7 @@
 #include "quantize/calibration_file.h"
 
+#include "base/mapped_file.h"
+#include "checkpoint/hub/digest.h"
 #include "eval/data_file.h"
 
 namespace octavo {
@@ -26,8 +28,12 @@ void add_record(std::span<const TokenId> record, Windows& windows) {
 }  // namespace
 
 Windows read_calibration_file(const std::filesystem::path& path, const ModelText& model,
-                              int context) {
+                              int context, std::string& sha256) {
   const DataFile file = read_data_file(path);
+  // A pipe can be read only once.
+  std::error_code ignored;
+  sha256 = std::filesystem::is_regular_file(path, ignored) ? sha256_of(MappedFile(path).text())
+                                                           : sha256_of(file.contents);
   if (!file.has_records) return {context, model.tokenizer().encode(file.contents)};
   Windows windows = {.context = context};
   for_each_record(file, model,

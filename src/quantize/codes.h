@@ -1,5 +1,5 @@
-// The codes of int8 and FP8. The loops are inline, since error feedback calls them for each column
-// of a panel.
+// The codes of int8, int4 and FP8. The loops are inline, since error feedback calls them for each
+// column of a panel.
 #pragma once
 
 #include <algorithm>
@@ -14,6 +14,7 @@
 namespace octavo {
 
 inline constexpr float kInt8Max = 127;
+inline constexpr float kInt4Max = 7;
 
 // The least positive value of `stored_as` with which `largest` fits the range of `codes`.
 float scale_for(float largest, DType codes, DType stored_as);
@@ -21,9 +22,10 @@ float scale_for(float largest, DType codes, DType stored_as);
 // Replaces each value by the nearest code's. Adding a large number drops the bits below the
 // code's last one, with ties to even.
 inline void round_to_codes(DType dtype, std::span<float> values) {
-  if (dtype == DType::kInt8) {
+  if (is_integer(dtype)) {
+    const float most = dtype == DType::kInt8 ? kInt8Max : kInt4Max;
     for (float& value : values) {
-      value = (std::min(std::max(value, -kInt8Max - 1), kInt8Max) + 0x1.8p23F) - 0x1.8p23F;
+      value = (std::min(std::max(value, -most - 1), most) + 0x1.8p23F) - 0x1.8p23F;
     }
     return;
   }
@@ -36,8 +38,9 @@ inline void round_to_codes(DType dtype, std::span<float> values) {
 }
 
 // `codes` come from round_to_codes, so nothing is left to round, and the loops have no branch.
+// An int4 code takes a whole byte here.
 inline void store_codes(DType dtype, std::span<const float> codes, std::byte* out) {
-  if (dtype == DType::kInt8) {
+  if (is_integer(dtype)) {
     for (const float code : codes) *out++ = static_cast<std::byte>(static_cast<int>(code));
     return;
   }

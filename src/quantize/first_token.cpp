@@ -51,6 +51,14 @@ class FirstTokenProbe {
 
   int tokens() const { return static_cast<int>(tokens_.size()); }
 
+  double kl_as_written() const {
+    Residuals rows = exact_.front();
+    for_each_layer("Trying first tokens", architecture_, [&](int layer) {
+      load(*written_, layer, kExactNumerics).run_apart(tokens_, rows);
+    });
+    return kl_of({rows}).front();
+  }
+
   // The KL with none of `groups` in 16 bits, with the first, with the first two, and so on.
   std::vector<double> kl_with_more_and_more(std::span<const ModuleGroup> groups) const {
     const Numerics stated = stated_numerics(job_.output.format);
@@ -146,7 +154,23 @@ class FirstTokenProbe {
   std::vector<Residuals> exact_;
 };
 
+double limit_beside(double usual_kl) { return std::max(kFaultyKl, kFaultyTimesUsual * usual_kl); }
+
 }  // namespace
+
+FirstTokenLoss measure_first_token(const QuantizeJob& job, const StreamRunner& runner,
+                                   const std::filesystem::path& folder, double usual_kl) {
+  const WrittenWeights weights = {folder};
+  const FirstTokenProbe probe(job, runner, weights);
+  const double kl = probe.kl_as_written();
+  if (kl > limit_beside(usual_kl)) {
+    log_warning(
+        "The prediction after a text's first token is far off (a KL of {:.2f}). Start prompts with "
+        "more than one token, or raise the budget.",
+        kl);
+  }
+  return {.tokens = probe.tokens(), .kl_in_8_bits = kl, .kl = kl};
+}
 
 FirstTokenChoice choose_for_first_token(const QuantizeJob& job, const StreamRunner& runner,
                                         const WrittenWeights& weights, double usual_kl) {
@@ -154,7 +178,7 @@ FirstTokenChoice choose_for_first_token(const QuantizeJob& job, const StreamRunn
   const double before = probe.kl_with_more_and_more({}).front();
   FirstTokenChoice choice = {
       .loss = {.tokens = probe.tokens(), .kl_in_8_bits = before, .kl = before}};
-  const double limit = std::max(kFaultyKl, kFaultyTimesUsual * usual_kl);
+  const double limit = limit_beside(usual_kl);
   if (before <= limit) return choice;
 
   choice.groups = probe.worst_groups();

@@ -20,4 +20,8 @@ struct FirstTokenChoice {
 FirstTokenChoice choose_for_first_token(const QuantizeJob& job, const StreamRunner& runner,
                                         const WrittenWeights& weights, double usual_kl);
 
+// The same for finished weights. It only warns.
+FirstTokenLoss measure_first_token(const QuantizeJob& job, const StreamRunner& runner,
+                                   const std::filesystem::path& folder, double usual_kl);
+
 }  // namespace octavo

@@ -18,6 +18,8 @@ struct Folds {
   std::vector<std::vector<float>> input_divisors;
   // Each divides a channel of a KV head's keys, and multiplies that of its queries.
   std::vector<float> key_divisors;
+
+  void pass(Archive& archive) { archive(input_divisors, key_divisors); }
 };
 
 // For each channel of the query heads, the channel of its KV head.

@@ -64,6 +64,7 @@ std::vector<float> LayerQuantizer::choose_divisors(const Site& site,
   std::vector<QuantizedTensor> parts;
   parts.reserve(site.modules.size());
   for (const std::string& module : site.modules) parts.push_back(source_.matrices.at(module));
+  if (format_.scheme.is_packed) return smooth_for_weights(inputs, parts, ties);
   return smooth_for_int8(workers_, inputs, parts, ties);
 }
 
@@ -134,6 +135,35 @@ KvScales LayerQuantizer::choose_kv_scales(const Folds& folds, const AttentionSta
   const float value = largest_after(value_maxima, folds.input_divisors[kAttentionOutput]);
   return {.key = std::vector(layout.kv_heads, static_scale(headroom * key)),
           .value = std::vector(layout.kv_heads, static_scale(headroom * value))};
+}
+
+std::vector<TensorSet> LayerQuantizer::quantize_in_every_form(
+    const Folds& folds, const LayerStatistics& statistics, std::span<const MixGroup> groups) const {
+  TensorSet unquantized = source_;
+  const std::map<std::string, FoldedMatrix> folded =
+      apply_folds(architecture_.dtype, layer_, folds, unquantized);
+  std::map<std::string, const MixGroup*> group_of;
+  for (const MixGroup& group : groups) {
+    for (const std::string& module : group.modules) {
+      group_of[module] = &group;
+      unquantized.matrices[module] = folded.at(module).stored();
+    }
+  }
+  std::vector<TensorSet> forms(kRoundedForms + 1, unquantized);
+  for (size_t index = 0; index < layer_.sites.size(); ++index) {
+    std::optional<PackedRounder> rounder;
+    for (const std::string& module : layer_.sites[index].modules) {
+      if (!group_of.contains(module)) continue;
+      const FoldedMatrix& matrix = folded.at(module);
+      if (!rounder) rounder.emplace(workers_, statistics.inputs[index], matrix.column_factors);
+      for (int form = 0; form < kRoundedForms; ++form) {
+        const std::optional<LayerScheme>& scheme = group_of[module]->schemes[form];
+        if (scheme)
+          forms[form].matrices[module] = rounder->round(matrix, *scheme, format_.float_dtype);
+      }
+    }
+  }
+  return forms;
 }
 
 TensorSet LayerQuantizer::quantize(const LayerPlan& plan, const LayerStatistics* feedback) const {

@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "quantize/folding.h"
+#include "quantize/mix.h"
 #include "quantize/output_plan.h"
 #include "quantize/statistics.h"
 
@@ -15,9 +16,15 @@ struct LayerPlan {
   // One for each site, with a value only in static schemes.
   std::vector<std::optional<float>> input_scales;
   std::optional<KvScales> kv_scales;
+
+  void pass(Archive& archive) {
+    KvScales scales = kv_scales.value_or(KvScales());
+    archive(folds, input_scales, scales.key, scales.value);
+    if (!scales.key.empty()) kv_scales = scales;
+  }
 };
 
-// Makes 8-bit forms of one decoder layer.
+// Makes quantized forms of one decoder layer.
 class LayerQuantizer {
  public:
   LayerQuantizer(Workers& workers, const Architecture& architecture, const OutputPlan& output,
@@ -28,6 +35,10 @@ class LayerQuantizer {
   LayerPlan smoothed_plan(const LayerStatistics& statistics) const;
   // With null for `feedback`, weights go to the nearest code.
   TensorSet quantize(const LayerPlan& plan, const LayerStatistics* feedback) const;
+  // The layer with all these groups in each Form. One that lacks a form stays unquantized there.
+  std::vector<TensorSet> quantize_in_every_form(const Folds& folds,
+                                                const LayerStatistics& statistics,
+                                                std::span<const MixGroup> groups) const;
 
   TensorSet& source() { return source_; }
 

@@ -1,7 +1,9 @@
 #include "quantize/output_folder.h"
 
+#include <fcntl.h>
 #include <fmt/format.h>
 #include <fmt/ranges.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -13,6 +15,7 @@
 #include "base/files.h"
 #include "base/log.h"
 #include "base/mapped_file.h"
+#include "checkpoint/hub/digest.h"
 #include "quantize/side_files.h"
 #include "quantize/written_files.h"
 
@@ -99,6 +102,11 @@ fs::path free_name_for(const fs::path& path) {
   return name;
 }
 
+fs::path hidden_folder_for(const fs::path& destination) {
+  return destination.parent_path() /
+         (".octavo-incomplete-" + sha256_of(destination.filename().string()).substr(0, 12));
+}
+
 struct Move {
   fs::path from;
   fs::path to;
@@ -145,15 +153,33 @@ void check_destination(const fs::path& destination, bool force, std::span<const 
   }
 }
 
-StagedFolder::StagedFolder(const fs::path& destination) : destination_(resolved(destination)) {
+bool StagedFolder::was_left_for(const fs::path& destination) {
+  return is_taken(hidden_folder_for(resolved(destination)));
+}
+
+StagedFolder::StagedFolder(const fs::path& destination)
+    : destination_(resolved(destination)),
+      parent_(hidden_folder_for(destination_)),
+      path_(parent_ / "new") {
   std::error_code error;
   fs::create_directories(destination_.parent_path(), error);
   if (error) refuse_folder(destination, error);
-  std::string name = destination_.parent_path() / ".octavo-incomplete-XXXXXX";
-  if (::mkdtemp(name.data()) == nullptr) refuse_folder(destination, last_error());
-  // mkdtemp's own folder is private, so the model goes in one that follows the umask.
-  parent_ = name;
-  path_ = parent_ / "new";
+  // It is private, so the model goes in one that follows the umask.
+  const bool is_new = ::mkdir(parent_.c_str(), S_IRWXU) == 0;
+  if (!is_new && errno != EEXIST) refuse_folder(destination, last_error());
+  lock_ = Descriptor(::open(parent_.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
+  struct stat status = {};
+  // Its name can be foreseen, and others may write beside it.
+  if (::fstat(lock_.number(), &status) != 0 || (!is_new && status.st_uid != ::geteuid())) {
+    throw_input_error("{} is in the way, and is no folder of yours. Choose another with -o.",
+                      parent_.string());
+  }
+  if (::flock(lock_.number(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+    throw_input_error(
+        "Another `octavo quantize` is writing {}. Wait for it, or choose another with -o.",
+        destination.string());
+  }
+  fs::remove_all(path_, error);
   if (fs::create_directory(path_, error)) return;
   ::rmdir(parent_.c_str());
   refuse_folder(destination, error);
@@ -161,7 +187,7 @@ StagedFolder::StagedFolder(const fs::path& destination) : destination_(resolved(
 
 StagedFolder::~StagedFolder() {
   std::error_code ignored;
-  fs::remove_all(parent_, ignored);
+  fs::remove_all(is_kept_ ? path_ : parent_, ignored);
 }
 
 void StagedFolder::take_files(const fs::path& folder) const {
@@ -187,12 +213,16 @@ void StagedFolder::move_into_destination(bool force) const {
                       destination_.string());
   }
   const auto written = replaces ? find_written_files(destination_) : std::set<std::string>();
+  const fs::path aside = parent_ / "old";
+  std::error_code ignored;
+  fs::remove_all(aside, ignored);
+  fs::create_directory(aside, ignored);
   std::vector<Move> moves;
   std::vector<std::string> others;
   for (const std::string& name : present) {
     const fs::path old = destination_ / name;
     if (written.contains(name) || have_same_bytes(old, path_ / name)) {
-      moves.push_back({old, parent_ / ("old-" + name)});
+      moves.push_back({old, aside / name});
     } else if (is_taken(path_ / name) || is_model_name(name) || is_loaded_name(name)) {
       moves.push_back({old, free_name_for(old)});
       others.push_back(fmt::format("{} (now {})", name, moves.back().to.filename().string()));

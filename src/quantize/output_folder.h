@@ -4,6 +4,8 @@
 #include <filesystem>
 #include <span>
 
+#include "comm/descriptor.h"
+
 namespace octavo {
 
 // The nearest one that exists, which is on the disk that will hold `destination`.
@@ -14,13 +16,23 @@ std::filesystem::path nearest_folder_above(const std::filesystem::path& destinat
 void check_destination(const std::filesystem::path& destination, bool force,
                        std::span<const std::filesystem::path> inputs);
 
-// A hidden folder beside the destination, which is removed unless it is published.
+// A hidden folder beside the destination, which is removed in the end. Of what an earlier run left
+// there, only `scratch_path` stays.
 class StagedFolder {
  public:
+  static bool was_left_for(const std::filesystem::path& destination);
+
+  // Throws an InputError if another run is using it.
   explicit StagedFolder(const std::filesystem::path& destination);
   ~StagedFolder();
   StagedFolder(const StagedFolder&) = delete;
   StagedFolder& operator=(const StagedFolder&) = delete;
+
+  // Leaves it for the next run, and returns where.
+  const std::filesystem::path& keep() {
+    is_kept_ = true;
+    return parent_;
+  }
 
   const std::filesystem::path& path() const { return path_; }
   // For files that are not to be published.
@@ -37,6 +49,8 @@ class StagedFolder {
   std::filesystem::path destination_;
   std::filesystem::path parent_;
   std::filesystem::path path_;
+  Descriptor lock_;
+  bool is_kept_ = false;
 };
 
 }  // namespace octavo

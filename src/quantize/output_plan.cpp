@@ -67,9 +67,10 @@ std::vector<std::string> modules_outside_layers(const Architecture& architecture
   return modules;
 }
 
-void list_stored_name(const std::string& name, CheckpointFormat& format) {
-  format.excluded.push_back(name);
-  if (format.names.loaded(name) != name) format.excluded.push_back(format.names.loaded(name));
+void add_stored_name(const std::string& name, const TensorNames& names,
+                     std::vector<std::string>& to) {
+  to.push_back(name);
+  if (names.loaded(name) != name) to.push_back(names.loaded(name));
 }
 
 // A glob may spell a name as the checkpoint does, or as a text-only one would.
@@ -125,7 +126,7 @@ void choose_excluded(const Architecture& architecture, const QuantizeOptions& op
   }
   for (const std::string& module : linear_modules(architecture, plan.copied)) {
     globs.match(module);
-    list_stored_name(module, plan.format);
+    add_stored_name(module, plan.format.names, plan.format.excluded);
   }
 
   bool widened = false;
@@ -140,7 +141,7 @@ void choose_excluded(const Architecture& architecture, const QuantizeOptions& op
         const bool excluded = plan.excluded.contains(module);
         if (excluded) list_unquantized(module, plan.format);
         any_left |= !excluded;
-        plan.has_8_bit_experts |= site.routed && !excluded;
+        plan.has_quantized_experts |= site.routed && !excluded;
       }
     }
   }
@@ -193,21 +194,37 @@ Dialect choose_dialect(const Architecture& architecture, const QuantizeOptions& 
     throw_input_error(
         "Quark's format has no place for the scales of this model's cache. Leave --format out.");
   }
-  const bool suits_quark = architecture.experts().count == 0 && !lacks_scales;
+  const bool suits_quark =
+      architecture.experts().count == 0 && !lacks_scales && !options.has_budget();
   return options.format.value_or(suits_quark ? Dialect::kQuark : Dialect::kCompressedTensors);
 }
 
 }  // namespace
 
 // Transformers drops "language_model." when it loads only the text part, so both names are listed.
+void add_names_of(const std::string& module, const TensorNames& names,
+                  std::vector<std::string>& to) {
+  add_stored_name(names.stored(module), names, to);
+  if (to.back() != module) to.push_back(module);
+}
+
 void list_unquantized(const std::string& module, CheckpointFormat& format) {
-  list_stored_name(format.names.stored(module), format);
-  if (format.excluded.back() != module) format.excluded.push_back(module);
+  add_names_of(module, format.names, format.excluded);
+}
+
+Scheme usual_scheme(const Architecture& architecture) {
+  // Transformers loads no scheme of experts that stay stacked.
+  const ExpertsLayout& experts = architecture.experts();
+  return experts.count > 0 && !experts.always_stacked ? Scheme::kFp8Dynamic : Scheme::kInt8;
+}
+
+bool loads_in_transformers(const OutputPlan& plan) {
+  return !plan.has_quantized_experts || transformers_loads_experts(plan);
 }
 
 std::string describe_loaders(const OutputPlan& plan) {
   const bool is_quark = plan.format.dialect == Dialect::kQuark;
-  if (!plan.has_8_bit_experts || transformers_loads_experts(plan)) {
+  if (loads_in_transformers(plan)) {
     return fmt::format("It loads in Octavo, and in Transformers with `{}` installed.",
                        is_quark ? "amd-quark" : "compressed-tensors");
   }
@@ -227,11 +244,13 @@ OutputPlan plan_output(const ModelPlan& model, LoadFormat load_format,
                        const QuantizeOptions& options) {
   const Architecture& architecture = model.report.architecture;
   check_cache_scales_load(architecture, options);
-  OutputPlan plan = {.format = {.dialect = choose_dialect(architecture, options),
-                                .scheme = layer_scheme(options.scheme),
-                                .fp8_kv_cache = options.scheme == Scheme::kFp8Kv,
-                                .float_dtype = architecture.dtype},
-                     .stacks_experts = architecture.experts().always_stacked};
+  OutputPlan plan = {
+      .format = {.dialect = choose_dialect(architecture, options),
+                 .scheme = options.scheme ? layer_scheme(*options.scheme)
+                                          : LayerScheme{.dtype = DType::kInt4, .is_packed = true},
+                 .fp8_kv_cache = options.scheme == Scheme::kFp8Kv,
+                 .float_dtype = architecture.dtype},
+      .stacks_experts = architecture.experts().always_stacked};
   // With any other family, a mistyped glob is found before the download.
   if (!architecture.unused_modules.empty() && load_format != LoadFormat::kDummy) {
     const TensorMap tensors = read_checkpoint(*model.source).tensors;
@@ -239,7 +258,7 @@ OutputPlan plan_output(const ModelPlan& model, LoadFormat load_format,
     plan.copied = find_copied(architecture, tensors, plan.format.names);
   }
   choose_excluded(architecture, options, plan);
-  if (!plan.has_8_bit_experts || transformers_loads_experts(plan)) return plan;
+  if (loads_in_transformers(plan)) return plan;
   if (!options.format && transformers_misreads_experts(plan)) {
     throw_input_error(
         "Transformers would load this model's experts in FP8 without their scales, and compute "

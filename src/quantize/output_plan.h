@@ -16,17 +16,24 @@ struct OutputPlan {
   std::set<std::string> excluded;
   // Tensors outside the language model, such as a vision tower's.
   TensorMap copied;
-  bool has_8_bit_experts = false;
+  bool has_quantized_experts = false;
   bool stacks_experts = false;
 };
+
+// The 8-bit scheme that loses least, of those that both vLLM and Transformers load.
+Scheme usual_scheme(const Architecture& architecture);
 
 // Throws an InputError if an --exclude matches nothing, or if they leave nothing.
 OutputPlan plan_output(const ModelPlan& model, LoadFormat load_format,
                        const QuantizeOptions& options);
 
+// Each name by which some engine knows the module.
+void add_names_of(const std::string& module, const TensorNames& names,
+                  std::vector<std::string>& to);
 // Tells other engines that a linear layer is not quantized.
 void list_unquantized(const std::string& module, CheckpointFormat& format);
 
+bool loads_in_transformers(const OutputPlan& plan);
 // Sentences that say where the checkpoint loads.
 std::string describe_loaders(const OutputPlan& plan);
 

@@ -1,7 +1,10 @@
+#include "base/arithmetic.h"
 #include "base/printable.h"
 #include "checkpoint/safetensors.h"
 #include "model/architecture.h"
+#include "quantize/provenance.h"
 #include "quantize/quantize_job.h"
+#include "quantize/saved_work.h"
 #include "quantize/tensor_set.h"
 #include "quantize/workers.h"
 
@@ -54,6 +57,32 @@ void check_memory(const ModelReport& model, const QuantizeOptions& options) {
       options.samples, options.sample_tokens, format_bytes(bytes), format_bytes(available_bytes));
 }
 
+void plan_budget(QuantizeJob& job) {
+  uint64_t side_bytes = 0;
+  for (const SideFile& file : job.side_files.copied)
+    side_bytes += MappedFile(file.source).bytes().size();
+  job.choices = MixChoices(job.plan.report.architecture, *job.weights, job.output, side_bytes);
+  const uint64_t least_bytes = job.choices.bytes_of(job.choices.smallest());
+  if (job.options.max_size_bytes.value_or(least_bytes) >= least_bytes) return;
+  constexpr uint64_t kMegabyte = 1'000'000;
+  throw_input_error(
+      "--max-size {} cannot be met: with every layer that can have them in 4 bits, the checkpoint "
+      "takes {}. "
+      "The nearest is --max-size {}m.",
+      format_bytes(*job.options.max_size_bytes), format_bytes(least_bytes),
+      divide_up(least_bytes, kMegabyte));
+}
+
+// Those that the model wrote for an earlier run.
+bool restore_samples(QuantizeJob& job) {
+  if (!StagedFolder::was_left_for(job.options.output)) return false;
+  StagedFolder folder(job.options.output);
+  folder.keep();
+  return SavedWork(folder.scratch_path(), job.key).restore(kSavedSamples, [&](Archive& archive) {
+    archive(job.samples);
+  });
+}
+
 // A model's files may be links into other folders, as in the hub's cache.
 std::vector<fs::path> input_paths(const QuantizeJob& job, const EngineOptions& engine) {
   const fs::path& architecture = job.plan.report.architecture.path;
@@ -88,16 +117,24 @@ QuantizeJob prepare_job(const EngineOptions& engine, const QuantizeOptions& opti
     refuse_quantized(engine.model, model.quantization.description);
   }
   check_memory(model, options);
-  job.output = plan_output(job.plan, engine.load_format, options);
+  if (!options.scheme && !options.has_budget())
+    job.options.scheme = usual_scheme(model.architecture);
+  job.output = plan_output(job.plan, engine.load_format, job.options);
   job.side_files = find_side_files(*job.plan.source);
-  check_destination(options.output, options.force, input_paths(job, engine));
+  const std::vector<fs::path> inputs = input_paths(job, engine);
+  check_destination(options.output, options.force, inputs);
   for (const SideFile& file : job.side_files.copied) {
     if (file.name == kOriginalCard) job.card = read_card_metadata(file.source);
   }
 
   job.weights = open_planned_weights(job.plan, engine.load_format);
+  if (options.has_budget()) plan_budget(job);
   check_weights(job);
-  job.samples = make_samples(engine, job);
+  job.text = std::make_unique<ModelText>(engine, job.plan);
+  if (!options.calibration.empty()) job.samples = make_samples(job);
+  job.key = key_of_work(job, engine, inputs);
+  if (options.calibration.empty() && !restore_samples(job)) job.samples = make_samples(job);
+  job.provenance = provenance_of(job, engine);
   return job;
 }
 

@@ -5,7 +5,9 @@
 #include <vector>
 
 #include "loader/model_plan.h"
+#include "loader/model_text.h"
 #include "quantize/card_metadata.h"
+#include "quantize/mix.h"
 #include "quantize/output_folder.h"
 #include "quantize/output_plan.h"
 #include "quantize/report.h"
@@ -22,13 +24,28 @@ struct QuantizeJob {
   std::unique_ptr<WeightReader> weights;
   SideFiles side_files;
   CardMetadata card;
+  std::unique_ptr<ModelText> text;
   Samples samples;
+  // With a budget.
+  MixChoices choices;
+  Provenance provenance;
+  // For SavedWork.
+  std::string key;
 };
+
+// The work stays, since another target can use it.
+class UnmetTarget : public InputError {
+ public:
+  using InputError::InputError;
+};
+
+inline constexpr const char* kSavedSamples = "samples";
 
 // Downloads the model and gets the samples. It writes no output. Throws an InputError.
 QuantizeJob prepare_job(const EngineOptions& engine, const QuantizeOptions& options);
 
-// Makes the folder. Throws an InputError and leaves nothing if that fails or `stop` is set.
+// Makes the folder. Throws an InputError if that fails, and leaves nothing; or if `stop` is set,
+// and leaves its work for the next run.
 QuantizeReport run_job(const QuantizeJob& job, const std::atomic<bool>& stop);
 
 }  // namespace octavo

@@ -28,7 +28,11 @@ inline constexpr int kMaxSampleTokens = 32768;
 
 struct QuantizeOptions {
   std::filesystem::path output;
-  Scheme scheme = Scheme::kInt8;
+  // At most one of these three. Without any, the model decides the scheme.
+  std::optional<Scheme> scheme;
+  // Of the whole folder.
+  std::optional<uint64_t> max_size_bytes;
+  std::optional<double> target_kl;
   // kQuark or kCompressedTensors. If empty, the model decides.
   std::optional<Dialect> format;
   // Plain text or JSON Lines. If empty, the model writes its own samples.
@@ -39,6 +43,8 @@ struct QuantizeOptions {
   std::vector<std::string> exclude;
   // Replaces a checkpoint that `quantize` wrote at `output`.
   bool force = false;
+
+  bool has_budget() const { return max_size_bytes || target_kl; }
 };
 
 }  // namespace octavo

@@ -4,7 +4,6 @@
 
 #include "base/arithmetic.h"
 #include "quantize/codes.h"
-#include "quantize/error_feedback.h"
 
 namespace octavo {
 namespace {
@@ -16,11 +15,12 @@ constexpr std::array kFloat8Stretches = {1.0F, 1.15F, 1.32F, 1.52F, 1.74F};
 
 class MatrixRounder {
  public:
-  MatrixRounder(Workers& workers, const FoldedMatrix& matrix, const CheckpointFormat& format)
-      : workers_(workers), matrix_(matrix), scale_dtype_(format.float_dtype) {
-    const LayerScheme& scheme = format.scheme;
-    const BlockSize block = scheme.block.value_or(
+  MatrixRounder(Workers& workers, const FoldedMatrix& matrix, const LayerScheme& scheme,
+                DType scale_dtype)
+      : workers_(workers), matrix_(matrix), scale_dtype_(scale_dtype) {
+    BlockSize block = scheme.block.value_or(
         BlockSize{.rows = scheme.per_channel ? 1 : matrix.rows(), .columns = matrix.columns()});
+    if (scheme.group_columns > 0) block = {1, scheme.group_columns};
     tensor = {.origin = matrix.origin(),
               .dtype = scheme.dtype,
               .rows = matrix.rows(),
@@ -74,6 +74,54 @@ class MatrixRounder {
     for (size_t i = 0; i < totals.size(); ++i) {
       tensor.scales[i] = trial(i, std::ranges::min_element(totals[i]) - totals[i].begin());
     }
+  }
+
+  // With 16 codes, the one that has no opposite counts. So a scale takes the sign that gives it to
+  // the group's largest weight.
+  void choose_int4_scales(const std::vector<float>& energies) {
+    constexpr int kTrials = 8;
+    constexpr std::array<float, kTrials> kCodesOfPeak = {7.6F, 8, 8.3F, 8.6F, 9, 9.4F, 10, 10.8F};
+    tensor.scales = measure(1, [&](const Piece& piece, float* out) {
+                      const auto [low, high] = std::ranges::minmax(piece.values);
+                      const float peak = high > -low ? high : low;
+                      std::array<float, kTrials> inverses;
+                      for (int t = 0; t < kTrials; ++t) inverses[t] = -kCodesOfPeak[t] / peak;
+                      std::array<float, kTrials> errors{};
+                      for (size_t i = 0; i < piece.values.size(); ++i) {
+                        std::array<float, kTrials> exact;
+                        for (int t = 0; t < kTrials; ++t) exact[t] = piece.values[i] * inverses[t];
+                        std::array<float, kTrials> codes = exact;
+                        round_to_codes(DType::kInt4, codes);
+                        const float energy = energies[piece.first_column + i];
+                        for (int t = 0; t < kTrials; ++t)
+                          errors[t] += energy * (codes[t] - exact[t]) * (codes[t] - exact[t]);
+                      }
+                      for (int t = 0; t < kTrials; ++t)
+                        errors[t] /= kCodesOfPeak[t] * kCodesOfPeak[t];
+                      *out =
+                          round_to(scale_dtype_,
+                                   1 / inverses[std::ranges::min_element(errors) - errors.begin()]);
+                      if (!std::isnormal(*out))
+                        *out = scale_for(std::abs(peak), DType::kInt8, scale_dtype_);
+                    }).values;
+  }
+
+  // From signed codes, a byte each.
+  void pack() {
+    const bool halves = tensor.dtype == DType::kInt4;
+    const std::span<const std::byte> codes = tensor.values;
+    auto packed = std::make_shared<std::vector<std::byte>>(bytes_of(tensor.dtype, codes.size()));
+    std::byte* out = packed->data();
+    const size_t count = packed->size();
+    if (halves) {
+      for (size_t i = 0; i < count; ++i)
+        out[i] = ((codes[2 * i] & std::byte{15}) | codes[2 * i + 1] << 4) ^ std::byte{0x88};
+    } else {
+      for (size_t i = 0; i < count; ++i) out[i] = codes[i] ^ std::byte{0x80};
+    }
+    tensor.values = *packed;
+    tensor.buffer = std::move(packed);
+    tensor.zero_points.assign(tensor.scales.size(), halves ? 8 : 128);
   }
 
   void round_to_nearest() {
@@ -216,12 +264,18 @@ std::vector<float> column_noise(std::span<const FoldedMatrix> parts, DType dtype
   return noise;
 }
 
+std::vector<float> smoothed_energies(const InputStatistics& inputs,
+                                     std::span<const float> divisors) {
+  std::vector<float> energies = inputs.energies();
+  for (size_t i = 0; i < energies.size(); ++i) energies[i] /= divisors[i] * divisors[i];
+  return energies;
+}
+
 void round_with_care(Workers& workers, std::span<const FoldedMatrix> parts,
                      const InputStatistics& inputs, bool per_tensor,
                      std::vector<MatrixRounder>& rounders) {
   const std::vector<float>& divisors = parts.front().column_factors;
-  std::vector<float> energies = inputs.energies();
-  for (size_t i = 0; i < energies.size(); ++i) energies[i] /= divisors[i] * divisors[i];
+  const std::vector<float> energies = smoothed_energies(inputs, divisors);
   const std::vector<FeedbackBlock> blocks =
       plan_feedback(workers, inputs, divisors, column_noise(parts, rounders.front().tensor.dtype));
   for (MatrixRounder& rounder : rounders) {
@@ -233,13 +287,32 @@ void round_with_care(Workers& workers, std::span<const FoldedMatrix> parts,
 
 }  // namespace
 
+PackedRounder::PackedRounder(Workers& workers, const InputStatistics& inputs,
+                             std::span<const float> divisors)
+    : workers_(workers),
+      energies_(smoothed_energies(inputs, divisors)),
+      blocks_(plan_feedback(workers, inputs, divisors, std::vector<float>(divisors.size(), 1))) {}
+
+QuantizedTensor PackedRounder::round(const FoldedMatrix& matrix, const LayerScheme& scheme,
+                                     DType scale_dtype) const {
+  MatrixRounder rounder(workers_, matrix, scheme, scale_dtype);
+  if (scheme.dtype == DType::kInt4) {
+    rounder.choose_int4_scales(energies_);
+  } else {
+    rounder.fit_scales();
+  }
+  rounder.round_with_feedback(blocks_);
+  rounder.pack();
+  return std::move(rounder.tensor);
+}
+
 std::vector<QuantizedTensor> round_site(Workers& workers, std::span<const FoldedMatrix> parts,
                                         const CheckpointFormat& format,
                                         const InputStatistics* inputs, size_t fused) {
   std::vector<MatrixRounder> rounders;
   std::vector<float> largest_scales(parts.size() / fused);
   for (size_t i = 0; i < parts.size(); ++i) {
-    rounders.emplace_back(workers, parts[i], format).fit_scales();
+    rounders.emplace_back(workers, parts[i], format.scheme, format.float_dtype).fit_scales();
     float& largest = largest_scales[i / fused];
     largest = std::max(largest, rounders.back().tensor.scales.front());
   }

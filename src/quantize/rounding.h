@@ -1,10 +1,11 @@
-// From a site's weights to 8-bit codes and their scales.
+// From a site's weights to codes and their scales.
 #pragma once
 
 #include <span>
 #include <vector>
 
 #include "checkpoint/checkpoint_writer.h"
+#include "quantize/error_feedback.h"
 #include "quantize/folding.h"
 #include "quantize/statistics.h"
 
@@ -16,5 +17,20 @@ namespace octavo {
 std::vector<QuantizedTensor> round_site(Workers& workers, std::span<const FoldedMatrix> parts,
                                         const CheckpointFormat& format,
                                         const InputStatistics* inputs, size_t fused = 1);
+
+// For the matrices of one site, in packed schemes and with error feedback.
+class PackedRounder {
+ public:
+  // `divisors` are those that smoothing gave the inputs.
+  PackedRounder(Workers& workers, const InputStatistics& inputs, std::span<const float> divisors);
+
+  QuantizedTensor round(const FoldedMatrix& matrix, const LayerScheme& scheme,
+                        DType scale_dtype) const;
+
+ private:
+  Workers& workers_;
+  std::vector<float> energies_;
+  std::vector<FeedbackBlock> blocks_;
+};
 
 }  // namespace octavo

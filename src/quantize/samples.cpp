@@ -11,17 +11,18 @@ namespace octavo {
 namespace {
 
 // Each is run once for every candidate, so they are few.
-int held_out_count(int samples, int sample_tokens) {
+int held_out_count(int samples, const QuantizeOptions& options) {
   constexpr int kSamplesPerHeldOut = 64;
-  constexpr int kLeastTokens = 512;
-  return std::clamp(divide_up(kLeastTokens, sample_tokens), divide_up(samples, kSamplesPerHeldOut),
-                    samples);
+  // A budget rests on this figure.
+  const int least_tokens = options.has_budget() ? 2048 : 512;
+  return std::clamp(divide_up(least_tokens, options.sample_tokens),
+                    divide_up(samples, kSamplesPerHeldOut), samples);
 }
 
 void check_amount(const Windows& all, const QuantizeOptions& options, int held_out) {
   if (all.count() >= options.samples + held_out) return;
   int most = all.count();
-  while (most > 0 && most + held_out_count(most, all.context) > all.count()) --most;
+  while (most > 0 && most + held_out_count(most, options) > all.count()) --most;
   throw_input_error(
       "{}: too little text. It fills {} samples of {} tokens, and {} are needed: {} to calibrate "
       "and {} to hold out. Give more text{}, or a smaller --sample-tokens.",
@@ -57,7 +58,7 @@ void check_tokens(std::span<const TokenId> tokens, const Architecture& architect
   }
 }
 
-Samples make_samples(const EngineOptions& engine, const QuantizeJob& job) {
+Samples make_samples(const QuantizeJob& job) {
   const QuantizeOptions& options = job.options;
   const Architecture& architecture = job.plan.report.architecture;
   if (options.sample_tokens > architecture.max_position_embeddings) {
@@ -65,14 +66,18 @@ Samples make_samples(const EngineOptions& engine, const QuantizeJob& job) {
                       options.sample_tokens, architecture.max_position_embeddings,
                       architecture.path.string());
   }
-  const ModelText text(engine, job.plan);
-  const int held_out = held_out_count(options.samples, options.sample_tokens);
-  const Windows all = options.calibration.empty()
-                          ? write_own_samples(job, text, options.samples + held_out)
-                          : read_calibration_file(options.calibration, text, options.sample_tokens);
+  const ModelText& text = *job.text;
+  std::string sha256;
+  const int held_out = held_out_count(options.samples, options);
+  const Windows all =
+      options.calibration.empty()
+          ? write_own_samples(job, text, options.samples + held_out)
+          : read_calibration_file(options.calibration, text, options.sample_tokens, sha256);
   check_amount(all, options, held_out);
   check_tokens(all.tokens, architecture);
-  return deal(all, options.samples, held_out);
+  Samples samples = deal(all, options.samples, held_out);
+  samples.file_sha256 = sha256;
+  return samples;
 }
 
 }  // namespace octavo

@@ -101,6 +101,11 @@ void add_sites(const MlpAndExpertsLayout& part, const std::optional<NormLayout>&
 
 }  // namespace
 
+bool LayerSites::quantizes(const std::string& module) const {
+  return std::ranges::any_of(
+      sites, [&](const Site& site) { return std::ranges::count(site.modules, module) > 0; });
+}
+
 LayerSites::LayerSites(const LayerLayout& layer) : attention(layer.find_attention()) {
   std::visit([&](auto& part) { add_sites(part, layer.mixer_branch.norm, *this); }, layer.mixer);
   std::visit([&](auto& part) { add_sites(part, layer.feed_forward_branch.norm, *this); },

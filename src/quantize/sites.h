@@ -41,6 +41,8 @@ inline constexpr size_t kAttentionOutput = 1;
 struct LayerSites {
   explicit LayerSites(const LayerLayout& layer);
 
+  bool quantizes(const std::string& module) const;
+
   // In the order in which the layer stores them. Experts have one site for all their first
   // matrices, and then one for each last one, with the shared expert's last.
   std::vector<Site> sites;

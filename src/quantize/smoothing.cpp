@@ -163,6 +163,18 @@ std::vector<float> smooth_for_int8(Workers& workers, const InputStatistics& inpu
   return divisors;
 }
 
+std::vector<float> smooth_for_weights(const InputStatistics& inputs,
+                                      std::span<const QuantizedTensor> weights,
+                                      std::span<const int> ties) {
+  std::vector<float> energies(ties.size());
+  for (const QuantizedTensor& part : weights) {
+    std::ranges::transform(energies, column_energies(stack({&part, 1})), energies.begin(),
+                           std::plus());
+  }
+  return tied_ratios(inputs.energies(), energies, ties,
+                     getenv("EXPO") ? atof(getenv("EXPO")) : 0.25F);
+}
+
 std::vector<float> smooth_for_range(const InputStatistics& inputs, std::span<const int> ties) {
   // Half of the excess goes to the weights, whose range is as limited. No channel is enlarged,
   // since one that was quiet in calibration may not be so later.

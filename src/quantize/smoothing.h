@@ -15,6 +15,11 @@ std::vector<float> smooth_for_int8(Workers& workers, const InputStatistics& inpu
                                    std::span<const QuantizedTensor> weights,
                                    std::span<const int> ties);
 
+// Where only the weights are rounded: finer steps for the columns whose inputs are large.
+std::vector<float> smooth_for_weights(const InputStatistics& inputs,
+                                      std::span<const QuantizedTensor> weights,
+                                      std::span<const int> ties);
+
 // FP8 has the same relative error at every size within its range, so these only bring outlier
 // channels near enough to the others for one static scale.
 std::vector<float> smooth_for_range(const InputStatistics& inputs, std::span<const int> ties);

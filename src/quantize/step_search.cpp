@@ -5,9 +5,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// More tokens than these hardly change the result.
-constexpr double kGramTokens = 16384;
-constexpr double kExampleTokens = 4096;
 // A layer's own loss is measured on the first held-out tokens.
 constexpr size_t kProbeTokens = 128;
 
@@ -22,21 +19,11 @@ std::vector<Steps> candidates_for(const LayerScheme& scheme) {
   return {Steps{}, kFeedback, kBoth};
 }
 
-ObservedShares shares_for(const QuantizeJob& job) {
-  const auto tokens = static_cast<double>(job.samples.calibration.tokens.size());
-  const bool needs_examples = job.output.format.scheme.dtype == DType::kInt8;
-  return {.gram = kGramTokens / tokens, .examples = needs_examples ? kExampleTokens / tokens : 0};
-}
-
 double relative_error(const Residuals& found, const Residuals& exact, size_t width) {
   double sum = 0;
   for (size_t first = 0; first < found.size(); first += width) {
-    double error = 0;
-    double energy = 0;
-    for (size_t i = first; i < first + width; ++i) {
-      error += double{found[i] - exact[i]} * (found[i] - exact[i]);
-      energy += double{exact[i]} * exact[i];
-    }
+    const auto [error, energy] =
+        squared_error(std::span(found).subspan(first, width), &exact[first]);
     if (energy > 0) sum += error / energy;
   }
   return std::sqrt(sum * static_cast<double>(width) / static_cast<double>(found.size()));
@@ -44,15 +31,30 @@ double relative_error(const Residuals& found, const Residuals& exact, size_t wid
 
 }  // namespace
 
-StepSearch::StepSearch(const QuantizeJob& job, const StreamRunner& runner)
+StepSearch::StepSearch(const QuantizeJob& job, const StreamRunner& runner, const SavedWork& saved)
     : job_(job),
       architecture_(job.plan.report.architecture),
       runner_(runner),
+      saved_(saved),
       workers_(job.plan.report.threads),
       calibration_rows_(runner.embed(*job.weights, job.samples.calibration)),
       exact_rows_(runner.embed(*job.weights, job.samples.held_out)) {
-  for (const Steps steps : candidates_for(job.output.format.scheme)) candidates_.push_back({steps});
+  for (const Steps steps : candidates_for(job.output.format.scheme)) {
+    candidates_.push_back(
+        {.steps = steps, .folder = saved.folder() / std::to_string(candidates_.size())});
+  }
   candidate_rows_.assign(candidates_.size(), exact_rows_);
+}
+
+void StepSearch::pass(Archive& archive) {
+  archive(done_layers_, is_written_, calibration_rows_, exact_rows_, candidate_rows_);
+  for (Candidate& candidate : candidates_) {
+    archive(candidate.plans, candidate.losses);
+    if (is_written_ || !candidate.steps.error_feedback) continue;
+    if (archive.restores())
+      candidate.writer = std::make_unique<CheckpointWriter>(candidate.folder, job_.output.format);
+    archive(*candidate.writer);
+  }
 }
 
 void StepSearch::try_layer(int layer) {
@@ -116,17 +118,30 @@ std::vector<double> StepSearch::later_token_kls() const {
   return runner_.divergences(*job_.weights, held_out, exact_rows_, streams);
 }
 
-WrittenWeights StepSearch::run(const fs::path& scratch, QuantizeReport& report) {
-  for (size_t i = 0; i < candidates_.size(); ++i) {
-    Candidate& candidate = candidates_[i];
-    candidate.folder = scratch / std::to_string(i);
-    if (candidate.steps.error_feedback) candidate.writer = start_weights(job_, candidate.folder);
+WrittenWeights StepSearch::run(QuantizeReport& report) {
+  const SavedWork::State state = [&](Archive& archive) { pass(archive); };
+  if (!saved_.restore(kSavedLayers, state)) {
+    for (Candidate& candidate : candidates_) {
+      std::error_code ignored;
+      fs::remove_all(candidate.folder, ignored);
+      if (candidate.steps.error_feedback) candidate.writer = start_weights(job_, candidate.folder);
+    }
   }
-  for_each_layer("Quantizing", architecture_, [&](int layer) { try_layer(layer); });
+  saved_.for_each_layer("Quantizing", architecture_.layer_count(), done_layers_, state,
+                        [&](int layer) { try_layer(layer); });
   calibration_rows_ = Residuals();
 
   const std::vector<double> kls = later_token_kls();
   const size_t best = std::ranges::min_element(kls) - kls.begin();
+  Candidate& kept = candidates_[best];
+  if (!is_written_) {
+    if (!kept.writer) write_from_plans(kept);
+    copy_other_tensors(job_, runner_, *kept.writer);
+    saved_.drop(kSavedLayers);
+    kept.writer->finish();
+    is_written_ = true;
+    saved_.save(kSavedLayers, state);
+  }
   for (size_t i = 0; i < candidates_.size(); ++i) {
     report.trials.push_back({candidates_[i].steps, kls[i], i == best});
     if (i == best) continue;
@@ -134,20 +149,12 @@ WrittenWeights StepSearch::run(const fs::path& scratch, QuantizeReport& report) 
     std::error_code ignored;
     fs::remove_all(candidates_[i].folder, ignored);
   }
-  Candidate& kept = candidates_[best];
-  if (!kept.writer) write_from_plans(kept);
-  finish_weights(job_, runner_, *kept.writer);
 
   const Scores scores = runner_.compare(*job_.weights, job_.samples.held_out, exact_rows_,
                                         {&candidate_rows_[best], 1}, kExactNumerics);
-  report.held_out_tokens = scores.tokens;
   report.original = *scores.baseline;
   report.checkpoint_numerics = scores.models.front();
   report.layers = kept.losses;
-  std::ranges::sort(report.layers, [](const LayerLoss& a, const LayerLoss& b) {
-    const auto by_error = std::strong_order(a.relative_error, b.relative_error);
-    return std::is_eq(by_error) ? a.name < b.name : std::is_gt(by_error);
-  });
   return {kept.folder, std::move(kept.plans)};
 }
 

@@ -13,10 +13,11 @@ namespace octavo {
 // on the way, since making them again would take another calibration.
 class StepSearch {
  public:
-  StepSearch(const QuantizeJob& job, const StreamRunner& runner);
+  StepSearch(const QuantizeJob& job, const StreamRunner& runner, const SavedWork& saved);
 
-  // Leaves the best candidate's tensors under `scratch`, and fills in what the report says of it.
-  WrittenWeights run(const std::filesystem::path& scratch, QuantizeReport& report);
+  // Leaves the best candidate's tensors in the saved work's folder, and fills in what the report
+  // says of it.
+  WrittenWeights run(QuantizeReport& report);
   // After `run`: the original model's final stream of the held-out text.
   const Residuals& exact_rows() const { return exact_rows_; }
 
@@ -29,6 +30,7 @@ class StepSearch {
     std::unique_ptr<CheckpointWriter> writer;
   };
 
+  void pass(Archive& archive);
   void try_layer(int layer);
   std::vector<double> later_token_kls() const;
   void write_from_plans(Candidate& candidate);
@@ -36,7 +38,10 @@ class StepSearch {
   const QuantizeJob& job_;
   const Architecture& architecture_;
   const StreamRunner& runner_;
+  const SavedWork& saved_;
   Workers workers_;
+  int done_layers_ = 0;
+  bool is_written_ = false;
   std::vector<Candidate> candidates_;
 
   Residuals calibration_rows_;

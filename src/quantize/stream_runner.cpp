@@ -35,7 +35,7 @@ class StreamRunner::StreamPredictor final : public Predictor {
 };
 
 void StreamRunner::check_stop() const {
-  if (stop_) throw_input_error("Interrupted. Nothing was written.");
+  if (stop_) throw_input_error("Interrupted.");
 }
 
 std::unique_ptr<Backend> StreamRunner::backend(const Numerics& numerics) const {
@@ -67,7 +67,7 @@ void StreamRunner::advance(Stage& stage, const Windows& windows, Residuals& rows
 LayerStatistics StreamRunner::advance_observed(WeightReader& weights, int layer,
                                                const Windows& windows, Residuals& rows,
                                                Workers& workers, ObservedShares shares) const {
-  constexpr Numerics kInt8 = {.mode = Numerics::Mode::kInt8Everywhere, .kv_cache = DType::kFloat16};
+  constexpr Numerics kInt8 = {.mode = Numerics::Mode::kInt8Everywhere, .kv_cache = DType::kInt8};
   std::unique_ptr<Backend> watched = backend(kInt8);
   if (processor_.gpu() != nullptr) watched = make_mirrored_backend(std::move(watched));
   LayerStatistics statistics;

@@ -55,6 +55,17 @@ class StreamRunner {
   const std::atomic<bool>& stop_;
 };
 
+// The sums of a row's squared errors, and of the squares of the exact row.
+inline std::pair<double, double> squared_error(std::span<const float> found, const float* exact) {
+  double error = 0;
+  double energy = 0;
+  for (size_t i = 0; i < found.size(); ++i) {
+    error += double{found[i] - exact[i]} * (found[i] - exact[i]);
+    energy += double{exact[i]} * exact[i];
+  }
+  return {error, energy};
+}
+
 // Calls visit(layer) for each, and shows the progress.
 template <class Visit>
 void for_each_layer(const char* label, const Architecture& architecture, const Visit& visit) {

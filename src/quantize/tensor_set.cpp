@@ -25,7 +25,11 @@ void TensorSet::write(CheckpointWriter& writer) const {
     for (const std::string& module : stack.modules) {
       parts.push_back(single.extract(module).mapped());
     }
-    writer.add_stack(name, parts, stack.parts);
+    if (parts.front().zero_points.empty()) {
+      writer.add_stack(name, parts, stack.parts);
+      continue;
+    }
+    for (size_t i = 0; i < parts.size(); ++i) single[stack.packed_modules[i]] = std::move(parts[i]);
   }
   for (const auto& [module, tensor] : single) {
     if (writer.is_new(module)) writer.add_matrix(module, tensor);
@@ -44,6 +48,8 @@ QuantizedTensor TensorSet::matrix(const MatrixName& name, int rows, int columns)
     Stack& stack = stacks_[name.place->tensor_name];
     stack.parts = name.place->parts;
     stack.modules.push_back(name.module);
+    const std::string& packed = name.place->packed_module;
+    stack.packed_modules.push_back(packed.empty() ? name.module : packed);
   }
   return matrices[name.module] = source_->matrix(name, rows, columns);
 }

@@ -46,6 +46,8 @@ class TensorSet final : public WeightReader {
   struct Stack {
     int parts = 1;
     std::vector<std::string> modules;
+    // What each is called if they are packed, and so written one by one.
+    std::vector<std::string> packed_modules;
   };
   std::map<std::string, Stack> stacks_;
   std::map<std::string, std::vector<int64_t>> integers_;

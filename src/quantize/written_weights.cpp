@@ -4,31 +4,43 @@ namespace octavo {
 
 namespace fs = std::filesystem;
 
+ObservedShares shares_for(const QuantizeJob& job) {
+  // More tokens than these hardly change the result.
+  constexpr double kGramTokens = 16384;
+  constexpr double kExampleTokens = 4096;
+  const auto tokens = static_cast<double>(job.samples.calibration.tokens.size());
+  const bool needs_examples = job.output.format.scheme.dtype == DType::kInt8;
+  return {.gram = kGramTokens / tokens, .examples = needs_examples ? kExampleTokens / tokens : 0};
+}
+
 std::unique_ptr<CheckpointWriter> start_weights(const QuantizeJob& job, const fs::path& folder) {
-  // If this fails, writing the first file says why.
-  std::error_code ignored;
-  fs::create_directories(folder, ignored);
   auto writer = std::make_unique<CheckpointWriter>(folder, job.output.format);
   TensorSet(job.plan.report.architecture, *job.weights, {.embedding = true, .head = true})
       .write(*writer);
   return writer;
 }
 
-void finish_weights(const QuantizeJob& job, const StreamRunner& runner, CheckpointWriter& writer) {
+void copy_other_tensors(const QuantizeJob& job, const StreamRunner& runner,
+                        CheckpointWriter& writer) {
   for (const auto& [name, tensor] : job.output.copied) {
     runner.check_stop();
     writer.copy(name, tensor);
   }
-  writer.finish();
 }
 
 std::unique_ptr<WeightReader> open_written_weights(const QuantizeJob& job, const fs::path& folder) {
   const LayerScheme& scheme = job.output.format.scheme;
   const BlockSize block = scheme.block.value_or(BlockSize{});
+  std::vector<LayerScheme> schemes = {scheme};
+  for (const MixGroup& group : job.choices.groups) {
+    for (const std::optional<LayerScheme>& own : group.schemes) {
+      if (own && std::ranges::count(schemes, *own) == 0) schemes.push_back(*own);
+    }
+  }
   return open_weights(*open_model_source(folder, {}), {.block_rows = block.rows,
                                                        .block_columns = block.columns,
                                                        .key_scales_cover_cache = true,
-                                                       .schemes = {scheme}});
+                                                       .schemes = schemes});
 }
 
 MixedLayer::MixedLayer(const QuantizeJob& job, WeightReader& written, int layer,
@@ -78,7 +90,8 @@ void rewrite_weights(const QuantizeJob& job, const StreamRunner& runner,
     runner.check_stop();
     MixedLayer(job, *written, layer, weights.plans[layer]).with_16_bits(groups).write(*writer);
   });
-  finish_weights(job, runner, *writer);
+  copy_other_tensors(job, runner, *writer);
+  writer->finish();
 }
 
 }  // namespace octavo

@@ -10,6 +10,7 @@
 
 #include "quantize/layer_quantizer.h"
 #include "quantize/quantize_job.h"
+#include "quantize/saved_work.h"
 #include "quantize/stream_runner.h"
 
 namespace octavo {
@@ -20,11 +21,15 @@ struct WrittenWeights {
   std::vector<LayerPlan> plans;
 };
 
+// Of the calibration text, for the job's scheme.
+ObservedShares shares_for(const QuantizeJob& job);
+
 // Makes the folder, and writes the embedding and the head.
 std::unique_ptr<CheckpointWriter> start_weights(const QuantizeJob& job,
                                                 const std::filesystem::path& folder);
 // Adds the tensors that are outside the language model.
-void finish_weights(const QuantizeJob& job, const StreamRunner& runner, CheckpointWriter& writer);
+void copy_other_tensors(const QuantizeJob& job, const StreamRunner& runner,
+                        CheckpointWriter& writer);
 // For a folder that has no config yet.
 std::unique_ptr<WeightReader> open_written_weights(const QuantizeJob& job,
                                                    const std::filesystem::path& folder);

@@ -1,6 +1,5 @@
 octavo_library(octavo_server PUBLIC octavo_engine octavo_http
                PRIVATE octavo_text Boost::headers CURL::libcurl OpenSSL::Crypto PkgConfig::prometheus)
-target_compile_definitions(octavo_server PUBLIC OCTAVO_VERSION="${PROJECT_VERSION}")
 
 # The chat page's files become string literals for chat_page.cpp.
 foreach(name index.html chat.css chat.js render.js)

@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/excerpt.h"
+#include "base/version.h"
 #include "engine/engine.h"
 #include "loader/model_text.h"
 #include "server/chat_prompt.h"
@@ -13,7 +14,6 @@
 #include "server/openai/chat_body.h"
 #include "server/reply_id.h"
 #include "server/route.h"
-#include "server/version.h"
 #include "text/tokenizer.h"
 
 namespace octavo {

@@ -1,6 +1,6 @@
 # The conformance suite, for the back ends that a program's tested_backends() names.
 add_library(octavo_conformance OBJECT attention_test.cpp delta_net_test.cpp experts_test.cpp
-                                      linear_test.cpp rows_test.cpp sampler_test.cpp)
+                                      int4_test.cpp linear_test.cpp rows_test.cpp sampler_test.cpp)
 target_link_libraries(octavo_conformance PUBLIC octavo_backend_ref octavo_test_support
                                                 GTest::gtest_main)
 target_compile_options(octavo_conformance PRIVATE -O0)
@@ -20,6 +20,7 @@ if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
   # These sources define what the library's own would, so the linker leaves those out.
   add_executable(octavo_emulated_avx512_test avx512/sixteen_lane_kernels.cpp
                  ${PROJECT_SOURCE_DIR}/src/backend/cpu/kernels/code_tile_amx.cpp
+                 ${PROJECT_SOURCE_DIR}/src/backend/cpu/kernels/int4_avx512.cpp
                  ${PROJECT_SOURCE_DIR}/src/backend/cpu/kernels/int8_amx.cpp
                  ${PROJECT_SOURCE_DIR}/src/backend/cpu/kernels/int8_avx512.cpp)
   target_link_libraries(octavo_emulated_avx512_test PRIVATE octavo_conformance octavo_cpu_conformance)

@@ -48,6 +48,7 @@ std::vector<EngineOptions> in_every_format(const EngineOptions& plain) {
   }
   all.emplace_back(plain).dtype = DType::kFloat32;
   all.emplace_back(plain).kv_cache_dtype = DType::kFloat8;
+  all.emplace_back(plain).hf_overrides = R"({"quantization_config": {"quant_method": "awq"}})";
   for (const bool checkpoint_numerics : {false, true}) {
     all.push_back(plain);
     all.back().hf_overrides = R"({"quantization_config": {"quant_method": "fp8"}})";

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <span>
 
+#include "backend/cpu/kernels/int4_kernel.h"
 #include "backend/cpu/kernels/int8_kernel.h"
 #include "backend/cpu/kernels/vector_kernels.h"
 #include "base/arithmetic.h"
@@ -19,6 +20,7 @@ struct Context {
   ThreadPool& pool;
   const Int8Kernel& int8;
   const VectorKernels& vectors;
+  Int4Kernel multiply_int4;
   void (*multiply_codes)(const CodeTile& tile) = int8.multiply_codes != nullptr
                                                      ? int8.multiply_codes
                                                      : vectors.multiply_codes;

@@ -29,7 +29,10 @@ class CpuBackend : public Backend {
       : numerics_(numerics),
         read_ahead_(threads),
         pool_(threads, [this](int thread) { return read_ahead_.go_on(thread); }),
-        context_{.pool = pool_, .int8 = int8_kernel(isa), .vectors = vector_kernels(isa)},
+        context_{.pool = pool_,
+                 .int8 = int8_kernel(isa),
+                 .vectors = vector_kernels(isa),
+                 .multiply_int4 = int4_kernel(isa)},
         arena_(weights_folder) {}
 
   std::unique_ptr<EmbeddingWeights> store_embedding(const QuantizedTensor& table) override {

@@ -62,7 +62,12 @@ void ExpertsOp::run(const HostActivations& in, std::span<const int32_t> first_ro
     group_by_expert(layer, tokens);
     list_first_pairs(first_rows, {first, tokens});
     for (std::span<const int> rest = busy_experts_; !rest.empty();) {
-      const size_t count = std::min<size_t>(rest.size(), layer.capacity());
+      // Those of one type together, since only they can be read as streams.
+      const auto is_like_first = [&](int expert) {
+        return layer.at(expert).down.dtype == layer.at(rest.front()).down.dtype;
+      };
+      const size_t count = std::min<size_t>(
+          std::ranges::find_if_not(rest, is_like_first) - rest.begin(), layer.capacity());
       run_experts(layer, rest.first(count));
       rest = rest.subspan(count);
     }

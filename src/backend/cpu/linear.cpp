@@ -10,10 +10,13 @@ namespace octavo::cpu {
 namespace {
 
 constexpr int kMaxBlockTokens = 128;
+// Their sums and one block of their codes stay in the first-level cache.
+constexpr int kMaxInt4Tokens = 48;
 
 // A block's inputs stay in the second-level cache while all weights stream past them.
 int tokens_per_block(const Int8Kernel& kernel, const PackedLinear& layer, int tokens) {
   if (tokens <= kTileTokens) return tokens;
+  if (layer.dtype == DType::kInt4) return divide_up(tokens, divide_up(tokens, kMaxInt4Tokens));
   const bool int8 = layer.dtype == DType::kInt8;
   // The float tile's run of rows divides 6.
   const int multiple = int8 ? kernel.run_tokens : 6;
@@ -41,6 +44,8 @@ void LinearOp::reserve(int rows, int inputs) {
   normalized_.reserve(rows, inputs);
   quantized_.reserve(rows, inputs);
   remainders_.reserve(rows, inputs);
+  blocks_.reserve(rows, inputs);
+  remainder_blocks_.reserve(rows, inputs);
   task_ends_.reserve(normalized_.max_rows());
   input_scratch_.reserve(context_.pool.threads(), inputs);
   weight_scratch_.reserve(context_.pool.threads(), inputs);
@@ -96,10 +101,14 @@ void LinearOp::run_jobs(const Rows<float>& in, std::span<const int32_t> in_rows,
 }
 
 bool LinearOp::can_stream(std::span<const LinearJob> jobs, int tasks) const {
+  const PackedLinear& first = *jobs.front().layer;
   return tasks > 2 * context_.pool.threads() &&
          std::ranges::all_of(jobs, [&](const LinearJob& job) {
-           return job.rows <= context_.int8.stream_tokens && job.layer->dtype == DType::kInt8 &&
-                  job.layer->padded_inputs == jobs.front().layer->padded_inputs;
+           const PackedLinear& layer = *job.layer;
+           const int most =
+               layer.dtype == DType::kInt4 ? kMaxStreamTokens : context_.int8.stream_tokens;
+           return job.rows <= most && is_integer(layer.dtype) && layer.dtype == first.dtype &&
+                  layer.padded_inputs == first.padded_inputs && layer.int4 == first.int4;
          });
 }
 
@@ -116,8 +125,10 @@ void LinearOp::run_streams(std::span<const LinearJob> jobs, int tasks, const Out
     for (int index = plan.share_start(share) + step % run_length; index < end;
          index += run_length, ++count) {
       own[count] = task_at(jobs, index);
-      tiles[count] = int8_tile(own[count], own[count], quantized_, exact[count]);
     }
+    if (count == 0) return;
+    if (own[0].layer->dtype == DType::kInt4) return run_int4({own, count}, output);
+    for (size_t i = 0; i < count; ++i) tiles[i] = int8_tile(own[i], own[i], quantized_, exact[i]);
     context_.int8.multiply_streams({tiles, count});
     for (size_t i = 0; i < count; ++i) finish_int8(own[i], exact[i], output);
   });
@@ -134,22 +145,42 @@ LinearOp::Task LinearOp::task_at(std::span<const LinearJob> jobs, int index) con
 
 void LinearOp::prepare_row(const float* in, const float* upcoming, const PackedLinear& layer,
                            int row, int thread) {
-  if (layer.dtype != DType::kInt8) {
+  if (!is_integer(layer.dtype)) {
     context_.normalize(std::span(in, layer.inputs), layer.input_norm, normalized_.data(row));
     if (const auto& rounding = layer.input_rounding) {
       round_inputs(*rounding, normalized_.row(row).first(layer.inputs));
     }
     return;
   }
-  const std::span<float> values = input_scratch_.row(thread).first(layer.padded_inputs);
-  const auto& norm = layer.input_norm;
-  static_assert(kRotationWidth == 64);
-  context_.vectors.normalize_and_rotate(std::span(in, layer.inputs),
-                                        norm ? norm->gains.data() : nullptr,
-                                        norm ? norm->epsilon : 0, upcoming, values);
+  const std::span<float> values = integer_input(in, upcoming, layer, thread);
   const bool is_first = layer.spares_first_rows && std::ranges::binary_search(first_rows_, row);
+  if (layer.dtype == DType::kInt4) {
+    blocks_.quantize(context_.vectors, values, is_first, row);
+    if (is_first)
+      remainder_blocks_.quantize(context_.vectors, values, false, first_rows_before(row));
+    return;
+  }
   quantize(values, is_first, quantized_, row);
   if (is_first) quantize(values, false, remainders_, first_rows_before(row));
+}
+
+std::span<float> LinearOp::integer_input(const float* in, const float* upcoming,
+                                         const PackedLinear& layer, int thread) const {
+  const std::span<float> values = input_scratch_.row(thread).first(layer.padded_inputs);
+  const auto& norm = layer.input_norm;
+  if (layer.dtype == DType::kInt8 || layer.int4.rotated) {
+    static_assert(kRotationWidth == 64);
+    context_.vectors.normalize_and_rotate(std::span(in, layer.inputs),
+                                          norm ? norm->gains.data() : nullptr,
+                                          norm ? norm->epsilon : 0, upcoming, values);
+    return values;
+  }
+  float* normed = layer.input_order.empty() ? values.data() : weight_scratch_.data(thread);
+  context_.normalize(std::span(in, layer.inputs), norm, normed);
+  std::ranges::transform(layer.input_order, values.begin(),
+                         [&](int column) { return normed[column]; });
+  std::ranges::fill(values.subspan(layer.inputs), 0.0F);
+  return values;
 }
 
 void LinearOp::quantize(std::span<float> values, bool keep_remainder, Int8Rows& to, int row) const {
@@ -171,6 +202,7 @@ int LinearOp::first_rows_before(int row) const {
 
 void LinearOp::run_task(const Task& task, const Task& next, const Output& output) const {
   const PackedLinear& layer = *task.layer;
+  if (layer.dtype == DType::kInt4) return run_int4({&task, 1}, output);
   if (layer.dtype == DType::kInt8) {
     alignas(64) int32_t exact[kMaxBlockTokens * kGroupRows];
     Int8Tile tile = int8_tile(task, next, quantized_, exact);
@@ -195,6 +227,31 @@ void LinearOp::run_task(const Task& task, const Task& next, const Output& output
     for (int i = 0; i < task.tokens * kGroupRows; ++i) sums[i] *= scales[i % kGroupRows];
   }
   context_.vectors.finish_linear(sums, output_of(task, output));
+}
+
+void LinearOp::run_int4(std::span<const Task> tasks, const Output& output) const {
+  alignas(64) float sums[kMaxInt4Tokens * kGroupRows];
+  Int4Tile tiles[kStreams];
+  for (size_t i = 0; i < tasks.size(); ++i) {
+    const Task& task = tasks[i];
+    tiles[i] = blocks_.tile(task.layer->values(task.group), {task.first_token, task.tokens},
+                            sums + i * kMaxStreamTokens * kGroupRows);
+  }
+  const Int4Format& format = tasks.front().layer->int4;
+  context_.multiply_int4(format, {tiles, tasks.size()});
+  for (size_t i = 0; i < tasks.size(); ++i) {
+    const Task& task = tasks[i];
+    for (int index = first_rows_before(task.first_token),
+             end = first_rows_before(task.first_token + task.tokens);
+         index < end; ++index) {
+      alignas(64) float rest[kGroupRows];
+      const Int4Tile remainder = remainder_blocks_.tile(tiles[i].group, {index, 1}, rest);
+      context_.multiply_int4(format, {&remainder, 1});
+      float* own = tiles[i].sums + (first_rows_[index] - task.first_token) * kGroupRows;
+      context_.vectors.blend({own, kGroupRows}, 1, rest, 1);
+    }
+    context_.vectors.finish_linear(tiles[i].sums, output_of(task, output));
+  }
 }
 
 Int8Tile LinearOp::int8_tile(const Task& task, const Task& next, const Int8Rows& rows,

@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "backend/cpu/context.h"
+#include "backend/cpu/int4_inputs.h"
 #include "backend/cpu/packed_linear.h"
 #include "backend/cpu/read_ahead.h"
 
@@ -17,8 +18,8 @@ struct LinearJob {
 
 // The tiling loop that all linear kernels share, and its working memory.
 //
-// A sequence's first row goes through an int8 layer twice: once as any row, and once with what that
-// rounded off, its remainder. `first_rows` lists such rows of the output, in order.
+// A sequence's first row goes through an integer layer twice: once as any row, and once with what
+// that rounded off, its remainder. `first_rows` lists such rows of the output, in order.
 class LinearOp {
  public:
   explicit LinearOp(const Context& context, ReadAhead* read_ahead = nullptr)
@@ -62,6 +63,9 @@ class LinearOp {
   void reserve(int rows, int inputs);
   void prepare_row(const float* in, const float* upcoming, const PackedLinear& layer, int row,
                    int thread);
+  // Into the thread's input scratch.
+  std::span<float> integer_input(const float* in, const float* upcoming, const PackedLinear& layer,
+                                 int thread) const;
   // With `keep_remainder`, the values are left as what was rounded off.
   void quantize(std::span<float> values, bool keep_remainder, Int8Rows& to, int row) const;
   int first_rows_before(int row) const;
@@ -69,6 +73,8 @@ class LinearOp {
   bool can_stream(std::span<const LinearJob> jobs, int tasks) const;
   void run_streams(std::span<const LinearJob> jobs, int tasks, const Output& output) const;
   void run_task(const Task& task, const Task& next, const Output& output) const;
+  // At most kStreams, of one format. Several have at most kMaxStreamTokens tokens each.
+  void run_int4(std::span<const Task> tasks, const Output& output) const;
   Int8Tile int8_tile(const Task& task, const Task& next, const Int8Rows& rows,
                      int32_t* exact) const;
   void finish_int8(const Task& task, const int32_t* exact, const Output& output) const;
@@ -83,9 +89,11 @@ class LinearOp {
   // One row for each token.
   Rows<float> normalized_;
   Int8Rows quantized_;
+  Int4Inputs blocks_;
   // One row for each of the first rows.
   std::span<const int32_t> first_rows_;
   Int8Rows remainders_;
+  Int4Inputs remainder_blocks_;
   // For each job, how many tasks it and those before it have.
   std::vector<int> task_ends_;
   // One row for each thread.

@@ -21,7 +21,7 @@ std::byte* WeightArena::allocate(size_t size_bytes) {
 PackedLinear::PackedLinear(const LinearSpec& spec, const Numerics& numerics)
     : dtype(numerics.weight_dtype(spec)),
       inputs(spec.inputs()),
-      padded_inputs(dtype == DType::kInt8 ? round_up(inputs, kRotationWidth) : inputs),
+      padded_inputs(is_integer(dtype) ? round_up(inputs, kRotationWidth) : inputs),
       outputs(spec.outputs()),
       gate(spec.gate),
       spares_first_rows(numerics.spares_first_rows(spec)),
@@ -37,12 +37,14 @@ PackedLinear::PackedLinear(const LinearSpec& spec, const Numerics& numerics)
     if (const int row = source_row(packed_row); row >= 0) bias[packed_row] = spec.bias[row];
   }
   const auto is_one = [](float scale) { return scale == 1; };
-  if (dtype != DType::kInt8 && !std::ranges::all_of(spec.part_scales, is_one)) {
+  if (!is_integer(dtype) && !std::ranges::all_of(spec.part_scales, is_one)) {
     float_scales.resize(static_cast<size_t>(groups) * kGroupRows);
     for (int row = 0; row < std::ssize(float_scales); ++row) {
       float_scales[row] = spec.scale_of_row(source_row(row));
     }
   }
+  if (dtype == DType::kInt4) int4 = Int4Format::of(spec.parts);
+  if (dtype == DType::kInt4 && !int4.rotated) input_order = column_order(spec.parts.front());
   if (numerics.rescores(spec)) rescoring_rows = spec.parts.front();
 }
 

@@ -28,8 +28,8 @@ class WeightArena {
 // A linear layer in groups of kGroupRows rows, padded with zeros. With a gate a group is 16 gate
 // rows and then their 16 up rows, so that one task makes 16 finished outputs.
 //
-// An int8 group is its rows' scales, then its marks and rotated values as int8_kernel.h says. A
-// float group is [column][row].
+// An int8 group is its rows' scales, then its marks and rotated values as int8_kernel.h says. An
+// int4 group is as int4_kernel.h says, and a float group is [column][row].
 struct PackedLinear : LinearWeights {
   // Sets all but `weights`, which a Packer fills once they have their memory.
   PackedLinear(const LinearSpec& spec, const Numerics& numerics);
@@ -44,10 +44,13 @@ struct PackedLinear : LinearWeights {
   std::byte* weights = nullptr;
   // For ReadAhead.
   int number = 0;
-  // These two have an entry for each packed row, or none. An int8 layer's own scales hold the
+  // These two have an entry for each packed row, or none. An integer layer's own scales hold the
   // second.
   std::vector<float> bias;
   std::vector<float> float_scales;
+  // For kInt4.
+  Int4Format int4;
+  std::vector<int32_t> input_order;
   std::optional<RmsNorm> input_norm;
   std::optional<InputRounding> input_rounding;
   std::optional<QuantizedTensor> rescoring_rows;
@@ -59,6 +62,7 @@ struct PackedLinear : LinearWeights {
     return dtype == DType::kInt8 ? sizeof(float) * kGroupRows + mark_bytes(padded_inputs) : 0;
   }
   size_t group_bytes() const {
+    if (dtype == DType::kInt4) return kGroupRows * (sizeof(float) + int4.row_bytes());
     return header_bytes() + size_of(dtype) * kGroupRows * padded_inputs;
   }
   size_t size_bytes() const { return group_bytes() * groups; }

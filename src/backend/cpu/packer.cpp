@@ -20,6 +20,24 @@ void place_float(std::span<const float> values, const PackedLinear& packed, int 
   place([](float value) { return value; });
 }
 
+void place_int4(const Int4Row& own, const PackedLinear& packed, int group, int row) {
+  const Int4Format& format = packed.int4;
+  packed.scales(group)[row] = own.scale;
+  auto* out = reinterpret_cast<uint8_t*>(packed.scales(group) + kGroupRows);
+  for (int column = 0, index = 0; column < format.columns; ++index) {
+    if (!format.rotated) reinterpret_cast<float*>(out)[row] = own.group_scales[index];
+    out += kGroupRows * format.note_bytes();
+    out[row - kGroupRows] = own.notes[index];
+    for (const int end = std::min(column + format.group_columns, format.columns); column < end;
+         column += 2 * kQuadColumns, out += kInt4StepBytes) {
+      uint32_t quads[2];
+      std::memcpy(quads, &own.codes[column], sizeof quads);
+      quads[0] |= quads[1] << 4;
+      std::memcpy(out + row * kQuadColumns, quads, kQuadColumns);
+    }
+  }
+}
+
 }  // namespace
 
 void Packer::reserve_for(const LinearSpec& spec) {
@@ -29,11 +47,16 @@ void Packer::reserve_for(const LinearSpec& spec) {
   }
   values_.reserve(threads, round_up(spec.inputs(), kRotationWidth));
   codes_.reserve(threads, values_.width());
+  int4_rows_.resize(threads);
+  for (Int4Row& row : int4_rows_) row.reserve(values_.width());
 }
 
 const QuantizedTensor* Packer::pack(std::span<const Job> jobs) {
   int most_groups = 0;
-  for (const Job& job : jobs) most_groups = std::max(most_groups, job.packed->groups);
+  for (const Job& job : jobs) {
+    most_groups = std::max(most_groups, job.packed->groups);
+    for (const QuantizedTensor& part : job.spec->parts) part.make_values();
+  }
   std::atomic<const QuantizedTensor*> not_finite = nullptr;
   context_.pool.for_each(static_cast<int>(jobs.size()) * most_groups, [&](int task, int thread) {
     const Job& job = jobs[task / most_groups];
@@ -57,14 +80,21 @@ const QuantizedTensor* Packer::pack_group(const Job& job, int group, int thread)
   const PackedLinear& packed = *job.packed;
   const std::span<float> values = values_.row(thread).first(packed.padded_inputs);
   RowReader reader(stored_.row(thread), kPanelRows);
+  Int4Row& int4 = int4_rows_[thread];
+  const bool keeps_codes = packed.dtype == DType::kInt4 && !packed.int4.rotated;
   const QuantizedTensor* not_finite = nullptr;
   for (int row_in_group = 0; row_in_group < kGroupRows; ++row_in_group) {
     int row = packed.source_row(group * kGroupRows + row_in_group);
     const float scale = job.spec->scale_of_row(row);
+    const QuantizedTensor* part = job.spec->parts.data();
+    for (; row >= part->rows; ++part) row -= part->rows;
     std::ranges::fill(values.subspan(row < 0 ? 0 : packed.inputs), 0.0F);
-    if (row >= 0) {
-      const QuantizedTensor* part = job.spec->parts.data();
-      for (; row >= part->rows; ++part) row -= part->rows;
+    if (keeps_codes && row < 0) {
+      int4.clear(packed.int4);
+    } else if (keeps_codes) {
+      int4.keep(packed.int4, *part, row, reader.read_stored(*part, row), packed.input_order);
+      if (std::isnan(int4.scale)) not_finite = part;
+    } else if (row >= 0) {
       reader.read(*part, row, values.first(packed.inputs));
       if (!context_.vectors.all_finite(values)) {
         not_finite = part;
@@ -72,12 +102,18 @@ const QuantizedTensor* Packer::pack_group(const Job& job, int group, int thread)
         values.front() = std::nanf("");
       }
     }
-    if (packed.dtype == DType::kInt8) {
+    if (packed.int4.rotated) {
+      context_.vectors.rotate(values, kRotationWidth);
+      int4.round(values);
+    }
+    if (packed.dtype == DType::kInt4) {
+      place_int4(int4, packed, group, row_in_group);
+    } else if (packed.dtype == DType::kInt8) {
       place_int8(values, packed, group, row_in_group, thread);
-      packed.scales(group)[row_in_group] *= scale;
     } else {
       place_float(values, packed, group, row_in_group);
     }
+    if (is_integer(packed.dtype)) packed.scales(group)[row_in_group] *= scale;
   }
   if (packed.dtype == DType::kInt8 && context_.int8.mark != nullptr) {
     context_.int8.mark(reinterpret_cast<const uint8_t*>(packed.values(group)), packed.padded_inputs,

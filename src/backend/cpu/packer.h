@@ -35,6 +35,7 @@ class Packer {
   Rows<std::byte> stored_;
   Rows<float> values_;
   Rows<int8_t> codes_;
+  mutable std::vector<Int4Row> int4_rows_;
 };
 
 }  // namespace octavo::cpu

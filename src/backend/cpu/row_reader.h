@@ -19,6 +19,16 @@ class RowReader {
 
   // Also gives the row as it is stored. One that cannot be read is NaN, and has no bytes.
   std::span<const std::byte> read(const QuantizedTensor& part, int row, std::span<float> out) {
+    const std::span<const std::byte> stored = read_stored(part, row);
+    if (stored.empty()) {
+      std::ranges::fill(out, std::nanf(""));
+    } else {
+      part.dequantize_row(row, stored, out);
+    }
+    return stored;
+  }
+
+  std::span<const std::byte> read_stored(const QuantizedTensor& part, int row) {
     std::span<const std::byte> stored = part.row_bytes(row);
     if (part.file) {
       if (&part != part_ || row < rows_.first || row >= rows_.first + rows_.count) {
@@ -26,13 +36,9 @@ class RowReader {
         rows_ = {row, std::min(rows_ahead_, part.rows - row)};
         readable_ = part.file->copy(part.row_bytes(rows_.first, rows_.count), buffer_.data());
       }
-      if (!readable_) {
-        std::ranges::fill(out, std::nanf(""));
-        return {};
-      }
+      if (!readable_) return {};
       stored = buffer_.subspan((row - rows_.first) * part.row_stride_bytes(), stored.size());
     }
-    part.dequantize_row(row, stored, out);
     return stored;
   }
 

@@ -21,6 +21,9 @@ class Buffer;
   X(kConvolveRows, convolve_rows, kMediumGroup)             \
   X(kRoundRows, round_rows, kSmallGroup)                    \
   X(kQuantizeRows, quantize_rows, kMediumGroup)             \
+  X(kQuantizeBlocks, quantize_blocks, kMediumGroup)         \
+  X(kMultiplyFewInt4, multiply_few_int4, kMediumGroup)      \
+  X(kMultiplyTiledInt4, multiply_tiled_int4, kLargeGroup)   \
   X(kMultiplyFewInt8, multiply_few_int8, kMediumGroup)      \
   X(kMultiplyFewFloat, multiply_few_float, kMediumGroup)    \
   X(kMultiplyTiledInt8, multiply_tiled_int8, kLargeGroup)   \
@@ -83,7 +86,7 @@ struct Launch {
   int argument_bytes = 0;
   // One that the kernel will not touch may be null.
   std::array<const Buffer*, 16> buffers{};
-  std::array<uint32_t, 24> arguments{};
+  std::array<uint32_t, 28> arguments{};
 
   template <class Arguments>
   Arguments arguments_as() const {

@@ -30,7 +30,9 @@ PrepareArgs prepare_args(const Product& product, const ProductRows& rows) {
           .copies = rows.copies,
           .has_norm = rows.norm != nullptr && rows.norm->gains ? 1 : 0,
           .epsilon = rows.norm != nullptr ? rows.norm->epsilon : 0,
-          .experts = rows.experts};
+          .experts = rows.experts,
+          .rotates = product.matrix->dtype == DType::kInt8 || product.matrix->int4.rotated ? 1 : 0,
+          .has_order = product.matrix->input_order ? 1 : 0};
 }
 
 MultiplyArgs multiply_args(const Product& product, const Matrix::Piece& piece,
@@ -46,6 +48,11 @@ MultiplyArgs multiply_args(const Product& product, const Matrix::Piece& piece,
 
 int used_rows(const Product& product) {
   return product.outputs * (product.gate != Activation::kNone ? 2 : 1);
+}
+
+Grid grid_of(const Product& product, const ProductRows& rows) {
+  return {divide_up(used_rows(product), rows.tile_rows == kFewRows ? kPanelRows : kBlock),
+          rows.tiles};
 }
 
 const Buffer* gains_of(const ProductRows& rows) {
@@ -99,9 +106,31 @@ void multiply_first_rows(Context& context, const Product& product, const Product
         Kernel::kMultiplyUnrounded,
         {divide_up(used_rows(product), kPanelRows), context.first_rows.size(), rows.choices},
         {piece.values.get(), product.matrix->row_factors.get(), rows.in, gains_of(rows),
-         context.first_rows.buffer(), rows.routing, scales, rows.out},
+         context.first_rows.buffer(), rows.routing, scales, rows.out,
+         product.matrix->input_order.get()},
         UnroundedArgs{multiply_args(product, piece, rows), prepare_args(product, rows),
                       rows.first_token, rows.choices});
+  }
+}
+
+void multiply_int4(Context& context, const Product& product, const ProductRows& rows) {
+  const Matrix& matrix = *product.matrix;
+  const size_t columns = matrix.columns;
+  const Buffer* block_scales = context.prepared.floats(rows.max_count, columns / kInt4BlockColumns);
+  const Buffer* codes = context.codes.at_least(rows.max_count * columns);
+  const Buffer* scales = context.code_scales.floats(rows.max_count, 1);
+  context.queue.launch(Kernel::kQuantizeBlocks, {rows.count},
+                       {rows.in, gains_of(rows), rows.routing, matrix.input_order.get(),
+                        block_scales, codes, scales},
+                       prepare_args(product, rows));
+  multiply_first_rows(context, product, rows, scales);
+  const bool few = rows.tile_rows == kFewRows;
+  for (const Matrix::Piece& piece : matrix.pieces) {
+    context.queue.launch(few ? Kernel::kMultiplyFewInt4 : Kernel::kMultiplyTiledInt4,
+                         grid_of(product, rows),
+                         {block_scales, piece.values.get(), matrix.row_factors.get(), codes, scales,
+                          rows.routing, rows.out},
+                         multiply_args(product, piece, rows));
   }
 }
 
@@ -144,13 +173,15 @@ bool Product::alike(const LinearSpec& a, const LinearSpec& b, const Numerics& nu
   const auto traits = [&](const LinearSpec& spec) {
     std::optional<InputRounding> kind = numerics.input_rounding(spec);
     if (kind && kind->static_scale) kind->static_scale = 1;
-    return std::tuple(spec.rows(), spec.inputs(), spec.gate, numerics.weight_dtype(spec), kind);
+    return std::tuple(spec.rows(), spec.inputs(), spec.gate, numerics.weight_dtype(spec), kind,
+                      Int4Format::of(spec.parts), spec.parts.front().column_groups != nullptr);
   };
   return traits(a) == traits(b);
 }
 
 void multiply(Context& context, const Product& product, const ProductRows& rows) {
   const Matrix& matrix = *product.matrix;
+  if (matrix.dtype == DType::kInt4) return multiply_int4(context, product, rows);
   const bool int8 = matrix.dtype == DType::kInt8;
   const bool few = rows.tile_rows == kFewRows;
   const auto [in, scales] = int8
@@ -161,7 +192,7 @@ void multiply(Context& context, const Product& product, const ProductRows& rows)
   if (product.spares_first_rows) multiply_first_rows(context, product, rows, scales);
   for (const Matrix::Piece& piece : matrix.pieces) {
     context.queue.launch(
-        kernel, {divide_up(used_rows(product), few ? kPanelRows : kBlock), rows.tiles},
+        kernel, grid_of(product, rows),
         {piece.values.get(), matrix.row_factors.get(), in, scales, rows.routing, rows.out},
         multiply_args(product, piece, rows));
   }

@@ -7,6 +7,7 @@
 
 #include "backend/gpu/queue.h"
 #include "base/thread_pool.h"
+#include "ops/int4_weights.h"
 #include "ops/peak_columns.h"
 #include "ops/weights.h"
 
@@ -21,18 +22,25 @@ struct Matrix {
 
   // Throws an InputError if a value is not finite.
   void require_finite() const;
+  size_t row_bytes() const {
+    return dtype == DType::kInt4 ? int4.row_bytes() : size_of(dtype) * columns;
+  }
 
   DType dtype = DType::kFloat32;
   // Both with padding. The rows are those of one expert.
   int rows = 0;
   int columns = 0;
+  // With kInt4.
+  Int4Format int4;
   std::vector<Piece> pieces;
   Memory row_factors;
+  // If set, each expert's column_order.
+  Memory input_order;
   // Of a part whose values are not all finite, or empty. Such a row is all NaN.
   std::string damaged_origin;
 };
 
-// Reads stored matrices, a few megabytes at a time, and leaves them on the device. Int8 rows are
+// Reads stored matrices, a few megabytes at a time, and leaves them on the device. Integer rows are
 // rotated and rounded by the CPU back end's kernels, so both have the very same weights.
 class MatrixPacker {
  public:

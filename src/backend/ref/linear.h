@@ -18,6 +18,7 @@ class Linear : public LinearWeights {
  private:
   LinearSpec spec_;
   DType dtype_;
+  bool is_rotated_;
   bool rescores_;
   bool spares_first_rows_;
   std::optional<InputRounding> input_rounding_;

@@ -23,6 +23,7 @@ float rounded_value(float value, DType dtype, float scale) {
     case DType::kFloat8:
       return from_float8(to_float8(value / scale)) * scale;
     case DType::kInt8:
+    case DType::kInt4:
       break;
   }
   return std::clamp(std::rint(value / scale), -128.0F, 127.0F) * scale;

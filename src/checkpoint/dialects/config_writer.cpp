@@ -31,6 +31,7 @@ struct Spec {
 };
 
 Spec weight_spec(const LayerScheme& scheme) {
+  if (scheme.group_columns > 0) return {scheme.dtype, kGroup, false, scheme.group_columns};
   const Granularity& unblocked = scheme.per_channel ? kChannel : kTensor;
   return {.dtype = scheme.dtype,
           .granularity = scheme.block ? kBlock : unblocked,
@@ -99,8 +100,8 @@ Json quark_config(const CheckpointFormat& format) {
 
 Json compressed_tensors_spec(const Spec& spec) {
   Json json;
-  json["num_bits"] = 8;
-  json["type"] = spec.dtype == DType::kInt8 ? "int" : "float";
+  json["num_bits"] = spec.dtype == DType::kInt4 ? 4 : 8;
+  json["type"] = is_integer(spec.dtype) ? "int" : "float";
   json["symmetric"] = true;
   json["dynamic"] = spec.dynamic;
   json["strategy"] = spec.granularity.strategy;
@@ -109,19 +110,34 @@ Json compressed_tensors_spec(const Spec& spec) {
   return json;
 }
 
-Json compressed_tensors_config(const CheckpointFormat& format) {
-  Json group;
-  group["targets"] = Json::array({"Linear"});
-  group["format"] = format.scheme.dtype == DType::kInt8 ? "int-quantized" : "float-quantized";
-  group["weights"] = compressed_tensors_spec(weight_spec(format.scheme));
-  group["input_activations"] = compressed_tensors_spec(input_spec(format.scheme.inputs));
-  group["output_activations"] = nullptr;
+const char* storage_of(const LayerScheme& scheme) {
+  if (scheme.is_packed) return "pack-quantized";
+  return scheme.dtype == DType::kInt8 ? "int-quantized" : "float-quantized";
+}
 
+Json compressed_tensors_group(const SchemeTargets& own) {
+  Json group;
+  group["targets"] = own.targets;
+  group["format"] = storage_of(own.scheme);
+  group["weights"] = compressed_tensors_spec(weight_spec(own.scheme));
+  group["input_activations"] =
+      own.scheme.is_packed ? Json() : compressed_tensors_spec(input_spec(own.scheme.inputs));
+  group["output_activations"] = nullptr;
+  return group;
+}
+
+Json compressed_tensors_config(const CheckpointFormat& format) {
   Json json;
   json["quant_method"] = "compressed-tensors";
   json["quantization_status"] = "compressed";
-  json["format"] = group["format"];
-  json["config_groups"]["group_0"] = group;
+  json["format"] = storage_of(format.scheme);
+  Json& groups = json["config_groups"] = Json::object();
+  if (!format.scheme.is_packed)
+    groups["group_0"] = compressed_tensors_group({format.scheme, {"Linear"}});
+  for (const SchemeTargets& own : format.mixed) {
+    const std::string name = fmt::format("group_{}", groups.size());
+    groups[name] = compressed_tensors_group(own);
+  }
   json["ignore"] = format.excluded;
   json["kv_cache_scheme"] = format.fp8_kv_cache ? compressed_tensors_spec({}) : Json();
   return json;

@@ -6,13 +6,15 @@
 
 namespace octavo {
 
-void Recipe::add(const LayerScheme& scheme, const Settings& settings, std::string_view key) {
+int Recipe::add(const LayerScheme& scheme, const Settings& settings, std::string_view key) {
   for (const LayerScheme& earlier : schemes) {
     if (scheme.block && earlier.block && scheme.block != earlier.block) {
       refuse_scheme(settings, key, "A mix of block sizes");
     }
   }
-  if (std::ranges::find(schemes, scheme) == schemes.end()) schemes.push_back(scheme);
+  const auto place = std::ranges::find(schemes, scheme) - schemes.begin();
+  if (place == std::ssize(schemes)) schemes.push_back(scheme);
+  return static_cast<int>(place);
 }
 
 void check_keys(const Settings& settings, std::string_view known,

@@ -1,5 +1,5 @@
 // Each dialect's reader turns its quantization_config into a Recipe, or refuses it by name. Lists
-// of excluded layers are not read, since the stored dtype of each tensor says the same.
+// of layers only serve to plan memory, since each tensor's stored type and shape say the same.
 #pragma once
 
 #include <optional>
@@ -28,13 +28,18 @@ struct Recipe {
   std::vector<LayerScheme> schemes;
   bool fp8_kv_cache = false;
   bool key_scales_cover_cache = false;
+  PackingRules packing;
+  std::vector<NamedLayers> named_layers;
 
   // `key` of `settings` is blamed if the scheme's block size differs from an earlier one.
-  void add(const LayerScheme& scheme, const Settings& settings, std::string_view key);
+  // Returns its place.
+  int add(const LayerScheme& scheme, const Settings& settings, std::string_view key);
 };
 
 Recipe read_quark(const Settings& settings);
 Recipe read_compressed_tensors(const Settings& settings);
+Recipe read_awq(const Settings& settings);
+Recipe read_gptq(const Settings& settings);
 Recipe read_fp8(const Settings& settings);
 Recipe read_modelopt(const Settings& settings);
 

@@ -12,7 +12,7 @@ namespace {
 std::optional<Settings> read_spec(const Settings& layer, std::string_view key) {
   const std::vector<Settings> stages = layer.objects(key);
   if (stages.empty()) return std::nullopt;
-  if (stages.size() > 1) refuse_scheme(layer, key, "Quantization in stages, as for 4-bit weights,");
+  if (stages.size() > 1) refuse_scheme(layer, key, "Quantization in stages");
   if (stages[0].text("scale_format") == "e8m0") {
     refuse_scheme(stages[0], "scale_format", "Microscaling (MXFP4, MXFP8)");
   }
@@ -31,10 +31,27 @@ DType read_dtype(const Settings& spec) {
   const std::string name = spec.text("dtype").value_or("");
   if (name == "fp8_e4m3") return DType::kFloat8;
   if (name == "int8") return DType::kInt8;
-  refuse_scheme(spec, "dtype", name.ends_with('4') ? "4-bit quantization" : "That number format");
+  refuse_scheme(spec, "dtype",
+                name.ends_with('4') ? "That 4-bit quantization" : "That number format");
 }
 
-LayerScheme read_weight(const Settings& spec) {
+LayerScheme read_4_bits(const Settings& spec, Recipe& recipe) {
+  if (spec.text("qscheme") != "per_group")
+    refuse_scheme(spec, "qscheme", "That layout of 4-bit scales");
+  const bool is_signed = spec.text("dtype") == "int4";
+  const auto has_4_bits = [](const LayerScheme& scheme) { return scheme.dtype == DType::kInt4; };
+  if (recipe.packing.has_signed_codes != is_signed &&
+      std::ranges::any_of(recipe.schemes, has_4_bits)) {
+    refuse_scheme(spec, "dtype", "A mix of int4 and uint4");
+  }
+  recipe.packing.has_signed_codes = is_signed;
+  const int size = spec.integer("group_size", -1, kMaxBlockSide).value_or(-1);
+  return {.dtype = DType::kInt4, .per_channel = size <= 0, .group_columns = std::max(size, 0)};
+}
+
+LayerScheme read_weight(const Settings& spec, Recipe& recipe) {
+  if (spec.text("dtype") == "int4" || spec.text("dtype") == "uint4")
+    return read_4_bits(spec, recipe);
   LayerScheme scheme{.dtype = read_dtype(spec)};
   const std::optional<std::string> layout = spec.text("qscheme");
   if (layout == "per_channel") {
@@ -77,7 +94,7 @@ InputScheme read_input(const Settings& spec) {
 void read_layer(const Settings& layer, Recipe& recipe) {
   if (layer.has("bias")) refuse_scheme(layer, "bias", "A quantized bias");
   if (const std::optional<Settings> weight = read_spec(layer, "weight")) {
-    LayerScheme scheme = read_weight(*weight);
+    LayerScheme scheme = read_weight(*weight, recipe);
     if (const std::optional<Settings> input = read_spec(layer, "input_tensors")) {
       scheme.inputs = read_input(*input);
     }
@@ -117,6 +134,9 @@ Recipe read_quark(const Settings& settings) {
   Recipe recipe{.dialect = Dialect::kQuark,
                 .key_scales_cover_cache = settings.flag(kKeyScalesCoverCache) == true ||
                                           settings.flag("kv_cache_post_rope") == true};
+  const std::optional<Settings> layout = settings.object("export");
+  recipe.packing.interleaves =
+      !layout || layout->text("pack_method").value_or("reorder") == "reorder";
   const std::optional<Settings> global = settings.object("global_quant_config");
   if (!global)
     settings.refuse("global_quant_config", "Every Quark export has it: export it again.");

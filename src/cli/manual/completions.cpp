@@ -1,6 +1,6 @@
 #include <fmt/core.h>
 
-#include "cli/curl_example.h"
+#include "base/printable.h"
 #include "cli/manual/manual.h"
 
 namespace octavo {

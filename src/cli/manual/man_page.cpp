@@ -2,8 +2,8 @@
 
 #include <cctype>
 
+#include "base/version.h"
 #include "cli/manual/manual.h"
-#include "server/version.h"
 
 namespace octavo {
 namespace {

@@ -24,14 +24,10 @@ ExpertsSpec read_own_experts(const ModelBuilder& builder, double scale,
                       .renormalize = layout.renormalize,
                       .first_expert = own.first};
   for (int index = own.first; index < own.first + own.count; ++index) {
-    const auto place = [&](const std::string& tensor_name, int part, int parts) {
-      return StackPlace{tensor_name, static_cast<size_t>(index), part, parts,
-                        layout.always_stacked};
-    };
-    spec.routed.push_back(
-        read_mlp(builder, scale * scales[index], layout.expert(index), {0, layout.each.width},
-                 {place(layout.stacked_gate_up, 0, 2), place(layout.stacked_gate_up, 1, 2),
-                  place(layout.stacked_down, 0, 1)}));
+    ExpertSpec& expert = spec.routed.emplace_back(read_mlp(
+        builder, scale * scales[index], layout.expert(index), {0, layout.each.width},
+        {layout.place_of(index, 0), layout.place_of(index, 1), layout.place_of(index, 2)}));
+    expert.gate_up.is_routed = expert.down.is_routed = true;
   }
   if (layout.shared) {
     spec.shared =

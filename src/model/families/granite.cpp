@@ -34,6 +34,8 @@ Architecture granitemoe(const Config& config) {
     experts.stacked_gate_up = module + ".input_linear.weight";
     experts.stacked_down = module + ".output_linear.weight";
     experts.always_stacked = true;
+    for (const char* name : {"w1", "w3", "w2"})
+      experts.packed_names.push_back(module + ".experts.{}." + name);
     layer.feed_forward = experts;
   }
   return model;

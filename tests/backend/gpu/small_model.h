@@ -66,8 +66,9 @@ class SmallModel {
   static ExpertSpec expert(int width, int seed) {
     return {.gate_up = {.parts = {random_matrix(width, kHidden, seed),
                                   random_matrix(width, kHidden, seed + 10)},
-                        .gate = Activation::kSilu},
-            .down = {.parts = {random_matrix(kHidden, width, seed + 20)}}};
+                        .gate = Activation::kSilu,
+                        .is_routed = true},
+            .down = {.parts = {random_matrix(kHidden, width, seed + 20)}, .is_routed = true}};
   }
 
   Projection projection(int outputs, LinearSpec::Role role = LinearSpec::Role::kLayer) {

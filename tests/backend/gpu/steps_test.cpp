@@ -14,6 +14,7 @@ namespace octavo {
 namespace {
 
 constexpr Numerics kInt8 = {.mode = Numerics::Mode::kInt8Everywhere, .kv_cache = DType::kInt8};
+constexpr Numerics kInt4 = {.mode = kInt8.mode, .kv_cache = DType::kInt8, .int4_experts = true};
 constexpr Numerics kFloat32 = {.kv_cache = DType::kFloat32};
 constexpr Numerics kCheckpoint = {.mode = Numerics::Mode::kCheckpoint, .kv_cache = DType::kFloat8};
 constexpr int kPages = 60;
@@ -87,7 +88,7 @@ TEST_P(Steps, MatchTheReference) {
 }
 
 TEST_P(Steps, GiveTheSameBitsAloneAndBatched) {
-  for (const Numerics& numerics : {kInt8, kFloat32, kCheckpoint}) {
+  for (const Numerics& numerics : {kInt8, kInt4, kFloat32, kCheckpoint}) {
     const Values alone = last_logits(watched(numerics), 1);
     for (const auto& [chunk, neighbours] : {std::pair{2, 1}, {5, 3}, {19, 5}}) {
       EXPECT_TRUE(same_bits(last_logits(watched(numerics), chunk, neighbours), alone)) << chunk;
@@ -96,7 +97,8 @@ TEST_P(Steps, GiveTheSameBitsAloneAndBatched) {
 }
 
 TEST_P(Steps, GiveTheSameBitsWithMatricesAndPoolsInPieces) {
-  for (const auto& [numerics, limit] : {std::pair{kInt8, "19000"}, {kFloat32, "70000"}}) {
+  for (const auto& [numerics, limit] :
+       {std::pair{kInt8, "19000"}, {kInt4, "19000"}, {kFloat32, "70000"}}) {
     const Values whole = last_logits(watched(numerics), 19, 2);
     const BufferLimit lowered(limit);
     EXPECT_TRUE(same_bits(last_logits(watched(numerics), 19, 2), whole));
@@ -225,7 +227,7 @@ TEST_P(Steps, ReachEveryKernel) {
   const std::vector<uint32_t> mask(10, 0xFFFF0FFF);
   const SampleRow row = {
       .params = &params, .history = history, .grammar_mask = mask, .top_logprobs = 3};
-  for (const Numerics& numerics : {kInt8, kCheckpoint}) {
+  for (const Numerics& numerics : {kInt8, kInt4, kCheckpoint}) {
     const BufferLimit lowered("19000");
     SmallModel model(watched(numerics), kPages, kSlots);
     Batch batch;

@@ -109,6 +109,7 @@ inline void multiply(const FloatTile& tile) {
       return multiply_as<DType::kFloat16>(tile);
     case DType::kBFloat16:
       return multiply_as<DType::kBFloat16>(tile);
+    case DType::kInt4:
     case DType::kFloat8:
       return multiply_as<DType::kFloat8>(tile);
     case DType::kInt8:

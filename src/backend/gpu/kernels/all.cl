@@ -12,6 +12,7 @@ using namespace octavo::gpu;
 #include "backend/gpu/kernels/rows.cl"
 #include "backend/gpu/kernels/row_maps.cl"
 #include "backend/gpu/kernels/multiply.cl"
+#include "backend/gpu/kernels/int4.cl"
 #include "backend/gpu/kernels/unrounded.cl"
 #include "backend/gpu/kernels/largest.cl"
 #include "backend/gpu/kernels/heads.cl"

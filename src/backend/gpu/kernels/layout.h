@@ -12,6 +12,11 @@
 // Experts of one shape lie one under another as one tall matrix. A matrix that is too large for a
 // buffer is cut at multiples of 64 rows, and each piece gets a launch with the whole grid.
 //
+// With 4 bits a unit is two words, whose byte i has their columns i, in its low half, and 4 + i.
+// After its units a panel has a float for each group and row, unless it is rotated, and then a byte
+// for each, as ops/int4_weights.h describes. Its input has a scale for each 32 columns in a third
+// buffer.
+//
 // A product's input is [row][padded columns]: FP32, or rotated int8 with a scale for each row in a
 // second buffer. A row that is not finite has codes of 0 and a scale of NaN. A negative scale says
 // that the row's output has been made in another way.
@@ -44,6 +49,8 @@ OCTAVO_CONSTANT(kFormatFloat16, 1);
 OCTAVO_CONSTANT(kFormatBFloat16, 2);
 OCTAVO_CONSTANT(kFormatFloat8, 3);
 OCTAVO_CONSTANT(kFormatInt8, 4);
+OCTAVO_CONSTANT(kFormatInt4, 5);
+OCTAVO_CONSTANT(kFormatRotatedInt4, 6);
 
 // The values of Activation, and of Operand::Spread.
 OCTAVO_CONSTANT(kNoActivation, 0);
@@ -128,6 +135,8 @@ struct MatrixPiece {
   int columns;
   int first_row;
   int rows;
+  // With 4 bits.
+  int group_columns;
 };
 
 // A pair is a token and one of its choices. The routing buffer is 32-bit words: each pair's expert
@@ -233,6 +242,9 @@ struct PrepareArgs {
   int has_norm;
   float epsilon;
   struct ExpertRange experts;
+  // Of the input to an integer product.
+  int rotates;
+  int has_order;
 };
 
 struct RoundArgs {

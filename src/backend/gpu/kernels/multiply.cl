@@ -134,6 +134,16 @@ FUNCTION void sum_block(GLOBAL const uint4* weights, GLOBAL const uint4* in,
   }
 }
 
+// `parts` is [token][thread], with a round's first `blocks`.
+FUNCTION void add_parts(LOCAL const float* parts, struct Share share, int blocks, float* sums) {
+  if (THREAD / kPanelPairs >= share.tokens) return;
+  parts += THREAD / kPanelPairs * kMediumGroup + THREAD % kPanelPairs * 2;
+  for (int i = 0; i < blocks; ++i) {
+    sums[0] += parts[i * kPanelRows];
+    sums[1] += parts[i * kPanelRows + 1];
+  }
+}
+
 KERNEL(kMediumGroup) multiply_few_float(PRODUCT_PARAMETERS) {
   LOCAL_ARRAY float parts[kFewRows][kMediumGroup];
   const struct Share share = share_of(routing, args, GROUP_X * kPanelRows, GROUP_Y, kFewRows);
@@ -142,8 +152,7 @@ KERNEL(kMediumGroup) multiply_few_float(PRODUCT_PARAMETERS) {
   const int token = THREAD / kPanelPairs;
   const int row = THREAD % kPanelPairs * 2;
 
-  float first = 0.0f;
-  float second = 0.0f;
+  float pair[2] = {0.0f, 0.0f};
   for (int done = 0; done < blocks; done += kRoundBlocks) {
     const int block = done + THREAD / kPanelRows;
     if (block < blocks) {
@@ -152,17 +161,12 @@ KERNEL(kMediumGroup) multiply_few_float(PRODUCT_PARAMETERS) {
       UNROLL for (int i = 0; i < kFewRows; ++i) parts[i][THREAD] = sums[i];
     }
     BARRIER();
-    if (token < share.tokens) {
-      for (int i = 0; i < min(blocks - done, (int)kRoundBlocks); ++i) {
-        first += parts[token][i * kPanelRows + row];
-        second += parts[token][i * kPanelRows + row + 1];
-      }
-    }
+    add_parts(parts[0], share, min(blocks - done, (int)kRoundBlocks), pair);
     BARRIER();
   }
   if (token < share.tokens) {
     finish_pair(row_factors, out, args, share, row, token_row(routing, args, share, token), 1.0f,
-                first, second);
+                pair[0], pair[1]);
   }
   REJOIN();
 }

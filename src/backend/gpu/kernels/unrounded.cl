@@ -1,14 +1,23 @@
-// An int8 matrix times the FP32 rows of sequences' first tokens. Along x are the matrix's panels,
-// along y the first tokens, and along z a token's choices of experts. It runs between quantize_rows
-// and the int8 product, and tells that to leave these rows out.
+// An integer matrix times the FP32 rows of sequences' first tokens. Along x are the matrix's panels,
+// along y the first tokens, and along z a token's choices of experts. It runs between quantizing
+// and the product, and tells that to leave these rows out.
 //
 // Order: a thread adds up every kMediumGroup-th unit, and the threads are added first to last.
+
+FUNCTION void widen_int4_unit(GLOBAL const uint4* weights, struct MatrixPiece piece, int row,
+                              int unit, float* out) {
+  uint4 loaded;
+  const float scale = load_int4_unit(weights, piece, row, unit, &loaded);
+  const u32 words[4] = {loaded.x, loaded.y, loaded.z, loaded.w};
+  UNROLL for (int i = 0; i < 4; ++i) widen_int8(words[i], out + 4 * i);
+  UNROLL for (int i = 0; i < kUnit; ++i) out[i] *= scale;
+}
 
 KERNEL(kMediumGroup)
 multiply_unrounded(GLOBAL const uint4* weights, GLOBAL const float* row_factors,
                    GLOBAL const float* in, GLOBAL const float* gains, GLOBAL const int* first_rows,
                    GLOBAL const int* routing, GLOBAL float* in_scales, GLOBAL float* out,
-                   struct UnroundedArgs args) {
+                   GLOBAL const int* order, struct UnroundedArgs args) {
   LOCAL_ARRAY float room[kMediumGroup + kFanIn];
   LOCAL_ARRAY float staged[kMediumGroup * kStagedUnit];
   const int at = (first_rows[GROUP_Y] - args.first_token) * args.choices + GROUP_Z;
@@ -26,14 +35,18 @@ multiply_unrounded(GLOBAL const uint4* weights, GLOBAL const float* row_factors,
   float sums[kPanelRows] = {0.0f};
   for (int first = 0; first < units; first += kMediumGroup) {
     const int count = min(units - first, (int)kMediumGroup);
-    stage_units(row, gains, factor, args.input, first, count, staged);
+    stage_ordered_units(row, gains, factor, order, expert, args.input, first, count, staged);
     BARRIER();
     if (THREAD < count) {
       float values[kUnit];
-      rotate_unit(staged, values);
+      staged_unit(staged, args.input, values);
       UNROLL for (int r = 0; r < kPanelRows; ++r) {
         float codes[kUnit];
-        load_cached_unit(panel, (first + THREAD) * kPanelRows + r, kFormatInt8, codes);
+        if (args.product.piece.format == kFormatInt8) {
+          load_cached_unit(panel, (first + THREAD) * kPanelRows + r, kFormatInt8, codes);
+        } else {
+          widen_int4_unit(weights, args.product.piece, share.matrix_row + r, first + THREAD, codes);
+        }
         UNROLL for (int i = 0; i < kUnit; ++i) sums[r] = fma(values[i], codes[i], sums[r]);
       }
     }

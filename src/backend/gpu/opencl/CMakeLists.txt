@@ -10,7 +10,7 @@ set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ../kernels/all.cl
 file(STRINGS ../kernels/all.cl includes REGEX "^#include")
 set(program "")
 foreach(line ${includes})
-  string(REGEX MATCH "kernels/[a-z_.]+" part ${line})
+  string(REGEX MATCH "kernels/[a-z0-9_.]+" part ${line})
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ../${part})
   file(READ ../${part} contents)
   string(APPEND program "#line 1 \"${part}\"\n${contents}")

@@ -1,0 +1,48 @@
+// Estimates what each group of layers adds to the KL in 4 bits.
+//
+// Measuring each at the logits would take time that grows with the square of the layers. So a group
+// is measured at its own layer's output, and a few bands of layers at the logits, which says what
+// such an error costs at that depth.
+#pragma once
+
+#include <functional>
+
+#include "quantize/quantize_job.h"
+#include "quantize/stream_runner.h"
+
+namespace octavo {
+
+class MixLosses {
+ public:
+  MixLosses(const QuantizeJob& job, const StreamRunner& runner);
+
+  // For each layer in turn. `rounded` has all its groups in their smallest forms, and
+  // alone(index) gives the layer with only that group so. Returns the layer's output error.
+  double add_layer(int layer, Stage& exact, TensorSet rounded, IndexRange groups,
+                   const std::function<TensorSet(int)>& alone);
+  // After the last layer: one for each group.
+  std::vector<double> losses() const;
+
+  void pass(Archive& archive) { archive(exact_rows_, band_rows_, errors_); }
+
+ private:
+  // Later positions count relative to their stream. The first may grow a hundredfold and shrink
+  // again, and its error stays.
+  struct Error {
+    double first = 0;
+    double later = 0;
+    size_t band = 0;
+  };
+
+  Error error_of(const Residuals& rows) const;
+
+  const QuantizeJob& job_;
+  const Architecture& architecture_;
+  const StreamRunner& runner_;
+  Windows probe_;
+  Residuals exact_rows_;
+  std::vector<Residuals> band_rows_;
+  std::vector<Error> errors_;
+};
+
+}  // namespace octavo
