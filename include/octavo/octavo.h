@@ -26,7 +26,7 @@ class Error : public std::runtime_error {
 
 // Each field is the flag of `octavo serve` with that name. An empty one has the flag's default.
 struct LoadOptions {
-  // "int8" quantizes a 16-bit model as it loads. An 8-bit checkpoint needs nothing.
+  // "int8" or "int4-experts" quantizes a model as it loads. A quantized checkpoint needs nothing.
   std::string quantization{};
   std::optional<int> max_model_len{};
   std::optional<int> threads{};

@@ -148,6 +148,8 @@ std::vector<MixChoices::Upgrade> MixChoices::upgrades() const {
     }
   }
   std::ranges::stable_sort(ranked, std::greater(), &std::pair<double, Upgrade>::first);
+  // With nothing quantized, it would be no such checkpoint.
+  if (!ranked.empty()) ranked.pop_back();
   std::vector<Upgrade> all(ranked.size());
   std::ranges::transform(ranked, all.begin(), &std::pair<double, Upgrade>::second);
   return all;

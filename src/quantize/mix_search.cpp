@@ -164,7 +164,8 @@ Mix MixSearch::meet_target(double target) {
       break;
     if (passing == nullptr && loss <= 0) {
       throw UnmetTarget(
-          fmt::format("--target-kl {} cannot be met: Octavo's 8-bit head and cache alone cost "
+          fmt::format("--target-kl {} cannot be met: one group of layers in 8 bits, with Octavo's "
+                      "8-bit head and cache, costs "
                       "{:.2g}. Ask for more than that.",
                       target, tried.kl()));
     }

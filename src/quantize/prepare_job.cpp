@@ -62,7 +62,13 @@ void plan_budget(QuantizeJob& job) {
   for (const SideFile& file : job.side_files.copied)
     side_bytes += MappedFile(file.source).bytes().size();
   job.choices = MixChoices(job.plan.report.architecture, *job.weights, job.output, side_bytes);
-  const uint64_t least_bytes = job.choices.bytes_of(job.choices.smallest());
+  const Mix smallest = job.choices.smallest();
+  if (std::ranges::count(smallest, kUnquantized) == std::ssize(smallest)) {
+    throw_input_error(
+        "No layer of this model has a multiple of 4 inputs, which packing needs. Use --scheme "
+        "int8.");
+  }
+  const uint64_t least_bytes = job.choices.bytes_of(smallest);
   if (job.options.max_size_bytes.value_or(least_bytes) >= least_bytes) return;
   constexpr uint64_t kMegabyte = 1'000'000;
   throw_input_error(

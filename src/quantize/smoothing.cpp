@@ -171,8 +171,9 @@ std::vector<float> smooth_for_weights(const InputStatistics& inputs,
     std::ranges::transform(energies, column_energies(stack({&part, 1})), energies.begin(),
                            std::plus());
   }
-  return tied_ratios(inputs.energies(), energies, ties,
-                     getenv("EXPO") ? atof(getenv("EXPO")) : 0.25F);
+  // Half of what plain rounding would want, since error feedback also spares those columns.
+  constexpr float kExponent = 0.125F;
+  return tied_ratios(inputs.energies(), energies, ties, kExponent);
 }
 
 std::vector<float> smooth_for_range(const InputStatistics& inputs, std::span<const int> ties) {

@@ -152,8 +152,8 @@ constexpr const char* kFp8Spec = R"({"dtype":"fp8_e4m3","qscheme":"per_tensor"})
 
 TEST_F(Configs, OtherSchemesAreRefusedByName) {
   const std::vector<Case> cases = {
-      {R"("quant_method":"awq")", "AWQ"},
-      {R"("quant_method":"gptq")", "GPTQ"},
+      {R"("quant_method":"awq","version":"gemv")", "AWQ"},
+      {R"("quant_method":"gptq","format":"marlin")", "GPTQ"},
       {R"("quant_method":"mxfp4")", "MXFP4"},
       {R"("quant_method":"bitsandbytes")", "bitsandbytes"},
       {R"("bits":4,"group_size":64)", "'quantization_config.bits' is 4"},

@@ -159,7 +159,7 @@ TEST(VllmFlags, OnesThatWouldChangeAnswersOrExposeTheServerAreRefusedByName) {
            ';',
            "--enable-lora;--lora-modules a=b c=d;--convert embed;--kv-transfer-config {};"
            "--logits-processors a;--middleware a;--tool-parser-plugin a;--enable-prompt-embeds;"
-           "--runner pooling;--quantization gptq;--pipeline-parallel-size 2;--data-parallel-size 2;"
+           "--runner pooling;--quantization gguf;--pipeline-parallel-size 2;--data-parallel-size 2;"
            "--pp-size 2;--cpu-offload-gb 4;--ssl-keyfile k;--uds u;"
            "--speculative-model m;--speculative-algorithm EAGLE;"
            "--tokenizer-mode cohere")) {

@@ -218,21 +218,21 @@ QUANTIZATION_TABLES = {
         harmless=dict(
             dequantize=True, modules_to_not_convert=["a"], modules_to_convert=["b"],
             ignored_layers=["c"]),
-        refused=dict(quant_method="awq", fmt="e5m2", expert_dtype="fp4", store_dtype="mxfp4"),
+        refused=dict(quant_method="hqq", fmt="e5m2", expert_dtype="fp4", store_dtype="mxfp4"),
         named=dict(made_up=1)),
     "compressed-tensors": Table(
         COMPRESSED,
         honoured=dict(config_groups={}, kv_cache_scheme=dict(type="float")),
         harmless=dict(quantization_status="frozen", global_compression_ratio=2, ignore=["a"]),
         refused=dict(
-            quant_method="gptq", format="pack-quantized", transform_config=dict(a=1),
+            quant_method="hqq", format="marlin-24", transform_config=dict(a=1),
             sparsity_config=dict(format="sparse-bitmask"),
             moe_sparsity_config=dict(method="prune"))),
     "group": Table(
         GROUP,
         honoured=dict(weights=dict(type="float"), input_activations={}, output_activations={}),
         harmless=dict(targets=["Linear"]),
-        refused=dict(format="pack-quantized")),
+        refused=dict(format="nvfp4-pack-quantized")),
     "weights": Table(
         inside("weights", dict(strategy="block", block_structure=[8, 8]), GROUP),
         honoured=dict(type="float", strategy="channel", block_structure=[4, 4]),
@@ -265,6 +265,18 @@ QUANTIZATION_TABLES = {
             round_method="floor"),
         harmless=dict(observer_cls="PerTensorMSEObserver", scale_type="float"),
         refused=dict(scale_format="e8m0", mx_element_dtype="fp4", is_scale_quant=True)),
+    "awq": Table(
+        quantization(quant_method="awq"),
+        honoured=dict(group_size=32),
+        harmless=dict(zero_point=True, modules_to_not_convert=["a"], do_fuse=True, version="GEMM"),
+        refused=dict(bits=8, version="gemv", format="marlin")),
+    "gptq": Table(
+        quantization(quant_method="gptq"),
+        honoured=dict(bits=8, group_size=-1, dynamic={"+:.*down.*": dict(group_size=32)}),
+        harmless=dict(sym=False, desc_act=True, damp_percent=0.1, meta=dict(a=1), lm_head=False),
+        refused=dict(
+            bits=3, checkpoint_format="marlin", pack_dtype="int16", is_marlin_format=True,
+            adapter=dict(name="lora"), rotation="hadamard")),
     "modelopt": Table(
         quantization(quant_method="modelopt", quant_algo="FP8"),
         honoured=dict(quant_algo="FP8_PB_WO", kv_cache_quant_algo="FP8"),

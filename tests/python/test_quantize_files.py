@@ -191,4 +191,4 @@ def test_a_signal_leaves_nothing_that_looks_finished(tiny_qwen3, tmp_path, out, 
         process.send_signal(number)
     assert process.returncode == -number
     assert not out.exists() and not list(out.parent.rglob("config.json"))
-    assert number == signal.SIGKILL or not list(out.parent.iterdir())
+    assert [path.name[:19] for path in out.parent.iterdir()] == [".octavo-incomplete-"]

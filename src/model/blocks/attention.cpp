@@ -93,9 +93,9 @@ class AttentionBlock {
     cache_.kv_heads = spec.kv_heads;
     cache_.head_dim = spec.head_dim;
     cache_.window = std::max(cache_.window, spec.window);
-    if (!layout_.lends) return;
-    spec.cache_use = AttentionSpec::CacheUse::kLent;
-    builder_.lenders[layout_.module] = spec.cache_layer;
+    // A copy must be rounded as the lender's is.
+    if (layout_.lends || layout_.borrows_from) spec.cache_use = AttentionSpec::CacheUse::kLent;
+    if (layout_.lends) builder_.lenders[layout_.module] = spec.cache_layer;
   }
 
   KeyChoiceSpec read_key_choice(const KeyChoiceLayout& choice) {

@@ -24,6 +24,9 @@ def _weight_range(weight, arguments):
         return weight.min().reshape(1), weight.max().reshape(1)
     if arguments.strategy == "channel":
         return weight.amin(1, keepdim=True), weight.amax(1, keepdim=True)
+    if arguments.strategy == "group":
+        groups = weight.unflatten(1, (-1, arguments.group_size))
+        return groups.amin(2), groups.amax(2)
     peak = torch.max_pool2d(weight.abs()[None], arguments.block_structure, ceil_mode=True)[0]
     return -peak, peak
 
@@ -45,8 +48,10 @@ def export_compressed_tensors(folder, base, preset):
     for module in model.modules():
         if hasattr(module, "weight_scale"):
             arguments = module.quantization_scheme.weights
-            scale, _ = calculate_qparams(*_weight_range(module.weight, arguments), arguments)
+            scale, zero = calculate_qparams(*_weight_range(module.weight, arguments), arguments)
             module.weight_scale.copy_(scale)
+            if not arguments.symmetric:
+                module.weight_zero_point.copy_(zero)
         if hasattr(module, "input_scale"):
             module.input_scale.fill_(INPUT_SCALE)
         if hasattr(module, "k_scale"):

@@ -39,6 +39,8 @@ def _recipe(scheme, config):
     if scheme == "fp8":
         template = LLMTemplate.get(config.model_type)
         return template.get_config("fp8", kv_cache_scheme="fp8", exclude_layers=exclude)
+    if "int4" in scheme:
+        return LLMTemplate.get(config.model_type).get_config(scheme, exclude_layers=exclude)
     # Quark's built-in "int8" is per tensor and static, and these specs default to asymmetric
     # weights. Axis 1 of an activation is the token.
     weight = Int8PerChannelSpec(ch_axis=0, symmetric=True, is_dynamic=False)
@@ -50,7 +52,7 @@ def _recipe(scheme, config):
 
 
 def export_quark(folder, base, scheme):
-    """Quantizes the model in `base` to "fp8" (static, with an FP8 KV cache) or "int8" (W8A8)."""
+    """Quantizes the model in `base` to "fp8" (static, with an FP8 KV cache), "int8" or 4 bits."""
     import torch
     from quark.torch import ModelQuantizer, export_safetensors
     from quark.torch.utils.llm import preprocess_for_quantization

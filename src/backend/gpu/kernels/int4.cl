@@ -29,8 +29,8 @@ FUNCTION float load_int4_unit(GLOBAL const uint4* weights, struct MatrixPiece pi
   const u32 byte = ((GLOBAL const u8*)(scales + (rotated ? 0 : groups * kPanelRows)))[note];
   // With the top bit flipped, adding 96 takes 32 off.
   const u32 offsets = ((rotated ? byte % 8u : byte) + 96u) * 0x01010101u;
-  const uint2 pairs = ((GLOBAL const uint2*)panel)[unit * kPanelRows + own];
-  u32 words[4] = {pairs.x, pairs.x >> 4, pairs.y, pairs.y >> 4};
+  const u64 pairs = ((GLOBAL const u64*)panel)[unit * kPanelRows + own];
+  u32 words[4] = {(u32)pairs, (u32)(pairs >> 4), (u32)(pairs >> 32), (u32)(pairs >> 36)};
   UNROLL for (int i = 0; i < 4; ++i) {
     const u32 codes = words[i] & 0x0F0F0F0Fu;
     words[i] = ((rotated ? rotated_levels(codes) : codes) + offsets) ^ 0x80808080u;
