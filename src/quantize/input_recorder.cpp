@@ -25,15 +25,24 @@ float importance(const Workers& workers, std::span<const float> residual) {
   return std::isnormal(energy) ? 1 / std::sqrt(energy) : 0;
 }
 
+float TokenChoice::weight_of(const Workers& workers, const Activations* residual, int row) const {
+  constexpr float kFirstWeight = 4;
+  const bool is_first = shares.is_thorough && starts_sequence && row == 0;
+  // A first token's stream may be huge, but only for a while.
+  const int measured = is_first ? count - 1 : row;
+  return (is_first ? kFirstWeight : 1) *
+         (residual != nullptr ? importance(workers, host(*residual).row(measured)) : 1);
+}
+
 std::vector<RowUse> TokenChoice::uses(const Workers& workers, const Activations* residual) const {
   constexpr uint64_t kSeed = 1;
   std::vector<RowUse> all(count);
   for (int row = 0; row < count; ++row) {
     const double draw = random_fraction(kSeed, first + row);
-    if (draw >= shares.gram) continue;
+    if (draw >= shares.gram && !(shares.is_thorough && starts_sequence && row == 0)) continue;
     all[row] = {.gram = true,
                 .example = draw < shares.examples,
-                .weight = residual != nullptr ? importance(workers, host(*residual).row(row)) : 1};
+                .weight = weight_of(workers, residual, row)};
   }
   return all;
 }

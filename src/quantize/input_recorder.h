@@ -36,6 +36,9 @@ struct RowUse {
 struct ObservedShares {
   double gram = 1;
   double examples = 1;
+  // For 4 bits, each expert has its own Gram matrices, of tokens weighed by their routing. And
+  // first tokens count for more, since all later ones attend to them.
+  bool is_thorough = false;
 };
 
 // Draws the uses of one step's tokens, from their places in the whole text.
@@ -43,7 +46,11 @@ struct TokenChoice {
   ObservedShares shares;
   uint64_t first = 0;
   int count = 0;
+  // Its first row is a sequence's first token.
+  bool starts_sequence = false;
 
+  // What a row's inputs are multiplied by.
+  float weight_of(const Workers& workers, const Activations* residual, int row) const;
   // `residual` is null unless the site adds to the residual stream.
   std::vector<RowUse> uses(const Workers& workers, const Activations* residual) const;
 };

@@ -12,6 +12,8 @@ namespace {
 // Other text has larger values than calibration saw. Once outliers are smoothed, FP8 has the
 // range to spare.
 constexpr float kStaticHeadroom = 2;
+// An expert has few tokens of its own, so its statistics lean on so many of all.
+constexpr int kTokensOfAll = 512;
 
 // Channel i is tied to channel i % period.
 std::vector<int> repeating_ties(size_t channels, size_t period) {
@@ -152,9 +154,20 @@ std::vector<TensorSet> LayerQuantizer::quantize_in_every_form(
   std::vector<TensorSet> forms(kRoundedForms + 1, unquantized);
   for (size_t index = 0; index < layer_.sites.size(); ++index) {
     std::optional<PackedRounder> rounder;
-    for (const std::string& module : layer_.sites[index].modules) {
+    const std::vector<std::string>& modules = layer_.sites[index].modules;
+    for (size_t place = 0; place < modules.size(); ++place) {
+      const std::string& module = modules[place];
       if (!group_of.contains(module)) continue;
       const FoldedMatrix& matrix = folded.at(module);
+      // The experts' first matrices are one site: a gate and an up matrix for each, in turn.
+      const bool of_experts = modules.size() > 1 && group_of.contains(modules.front()) &&
+                              !group_of[modules.front()]->experts.empty();
+      if (of_experts && place % 2 == 0) rounder.reset();
+      if (!rounder && of_experts && place / 2 < statistics.expert_inputs.size()) {
+        InputStatistics own = statistics.expert_inputs[place / 2];
+        own.lean_on(statistics.inputs[index], kTokensOfAll);
+        rounder.emplace(workers_, own, matrix.column_factors);
+      }
       if (!rounder) rounder.emplace(workers_, statistics.inputs[index], matrix.column_factors);
       for (int form = 0; form < kRoundedForms; ++form) {
         const std::optional<LayerScheme>& scheme = group_of[module]->schemes[form];

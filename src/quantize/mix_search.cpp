@@ -146,39 +146,51 @@ MixSearch::Tried& MixSearch::measure_fully(const Mix& mix) {
   return tried;
 }
 
-// The KL is taken to lie on a line through the nearest mixes on both sides of the target. Until
-// there are two, the origin stands in.
+const MixSearch::Tried* MixSearch::smallest_passing(double target) const {
+  const Tried* best = nullptr;
+  for (const Tried& each : tried_) {
+    if (each.kl() > target) continue;
+    if (best == nullptr || choices_.bytes_of(each.mix) < choices_.bytes_of(best->mix)) best = &each;
+  }
+  return best;
+}
+
+// The KL is taken to lie on a line through the two mixes that came nearest to it. While there is
+// only one, the origin stands in.
+double MixSearch::loss_that_gives(double kl) const {
+  std::vector<std::pair<double, double>> points;
+  points.reserve(tried_.size() + 1);
+  for (const Tried& each : tried_) points.emplace_back(choices_.loss_of(each.mix), each.kl());
+  std::ranges::sort(points, {}, [&](const auto& point) { return std::abs(point.second - kl); });
+  points.emplace_back(0, 0);
+  const auto [loss, near_kl] = points[0];
+  const double slope = (near_kl - points[1].second) / (loss - points[1].first);
+  // Noise may tilt the line between two that are close.
+  return slope > 0 ? std::max(loss + (kl - near_kl) / slope, 0.0) : loss * kl / near_kl;
+}
+
 Mix MixSearch::meet_target(double target) {
   constexpr int kRounds = 4;
   constexpr double kAim = 0.95;
   constexpr double kNearEnough = 0.88;
-  const Tried* passing = nullptr;
-  const Tried* failing = nullptr;
   double loss = kAim * target;
-  for (int round = 0; round < kRounds || passing == nullptr; ++round) {
+  for (int round = 1;; ++round) {
     const Tried& tried = measure(choices_.smallest_losing(loss));
-    if (tried.kl() <= target && tried.kl() > kNearEnough * target) measure_fully(tried.mix);
-    (tried.kl() <= target ? passing : failing) = &tried;
-    if (passing != nullptr &&
-        (passing->kl() > kNearEnough * target || passing->mix == choices_.smallest()))
-      break;
-    if (passing == nullptr && loss <= 0) {
+    while (const Tried* best = smallest_passing(target)) {
+      if (round < kRounds && best->kl() < kNearEnough * target && best->mix != choices_.smallest())
+        break;
+      if (measure_fully(best->mix).kl() <= target) return best->mix;
+    }
+    if (loss <= 0 && tried.kl() > target) {
       throw UnmetTarget(
           fmt::format("--target-kl {} cannot be met: one group of layers in 8 bits, with Octavo's "
-                      "8-bit head and cache, costs "
-                      "{:.2g}. Ask for more than that.",
+                      "8-bit head and "
+                      "cache, costs {:.2g}. Ask for more than that.",
                       target, tried.kl()));
     }
-    const auto point = [&](const Tried* of) {
-      return of != nullptr ? std::pair(choices_.loss_of(of->mix), of->kl()) : std::pair(0.0, 0.0);
-    };
-    const auto [low_loss, low_kl] = point(passing);
-    const auto [high_loss, high_kl] = point(failing);
-    loss = low_loss + (kAim * target - low_kl) * (high_loss - low_loss) / (high_kl - low_kl);
-    // Part of the KL does not shrink with the loss, so hurry towards no loss at all.
-    if (passing == nullptr) loss = round < kRounds ? loss / (1 + round * round) : 0;
+    // After those rounds it only looks for any mix that passes.
+    loss = round < kRounds ? loss_that_gives(kAim * target) : round < 2 * kRounds ? loss / 2 : 0;
   }
-  return passing->mix;
 }
 
 void MixSearch::describe(const Tried& kept, QuantizeReport& report) const {

@@ -33,6 +33,8 @@ class MixSearch {
   Score score(const Mix& mix, const Numerics& numerics);
   Tried& measure(const Mix& mix);
   Tried& measure_fully(const Mix& mix);
+  const Tried* smallest_passing(double target) const;
+  double loss_that_gives(double kl) const;
   Mix meet_target(double target);
   void describe(const Tried& kept, QuantizeReport& report) const;
 

@@ -41,12 +41,14 @@ class Observer final : public ForwardingBackend {
   }
 
   std::unique_ptr<ExpertsWeights> store_experts(const ExpertsSpec& spec) override {
-    return std::make_unique<WatchedExperts>(inner(), workers_, spec, statistics_.inputs);
+    return std::make_unique<WatchedExperts>(inner(), workers_, spec, statistics_,
+                                            tokens_.shares.is_thorough);
   }
 
   void begin_step(const Batch& batch) override {
     tokens_.first += tokens_.count;
     tokens_.count = batch.rows();
+    tokens_.starts_sequence = batch.positions.front() == 0;
     inner().begin_step(batch);
   }
 

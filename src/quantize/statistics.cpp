@@ -1,6 +1,7 @@
 #include "quantize/statistics.h"
 
 #include <memory>
+#include <numeric>
 
 #include "base/arithmetic.h"
 
@@ -38,6 +39,10 @@ void GramBlock::add(Workers& workers, const FloatMatrix& rows, int first_row, in
   });
 }
 
+void GramBlock::add(const GramBlock& other, float factor) {
+  for (size_t i = 0; i < sums_.size(); ++i) sums_[i] += factor * other.sums_[i];
+}
+
 InputStatistics::InputStatistics(int channels) : maxima(channels), examples{.columns = channels} {
   if (channels == 0) return;
   const int step =
@@ -59,6 +64,18 @@ void InputStatistics::add_products(Workers& workers, const FloatMatrix& rows) {
     }
   }
   gram_tokens += count;
+}
+
+void InputStatistics::lean_on(const InputStatistics& other, int tokens) {
+  const auto mean_energy = [](const InputStatistics& of) {
+    const std::vector<float> each = of.energies();
+    return std::accumulate(each.begin(), each.end(), 0.0F) / static_cast<float>(of.gram_tokens);
+  };
+  const float factor = mean_energy(*this) / mean_energy(other) * static_cast<float>(tokens) /
+                       static_cast<float>(other.gram_tokens);
+  if (!std::isfinite(factor)) return;
+  for (size_t i = 0; i < gram.size(); ++i) gram[i].add(other.gram[i], factor);
+  gram_tokens += tokens;
 }
 
 std::vector<float> InputStatistics::energies() const {

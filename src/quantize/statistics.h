@@ -22,6 +22,7 @@ class GramBlock {
                  column % kPanelWidth];
   }
   void add(Workers& workers, const FloatMatrix& rows, int first_row, int row_count);
+  void add(const GramBlock& other, float factor);
 
  private:
   int first_channel_;
@@ -34,6 +35,8 @@ struct InputStatistics {
   explicit InputStatistics(int channels = 0);
 
   void add_products(Workers& workers, const FloatMatrix& rows);
+  // Adds what that many of the other's tokens would, if they were as large as its own.
+  void lean_on(const InputStatistics& other, int tokens);
   // The diagonal of the Gram matrix.
   std::vector<float> energies() const;
 
@@ -59,6 +62,8 @@ struct AttentionStatistics {
 struct LayerStatistics {
   // One for each site. The observer keeps pointers to them while it adds more.
   std::deque<InputStatistics> inputs;
+  // Empty, or for each routed expert the inputs of its first matrices.
+  std::deque<InputStatistics> expert_inputs;
   AttentionStatistics attention;
 };
 

@@ -16,26 +16,35 @@ LinearSpec with_norm(LinearSpec spec, const std::optional<RmsNorm>& norm) {
   return spec;
 }
 
+// Beside the likeliest expert's.
+float odds_of(std::span<const float> scores, int expert) {
+  return std::exp(scores[expert] - std::ranges::max(scores));
+}
+
 }  // namespace
 
 WatchedExperts::WatchedExperts(Backend& backend, Workers& workers, const ExpertsSpec& spec,
-                               std::deque<InputStatistics>& statistics)
+                               LayerStatistics& statistics, bool is_thorough)
     : backend_(backend),
       workers_(workers),
       routed_count_(spec.routed_count),
       chosen_(spec.chosen),
       inner_(backend.store_experts(spec)),
       input_(workers, with_norm(spec.routed.front().gate_up, spec.input_norm),
-             statistics.emplace_back()),
+             statistics.inputs.emplace_back()),
       inputs_(backend.make_activations(kStageTokens, spec.routed.front().gate_up.inputs())),
       gathered_(backend.make_activations(kStageTokens, spec.routed.front().gate_up.inputs())),
       routed_activated_(backend.make_activations(kStageTokens, spec.routed.front().down.inputs())) {
   const auto add = [&](const ExpertSpec& expert, Activations& activated) {
     experts_.push_back({backend.store_linear(with_norm(expert.gate_up, spec.input_norm)),
-                        InputRecorder(workers, expert.down, statistics.emplace_back()),
+                        InputRecorder(workers, expert.down, statistics.inputs.emplace_back()),
                         &activated});
   };
   for (const ExpertSpec& expert : spec.routed) add(expert, *routed_activated_);
+  for (size_t i = 0; is_thorough && i < spec.routed.size(); ++i) {
+    experts_[i].input.emplace(workers, with_norm(spec.routed[i].gate_up, spec.input_norm),
+                              statistics.expert_inputs.emplace_back());
+  }
   if (!spec.shared) return;
   shared_activated_ = backend.make_activations(kStageTokens, spec.shared->down.inputs());
   add(*spec.shared, *shared_activated_);
@@ -57,9 +66,12 @@ void WatchedExperts::run(const Activations& in, const Activations& scores, Activ
     // An expert has few tokens, so all go into its Gram matrix.
     std::vector<RowUse> own_uses;
     for (const int32_t row : rows[expert]) {
+      const float routing = tokens.shares.is_thorough
+                                ? odds_of(host(scores).row(row).first(routed_count_), expert)
+                                : 1;
       own_uses.push_back({.gram = true,
                           .example = uses[row].example || tokens.first + row < kTokensForAll,
-                          .weight = importance(workers_, host(out).row(row))});
+                          .weight = routing * tokens.weight_of(workers_, &out, row)});
     }
     if (!own_uses.empty()) record(experts_[expert], rows[expert], own_uses);
   }
@@ -86,6 +98,7 @@ void WatchedExperts::record(const Expert& expert, std::span<const int32_t> rows,
                             std::span<const RowUse> uses) const {
   backend_.gather_rows(*inputs_, rows, *gathered_);
   backend_.linear(*gathered_, *expert.gate_up, *expert.activated, Epilogue::kStore);
+  if (expert.input) expert.input->record(*gathered_, uses);
   expert.down.record(*expert.activated, uses);
 }
 

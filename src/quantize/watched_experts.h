@@ -14,7 +14,7 @@ class WatchedExperts final : public ExpertsWeights {
  public:
   // Appends to `statistics` in the order of LayerSites.
   WatchedExperts(Backend& backend, Workers& workers, const ExpertsSpec& spec,
-                 std::deque<InputStatistics>& statistics);
+                 LayerStatistics& statistics, bool is_thorough);
 
   void run(const Activations& in, const Activations& scores, Activations& out, Epilogue epilogue,
            const TokenChoice& tokens) const;
@@ -24,6 +24,7 @@ class WatchedExperts final : public ExpertsWeights {
     std::unique_ptr<LinearWeights> gate_up;
     InputRecorder down;
     Activations* activated;
+    std::optional<InputRecorder> input;
   };
 
   std::vector<std::vector<int32_t>> rows_by_expert(const Activations& scores,

@@ -10,7 +10,9 @@ ObservedShares shares_for(const QuantizeJob& job) {
   constexpr double kExampleTokens = 4096;
   const auto tokens = static_cast<double>(job.samples.calibration.tokens.size());
   const bool needs_examples = job.output.format.scheme.dtype == DType::kInt8;
-  return {.gram = kGramTokens / tokens, .examples = needs_examples ? kExampleTokens / tokens : 0};
+  return {.gram = kGramTokens / tokens,
+          .examples = needs_examples ? kExampleTokens / tokens : 0,
+          .is_thorough = job.options.has_budget()};
 }
 
 std::unique_ptr<CheckpointWriter> start_weights(const QuantizeJob& job, const fs::path& folder) {

@@ -190,12 +190,7 @@ KERNEL(kLargeGroup) multiply_tiled_int4(INT4_PRODUCT_PARAMETERS) {
   }
 
   UNROLL for (int i = 0; i < 4; ++i) {
-    if (down + i >= share.tokens) continue;
-    const int at = token_row(routing, args, share, down + i);
-    UNROLL for (int pair = 0; pair < 2; ++pair) {
-      finish_pair(row_factors, out, args, share, 2 * (across + pair * kTileSide), at, in_scales[at],
-                  sums[i][pair], sums[i][pair + 2]);
-    }
+    finish_tile_row(row_factors, in_scales, routing, out, args, share, down + i, sums[i]);
   }
   REJOIN();
 }

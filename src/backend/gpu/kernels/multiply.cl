@@ -174,6 +174,18 @@ KERNEL(kMediumGroup) multiply_few_float(PRODUCT_PARAMETERS) {
 // In a tiled product each thread makes 4 rows for 4 tokens.
 enum { kTileSide = kBlock / 4 };
 
+// Takes a thread's four sums of one token in an integer product.
+FUNCTION void finish_tile_row(GLOBAL const float* row_factors, GLOBAL const float* in_scales,
+                              GLOBAL const int* routing, GLOBAL float* out, struct MultiplyArgs args,
+                              struct Share share, int token, const float* sums) {
+  if (token >= share.tokens) return;
+  const int at = token_row(routing, args, share, token);
+  UNROLL for (int pair = 0; pair < 2; ++pair) {
+    finish_pair(row_factors, out, args, share, 2 * (THREAD % kTileSide + pair * kTileSide), at,
+                in_scales[at], sums[pair], sums[pair + 2]);
+  }
+}
+
 // A thread's rows are the pairs `across` and `across + kTileSide`. Even rows are staged before odd
 // ones, so that neighbouring threads read neighbouring units.
 KERNEL(kLargeGroup) multiply_tiled_int8(PRODUCT_PARAMETERS) {
@@ -217,12 +229,8 @@ KERNEL(kLargeGroup) multiply_tiled_int8(PRODUCT_PARAMETERS) {
   }
 
   UNROLL for (int i = 0; i < 4; ++i) {
-    if (down + i >= share.tokens) continue;
-    const int at = token_row(routing, args, share, down + i);
-    UNROLL for (int pair = 0; pair < 2; ++pair) {
-      finish_pair(row_factors, out, args, share, 2 * (across + pair * kTileSide), at, in_scales[at],
-                  (float)sums[i][pair], (float)sums[i][pair + 2]);
-    }
+    const float wide[4] = {(float)sums[i][0], (float)sums[i][1], (float)sums[i][2], (float)sums[i][3]};
+    finish_tile_row(row_factors, in_scales, routing, out, args, share, down + i, wide);
   }
   REJOIN();
 }
