@@ -11,8 +11,9 @@ include(cmake/dependencies.cmake)
 include(cmake/targets.cmake)
 
 # Lowest layer first. scripts/check_layering.py holds includes to the same order.
-foreach(folder base checkpoint text chat comm ops backend/ref backend/cpu backend/gpu model
-               sched device ranks loader profile draft engine eval quantize http server bench api cli)
+foreach(folder base image checkpoint text chat comm ops backend/ref backend/cpu backend/gpu model
+               sched device ranks loader profile draft engine embed eval quantize http server bench
+               api cli)
   add_subdirectory(src/${folder})
 endforeach()
 

@@ -15,6 +15,7 @@ find_package(Threads REQUIRED)
 find_package(yaml-cpp REQUIRED)
 
 find_package(PkgConfig REQUIRED)
+pkg_check_modules(images REQUIRED IMPORTED_TARGET libexif libturbojpeg libwebp libwebpdemux spng)
 pkg_check_modules(libedit REQUIRED IMPORTED_TARGET libedit)
 pkg_check_modules(pcre2 REQUIRED IMPORTED_TARGET libpcre2-8)
 pkg_check_modules(prometheus REQUIRED IMPORTED_TARGET prometheus-cpp-core)

@@ -7,6 +7,7 @@ from pathlib import Path
 # Lowest first. A folder may include those before it.
 LAYERS = [
     "base",
+    "image",
     "checkpoint",
     "text",
     "chat",
@@ -23,6 +24,7 @@ LAYERS = [
     "profile",
     "draft",
     "engine",
+    "embed",
     "eval",
     "quantize",
     "http",
@@ -46,6 +48,7 @@ UNKNOWN = {
     "device": TEXT | {"model", "sched"},
     "ranks": TEXT | {"sched"},
     "engine": BACKENDS | {"device", "profile"},
+    "embed": BACKENDS | {"device", "profile", "sched"},
     "http": set(LAYERS) - {"base", "http"},
     "server": BACKENDS | {"model", "sched", "eval", "quantize"},
     "api": BACKENDS | {"model", "sched", "server", "bench"},

@@ -4,9 +4,10 @@ set -euo pipefail
 
 declare -A groups=(
   [build]="ca-certificates ccache cmake curl g++ libboost1.81-dev libcli11-dev
-    libcurl4-openssl-dev libedit-dev libfmt-dev libhwy-dev libmpich-dev libpcre2-dev
-    libsimdjson-dev libspdlog-dev libssl-dev libutf8proc-dev libyaml-cpp-dev mold mpich ninja-build
-    nlohmann-json3-dev opencl-c-headers pkg-config prometheus-cpp-dev zlib1g-dev"
+    libcurl4-openssl-dev libedit-dev libexif-dev libfmt-dev libhwy-dev libmpich-dev libpcre2-dev
+    libsimdjson-dev libspdlog-dev libspng-dev libssl-dev libturbojpeg0-dev libutf8proc-dev
+    libwebp-dev libyaml-cpp-dev mold mpich ninja-build nlohmann-json3-dev opencl-c-headers
+    pkg-config prometheus-cpp-dev zlib1g-dev"
   [package]="dpkg-dev file python3-venv"
   [test]="chromium chromium-driver clang-19 clang-format-19 clang-tidy-22 fish fonts-dejavu-core git
     iproute2 libbenchmark-dev libboost-context1.81-dev libclang-rt-19-dev libclang-rt-22-dev

@@ -29,6 +29,8 @@ spdlog::logger& logger() {
   return instance;
 }
 
+std::atomic<LogLevel> lowest_level = LogLevel::kInfo;
+
 spdlog::level::level_enum to_spdlog(LogLevel level) {
   if (level == LogLevel::kInfo) return spdlog::level::info;
   return level == LogLevel::kWarning ? spdlog::level::warn : spdlog::level::err;
@@ -65,10 +67,12 @@ bool stderr_is_stalled() {
 
 uint64_t dropped_log_lines() { return dropped_lines; }
 
-void set_log_level(LogLevel lowest_shown) { logger().set_level(to_spdlog(lowest_shown)); }
+void set_log_level(LogLevel lowest_shown) { lowest_level = lowest_shown; }
+
+QuietLog::QuietLog() : before_(lowest_level.exchange(LogLevel::kError)) {}
 
 void log_line(LogLevel level, std::string_view message) {
-  if (!logger().should_log(to_spdlog(level))) return;
+  if (level < lowest_level) return;
   if (never_waits) return write_or_drop(to_spdlog(level), escape_controls(message));
   logger().log(to_spdlog(level), spdlog::string_view_t(escape_controls(message)));
 }

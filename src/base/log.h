@@ -13,6 +13,18 @@ enum class LogLevel { kInfo, kWarning, kError };
 
 void set_log_level(LogLevel lowest_shown);
 
+// While it lives, only errors are logged.
+class QuietLog {
+ public:
+  QuietLog();
+  ~QuietLog() { set_log_level(before_); }
+  QuietLog(const QuietLog&) = delete;
+  QuietLog& operator=(const QuietLog&) = delete;
+
+ private:
+  LogLevel before_;
+};
+
 // From now on a line that stderr cannot take at once is dropped, and a long one is cut, so that a
 // reader who has stalled stalls no thread. The next line that gets through says how many are
 // missing.

@@ -8,6 +8,7 @@
 
 #include "base/arithmetic.h"
 #include "base/error.h"
+#include "base/turns.h"
 
 namespace octavo {
 namespace {
@@ -76,6 +77,7 @@ void ThreadPool::stop() {
 }
 
 void ThreadPool::run(int tasks, Job job) {
+  offer_turn();
   if (tasks <= 1 || threads() == 1) {
     for (int task = 0; task < tasks; ++task) job.call(job.work, task, 0);
     return;

@@ -20,25 +20,38 @@ std::optional<std::string> text_of_part(const JsonField& part) {
   return std::nullopt;
 }
 
-std::string read_text_part(const JsonField& part) {
-  if (std::optional<std::string> text = text_of_part(part)) return std::move(*text);
-  part.fail(fmt::format("has the type {}, but only text is supported",
-                        quoted_excerpt(part["type"].required_string())));
+// In the form of chat completions, or of responses. Nothing for a part of another kind.
+std::optional<ImageSource> image_of_part(const JsonField& part) {
+  const std::string type = part["type"].required_string();
+  if (type != "image_url" && type != "input_image") return std::nullopt;
+  const JsonField image = part["image_url"];
+  const bool is_nested = image.present() && !image.is_string();
+  const JsonField url = is_nested ? image["url"] : image;
+  const std::string detail = (is_nested ? image : part)["detail"].as_string().value_or("auto");
+  return ImageSource{
+      .url = url.as_string().value_or(""), .field = url.path(), .has_detail = detail == "low"};
 }
 
 // A result stays in an agent's history, so refusing it would end the agent's work.
-std::string read_result_part(const JsonField& part) {
+std::string read_part(const JsonField& part, bool is_tool_result, ChatImages& images) {
   if (std::optional<std::string> text = text_of_part(part)) return std::move(*text);
-  return left_out_part(part["type"].required_string());
+  if (auto image = images.are_accepted() ? image_of_part(part) : std::nullopt) {
+    image->is_tool_result = is_tool_result;
+    return images.add(*std::move(image));
+  }
+  const std::string type = part["type"].required_string();
+  if (is_tool_result) return left_out_part(type, images);
+  part.fail(fmt::format("has the type {}, but only {} supported", quoted_excerpt(type),
+                        images.are_accepted() ? "text and images are" : "text is"));
 }
 
-std::string join_parts(const JsonField& content, std::string (*read_part)(const JsonField&)) {
+std::string join_parts(const JsonField& content, bool is_tool_result, ChatImages& images) {
   if (content.is_string()) return content.required_string();
   if (content.present() && !content.is_array()) content.fail_type("a string or an array of parts");
   std::string text;
   for (size_t index = 0; index < content.size(); ++index) {
-    if (index > 0) text += '\n';
-    text += read_part(content.element(index));
+    std::string part = read_part(content.element(index), is_tool_result, images);
+    index == 0 ? text.swap(part) : add_part(text, part);
   }
   return text;
 }
@@ -49,15 +62,14 @@ PastCall read_past_call(const JsonField& field) {
           read_arguments(function["arguments"])};
 }
 
-ChatMessage read_message(const JsonField& field) {
+ChatMessage read_message(const JsonField& field, ChatImages& images) {
   ChatMessage message{.role = read_role(field["role"]),
                       .name = field["name"].as_string(),
                       .call_id = field["tool_call_id"].as_string(),
                       .reasoning = field["reasoning"].as_string()};
   for (const char* key : {"audio", "function_call"}) field[key].refuse_if_used();
   std::string& content = message.content;
-  content =
-      message.role == "tool" ? read_tool_result(field["content"]) : read_content(field["content"]);
+  content = join_parts(field["content"], message.role == "tool", images);
   if (!field["refusal"].unused()) {
     content.append(content.empty() ? "" : "\n").append(field["refusal"].required_string());
   }
@@ -70,11 +82,12 @@ ChatMessage read_message(const JsonField& field) {
 
 }  // namespace
 
-Conversation read_conversation(const JsonField& body, const Json* default_variables) {
-  Conversation conversation;
+Conversation read_conversation(const JsonField& body, const Json* default_variables,
+                               bool takes_images) {
+  Conversation conversation = {.images = ChatImages(takes_images)};
   if (body["messages"].required().size() == 0) body["messages"].fail("must not be empty");
   for (const JsonField& field : body["messages"].elements()) {
-    conversation.messages.push_back(read_message(field));
+    conversation.messages.push_back(read_message(field, conversation.images));
   }
   for (const JsonField& field : body["tools"].elements(kMaxTools)) {
     const JsonField function = function_of(field);
@@ -101,15 +114,18 @@ std::string read_role(const JsonField& role) {
   return name == "developer" ? "system" : name;
 }
 
-std::string read_content(const JsonField& content) { return join_parts(content, read_text_part); }
-
-std::string read_tool_result(const JsonField& content) {
-  return join_parts(content, read_result_part);
+std::string read_content(const JsonField& content, ChatImages& images) {
+  return join_parts(content, /*is_tool_result=*/false, images);
 }
 
-std::string left_out_part(std::string_view type) {
-  return fmt::format("[{} was left out: this model reads only text.]",
-                     type.find("image") != std::string_view::npos ? "An image" : "A file");
+std::string read_tool_result(const JsonField& content, ChatImages& images) {
+  return join_parts(content, /*is_tool_result=*/true, images);
+}
+
+std::string left_out_part(std::string_view type, const ChatImages& images) {
+  return fmt::format("[{} was left out: this model reads only text{}.]",
+                     type.find("image") != std::string_view::npos ? "An image" : "A file",
+                     images.are_accepted() ? " and images" : "");
 }
 
 // Clients send back what the model wrote, also when it was cut off. That must not end their chat.

@@ -13,7 +13,8 @@ namespace octavo {
 inline constexpr size_t kMaxTools = 1024;
 
 // From `messages`, `tools`, `reasoning_effort` and what `read_template_variables` reads.
-Conversation read_conversation(const JsonField& body, const Json* default_variables = nullptr);
+Conversation read_conversation(const JsonField& body, const Json* default_variables = nullptr,
+                               bool takes_images = false);
 
 // The `function` of a tool, a call or a tool choice.
 JsonField function_of(const JsonField& field);
@@ -21,12 +22,12 @@ JsonField function_of(const JsonField& field);
 // The rest are parts that other APIs share.
 
 std::string read_role(const JsonField& role);
-// A string, or parts of text, which are joined with a newline.
-std::string read_content(const JsonField& content);
-// The same, but a part that is not text becomes a note that it was left out.
-std::string read_tool_result(const JsonField& content);
+// A string, or parts of text and images.
+std::string read_content(const JsonField& content, ChatImages& images);
+// The same, but any other part becomes a note that it was left out.
+std::string read_tool_result(const JsonField& content, ChatImages& images);
 // That note, for a part of this type.
-std::string left_out_part(std::string_view type);
+std::string left_out_part(std::string_view type, const ChatImages& images);
 // An object, or its text.
 Json read_arguments(const JsonField& arguments);
 // `function` has the name and the description.

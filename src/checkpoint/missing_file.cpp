@@ -32,9 +32,8 @@ std::string explain_missing_tokenizer(const Files& files) {
 
 std::string explain_missing_model(const Files& files) {
   if (has(files, "adapter_config.json")) {
-    return "This is a LoRA adapter, not a whole model. Merge it into the base model that its "
-           "adapter_config.json names, with PEFT's merge_and_unload, and save the result with "
-           "save_pretrained.";
+    return "This is a LoRA adapter, not a whole model. Serve the base model that its "
+           "adapter_config.json names, with --lora-modules NAME=ADAPTER.";
   }
   if (has(files, "params.json") && has(files, "consolidated.safetensors")) {
     return "It is in Mistral's own format: use the same model in Hugging Face's.";

@@ -17,6 +17,8 @@ struct HubOptions {
   std::string revision;
   std::string token;
   std::filesystem::path cache_folder;
+  // One that the repository must have.
+  std::string main_file = "config.json";
 };
 
 // The files of one model: a folder, or one commit of a hub repository, fetched on demand.

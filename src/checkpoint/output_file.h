@@ -8,6 +8,10 @@
 
 namespace octavo {
 
+// In a checkpoint that Octavo wrote: the SHA-256 of every file but the weights, which are known by
+// their header.
+inline constexpr const char* kWrittenFilesRecord = ".octavo-files.json";
+
 // A file that is being written. Every method throws an InputError that names it and the cause.
 class OutputFile {
  public:

@@ -42,6 +42,12 @@ const Json* Settings::find(std::string_view key) const {
 
 std::string Settings::path_of(std::string_view key) const { return prefix_ + excerpt(key); }
 
+std::vector<std::string> Settings::keys() const {
+  std::vector<std::string> all;
+  for (const auto& entry : value_->items()) all.push_back(entry.key());
+  return all;
+}
+
 std::vector<std::string> Settings::unread_keys() const {
   std::vector<std::string> all;
   for (const auto& entry : value_->items()) {

@@ -25,6 +25,7 @@ class Settings {
   const std::string& origin() const { return origin_; }
   // With the keys that lead to this object, for a message.
   std::string path_of(std::string_view key) const;
+  std::vector<std::string> keys() const;
   // Those with a value that was neither read nor ignored. `has` and `is_*` do not count as reading.
   std::vector<std::string> unread_keys() const;
   // For keys that cannot change a result, with spaces between them.

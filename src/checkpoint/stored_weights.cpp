@@ -43,6 +43,8 @@ constexpr std::array kLeftoverSuffixes = {
     ".rotary_emb.original_inv_freq",
     ".rotary_emb.cos_cached",
     ".rotary_emb.sin_cached",
+    "embeddings.position_ids",
+    "embeddings.token_type_ids",
     ".input_zero_point",
     ".output_scale",
     ".output_zero_point",
@@ -126,7 +128,8 @@ class StoredWeights final : public WeightReader {
     if (name.never_zero && zeroed_.contains(entry.first)) throw InputError(zeroed_[entry.first]);
     if (stacked) return stacked_matrix(entry, *name.place, rows, columns);
     QuantizedTensor tensor = view_of(entry, rows, columns);
-    check_shape(entry, {static_cast<uint64_t>(rows), static_cast<uint64_t>(columns)});
+    const Shape plain = {static_cast<uint64_t>(rows), static_cast<uint64_t>(columns)};
+    check_shape(entry, name.stored_shape.empty() ? plain : name.stored_shape);
     if (size_of(tensor.dtype) == 1) {
       const NamedTensor* scale = take(module + ".weight_scale_inv");
       if (scale == nullptr && !name.scaled_with.empty())

@@ -25,6 +25,10 @@ TensorNames::TensorNames(const TensorMap& tensors) : text_prefix_(kTextPrefix) {
     outer_prefix_ = kNesting;
     return;
   }
+  if (tensors.contains("embed_tokens.weight")) {
+    text_prefix_.clear();
+    return;
+  }
   // Some versions of Transformers save it three times over.
   constexpr int kMaxNestings = 3;
   for (int nestings = 0; nestings < kMaxNestings; ++nestings) {

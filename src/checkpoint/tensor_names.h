@@ -9,7 +9,8 @@
 namespace octavo {
 
 // A multimodal checkpoint has "model.language_model." where a text-only one has "model.". In an
-// older layout, "language_model." stands before all names of the text part.
+// older layout, "language_model." stands before all names of the text part. A model that was saved
+// without its head has no "model." at all.
 class TensorNames {
  public:
   explicit TensorNames(const TensorMap& tensors);

@@ -63,6 +63,8 @@ struct MatrixName {
   bool is_table = false;
   // If set, the module that may hold its scale in 8 bits.
   std::string scaled_with;
+  // If set, it is stored in this shape, as the filters of a convolution are.
+  std::vector<uint64_t> stored_shape;
 };
 
 struct VectorName {

@@ -1,5 +1,5 @@
 octavo_library(octavo_cli PUBLIC octavo_server
-               PRIVATE octavo_text CLI11::CLI11 PkgConfig::libedit yaml-cpp)
+               PRIVATE octavo_image octavo_text CLI11::CLI11 PkgConfig::libedit PkgConfig::utf8proc yaml-cpp)
 # Nothing here runs for long, and optimizing it fully would double its time to compile.
 target_compile_options(octavo_cli PRIVATE $<$<CONFIG:Release>:-Og>)
 

@@ -7,6 +7,7 @@
 #include <mutex>
 
 #include "cli/terminal.h"
+#include "cli/word_wrap.h"
 #include "engine/engine.h"
 
 namespace octavo {
@@ -81,6 +82,7 @@ std::string print_answer(Engine& engine, Request request, const std::atomic<bool
   SpeedMeter meter(request.prompt.size(), Clock::now());
   const RequestId id = engine.submit(std::move(request),
                                      [mailbox](Update update) { mailbox->put(std::move(update)); });
+  WordWrap wrap(terminal_columns());
   std::string answer;
   Update update;
   while (!update.finish_reason) {
@@ -89,9 +91,10 @@ std::string print_answer(Engine& engine, Request request, const std::atomic<bool
     if (!next) continue;
     update = std::move(next->update);
     meter.count(update, next->time);
-    print_untrusted(update.text);
+    print_untrusted(wrap.push(update.text));
     answer += update.text;
   }
+  print_untrusted(wrap.finish());
   if (!answer.ends_with('\n')) print("\n");
   if (update.finish_reason == FinishReason::kError) throw InputError(update.error);
   print_note(meter.line() + ending(*update.finish_reason));

@@ -80,22 +80,34 @@ void add_device_flags(FlagTable& table, EngineOptions& engine) {
             [](const std::string& text) { return parse_in_range(text, 1, kMaxThreads); });
 }
 
+void add_cache_flag(FlagTable& table, HubOptions& hub) {
+  table.add("--download-dir", "FOLDER", "Used in place of the Hugging Face cache", hub.cache_folder,
+            parse_text);
+}
+
+void add_hub_flags(FlagTable& table, HubOptions& hub) {
+  table.add("--revision", "NAME", "A branch, tag or commit of a hub model", hub.revision,
+            parse_text);
+  table.add("--hf-token", "TOKEN", "For a gated model; by default HF_TOKEN or the saved login",
+            hub.token,
+            // vLLM's word for the saved login.
+            [](const std::string& text) { return lower_case(text) == "true" ? "" : text; });
+  add_cache_flag(table, hub);
+}
+
+void add_model_name_flag(FlagTable& table, EngineOptions& engine) {
+  table.add("--model,--model-path", "MODEL", "Another way to name the model", engine.model,
+            parse_text);
+}
+
 }  // namespace
 
 void add_source_flags(FlagTable& table, EngineOptions& engine) {
   table.start_group("Model");
-  table.add("--model,--model-path", "MODEL", "Another way to name the model", engine.model,
-            parse_text);
+  add_model_name_flag(table, engine);
   table.add("--chat-template", "FILE", "Jinja that replaces the model's template",
             engine.chat_template, parse_text);
-  table.add("--revision", "NAME", "A branch, tag or commit of a hub model", engine.hub.revision,
-            parse_text);
-  table.add("--hf-token", "TOKEN", "For a gated model; by default HF_TOKEN or the saved login",
-            engine.hub.token,
-            // vLLM's word for the saved login.
-            [](const std::string& text) { return lower_case(text) == "true" ? "" : text; });
-  table.add("--download-dir", "FOLDER", "Used in place of the Hugging Face cache",
-            engine.hub.cache_folder, parse_text);
+  add_hub_flags(table, engine.hub);
   table.add("--load-format", "NAME", "auto, safetensors, or dummy for random weights",
             engine.load_format, parse_load_format);
   add_device_flags(table, engine);
@@ -116,12 +128,18 @@ void add_model_flags(FlagTable& table, EngineOptions& engine) {
 
 void add_flags(FlagTable& table, RunCommand& run) {
   table.add("--system", "TEXT", "A system message", run.system, any_text);
+  // Not a list, which would take the prompt after it too.
+  table
+      .add_reader(Flag::Kind::kValue, "--image", "FILE",
+                  "A picture for the first question; may be given again", parse_text)
+      .read = [&run](const std::vector<std::string>& files) { run.images = files; };
   table.add("--max-tokens", "N", "The longest answer", run.max_tokens, parse_count);
   table.add("--temperature", "X", "From 0, the likeliest token, to 2; by default the model's own",
             run.temperature, [](const std::string& text) { return parse_number(text, 0, 2); });
   table.add("--seed", "N", "Makes the answer repeatable", run.seed,
             [](const std::string& text) { return parse_in_range(text, -1, INT64_MAX); });
   add_model_flags(table, run.engine);
+  add_image_flags(table, run.engine);
 }
 
 void add_flags(FlagTable& table, EvalCommand& eval) {
@@ -199,6 +217,19 @@ void check_flags(const QuantizeCommand& command) {
 void add_flags(FlagTable& table, InspectCommand& inspect) {
   table.add_switch("--json", "Print JSON", inspect.json);
   add_model_flags(table, inspect.engine);
+  add_task_flags(table, inspect.engine);
+}
+
+void add_flags(FlagTable& table, PullCommand& pull) {
+  add_model_name_flag(table, pull.engine);
+  add_hub_flags(table, pull.engine.hub);
+  add_override_flags(table, pull.engine);
+  add_task_flags(table, pull.engine);
+}
+
+void add_flags(FlagTable& table, ListCommand& list) {
+  table.add_switch("--json", "Print JSON", list.json);
+  add_cache_flag(table, list.hub);
 }
 
 void add_flags(FlagTable& table, SelfTestCommand& test) {

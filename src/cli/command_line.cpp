@@ -89,22 +89,25 @@ class Subcommand {
     refuse_leftovers(*app_, "octavo " + app_->get_name());
     for (const auto& [flag, option] : options_) flag->values = option->results();
     place_positional();
+    std::vector<ListedModel> listed;
     if (const Flag* config = table_.find("--config").flag; config && !config->values.empty()) {
-      read_config_file(config->values.back(), table_);
+      listed = read_config_file(config->values.back(), table_);
     }
     auto* bench = std::get_if<BenchCommand>(&command_);
-    if (takes_model() && model_flag().values.empty() && bench == nullptr) {
+    if (takes_model() && model_flag().values.empty() && bench == nullptr && listed.empty()) {
       throw UsageError(
           fmt::format("Name a model, as in `octavo {} {}`.", app_->get_name(), kExampleModel));
     }
     table_.read_values();
     if (const auto* quantize = std::get_if<QuantizeCommand>(&command_)) check_flags(*quantize);
-    if (auto* serve = std::get_if<ServeCommand>(&command_)) read_environment(*serve);
+    auto* serve = std::get_if<ServeCommand>(&command_);
+    if (serve != nullptr) read_environment(*serve);
     if (bench != nullptr) finish_flags(table_, *bench);
     // Another server's names for its models are its own.
     if (bench == nullptr || !bench->has_url()) {
       std::visit([](auto& command) { name_model_by_id(command); }, command_);
     }
+    if (serve != nullptr) read_listed_models(listed, *serve);
     return command_;
   }
 
@@ -129,7 +132,10 @@ class Subcommand {
     if constexpr (!std::is_same_v<CommandType, PrintCommand>) add_flags(table_, command);
   }
 
-  bool takes_model() const { return !std::holds_alternative<SelfTestCommand>(command_); }
+  bool takes_model() const {
+    return !std::holds_alternative<SelfTestCommand>(command_) &&
+           !std::holds_alternative<ListCommand>(command_);
+  }
   Flag& model_flag() { return *table_.find("--model").flag; }
 
   void declare(Flag& flag) {
@@ -170,7 +176,7 @@ class Subcommand {
 
 std::deque<Subcommand> add_subcommands(CLI::App& program) {
   std::deque<Subcommand> all;
-  all.emplace_back(program, "serve", "Serve a model over the OpenAI API", "-q int8 --port 8000",
+  all.emplace_back(program, "serve", "Serve models over the OpenAI API", "-q int8 --port 8000",
                    ServeCommand());
   all.emplace_back(program, "run", "Answer one prompt, or chat in the terminal",
                    "-q int8 'Why is the sky blue?'", RunCommand());
@@ -182,6 +188,9 @@ std::deque<Subcommand> add_subcommands(CLI::App& program) {
                    "-q int8 --concurrency 1,4 -o record.json --html report.html", BenchCommand());
   all.emplace_back(program, "inspect", "Say what a model is, and whether it will run here",
                    "-q int8 --json", InspectCommand());
+  all.emplace_back(program, "pull", "Download a model, so that it runs offline", "--revision main",
+                   PullCommand());
+  all.emplace_back(program, "list", "Show the models that are downloaded", "--json", ListCommand());
   all.emplace_back(program, "self-test", "Check a device against the reference, and time it",
                    "--device opencl --quick", SelfTestCommand());
   return all;

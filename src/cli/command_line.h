@@ -12,8 +12,9 @@
 
 namespace octavo {
 
-using Command = std::variant<ServeCommand, RunCommand, EvalCommand, QuantizeCommand, BenchCommand,
-                             InspectCommand, SelfTestCommand, PrintCommand>;
+using Command =
+    std::variant<ServeCommand, RunCommand, EvalCommand, QuantizeCommand, BenchCommand,
+                 InspectCommand, PullCommand, ListCommand, SelfTestCommand, PrintCommand>;
 
 // `arguments` are those after the program's name. Throws a UsageError.
 Command parse_command_line(std::vector<std::string> arguments);

@@ -3,6 +3,7 @@
 #include <yaml-cpp/eventhandler.h>
 #include <yaml-cpp/yaml.h>
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 #include <sstream>
 
@@ -20,6 +21,7 @@ constexpr size_t kMaxFileBytes = size_t{1} << 20;
 // Aliases let a short file stand for a huge or endless value.
 constexpr int kMaxDepth = 32;
 constexpr int kMaxValues = 10'000;
+constexpr size_t kMaxModels = 64;
 
 // YAML 1.1, as vLLM reads it, has `yes` and `on` but no `y`.
 std::optional<bool> boolean_of(const YAML::Node& node) {
@@ -89,10 +91,13 @@ std::vector<std::string> values_of(const YAML::Node& node, FlagTable::Match matc
   return values;
 }
 
+std::string label_of(const std::string& path, const YAML::Node& key) {
+  return fmt::format("{}:{}: {}", path, key.Mark().line + 1, quoted_excerpt(key.Scalar()));
+}
+
 void read_entry(const std::string& path, const YAML::Node& key, const YAML::Node& value,
                 FlagTable& table) {
-  const std::string label =
-      fmt::format("{}:{}: {}", path, key.Mark().line + 1, quoted_excerpt(key.Scalar()));
+  const std::string label = label_of(path, key);
   const FlagTable::Match match = table.find("--" + key.Scalar());
   if (match.flag == nullptr || match.flag->names.front() == "--config") {
     throw UsageError(fmt::format("{} is not a flag that this file can set. See --help.", label));
@@ -110,6 +115,35 @@ void read_entry(const std::string& path, const YAML::Node& key, const YAML::Node
   }
   flag.label = label;
   flag.from_file = true;
+}
+
+void read_model(const std::string& path, const YAML::Node& model, FlagTable& top, FlagTable& own) {
+  for (const auto& entry : model) {
+    const std::string name = "--" + entry.first.Scalar();
+    const Flag* shared = top.find(name).flag;
+    if (shared != nullptr && own.find(name).flag == nullptr) {
+      throw UsageError(fmt::format("{} is for the whole server. Move it out of `models`.",
+                                   label_of(path, entry.first)));
+    }
+    const bool is_on_command_line =
+        shared != nullptr && !shared->values.empty() && !shared->from_file;
+    if (!is_on_command_line) read_entry(path, entry.first, entry.second, own);
+  }
+  if (own.find("--model").flag->values.empty()) {
+    throw UsageError(fmt::format("{}:{}: this entry has no `model`.", path, model.Mark().line + 1));
+  }
+}
+
+void list_models(const std::string& path, const YAML::Node& key, const YAML::Node& list,
+                 FlagTable& top, std::vector<ListedModel>& models) {
+  const auto is_map = [](const YAML::Node& node) { return node.IsMap(); };
+  if (!list.IsSequence() || list.size() == 0 || list.size() + models.size() > kMaxModels ||
+      !std::all_of(list.begin(), list.end(), is_map)) {
+    throw UsageError(fmt::format("{} takes 1 to {} entries, each like `- model: NAME`.",
+                                 label_of(path, key), kMaxModels));
+  }
+  for (const YAML::Node& model : list)
+    models.emplace_back([path, model, &top](FlagTable& own) { read_model(path, model, top, own); });
 }
 
 struct IgnoredEvents final : YAML::EventHandler {
@@ -159,12 +193,17 @@ YAML::Node load(const std::string& path) {
 
 }  // namespace
 
-void read_config_file(const std::string& path, FlagTable& table) {
+std::vector<ListedModel> read_config_file(const std::string& path, FlagTable& table) {
   const YAML::Node root = load(path);
   if (!root.IsMap()) {
     throw UsageError(fmt::format("{}: expected flags and values, such as `port: 8000`.", path));
   }
-  for (const auto& entry : root) read_entry(path, entry.first, entry.second, table);
+  std::vector<ListedModel> models;
+  for (const auto& entry : root) {
+    entry.first.Scalar() == "models" ? list_models(path, entry.first, entry.second, table, models)
+                                     : read_entry(path, entry.first, entry.second, table);
+  }
+  return models;
 }
 
 }  // namespace octavo

@@ -5,7 +5,9 @@
 
 namespace octavo {
 
-// A command that asks the server one question: a chat if the model has a template.
-std::string curl_example(std::string_view url, const std::string& model_name, bool can_chat);
+enum class ExampleKind { kChat, kCompletion, kEmbedding, kRerank };
+
+// A command that asks the server one question.
+std::string curl_example(std::string_view url, const std::string& model_name, ExampleKind kind);
 
 }  // namespace octavo

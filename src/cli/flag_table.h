@@ -95,7 +95,10 @@ class FlagTable {
 std::vector<std::string> respell_arguments(const std::vector<std::string>& arguments,
                                            FlagTable& table);
 
+// Gives the values of one of a file's `models` to a table of its own. Throws a UsageError.
+using ListedModel = std::function<void(FlagTable&)>;
+
 // Gives a value from the YAML file to each flag that has none. Throws a UsageError.
-void read_config_file(const std::string& path, FlagTable& table);
+std::vector<ListedModel> read_config_file(const std::string& path, FlagTable& table);
 
 }  // namespace octavo

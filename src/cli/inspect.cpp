@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "base/printable.h"
 #include "cli/commands.h"
+#include "cli/inspect_encoder.h"
 #include "cli/terminal.h"
 #include "loader/model_report.h"
 #include "loader/run_on_ranks.h"
@@ -26,6 +27,7 @@ Json to_json(const EngineOptions& options, const ModelReport& report) {
   const QuantizationConfig& quantization = report.quantization;
   Json json;
   json["model"] = options.model;
+  json["task"] = options.pooling == true ? "embed" : "generate";
   json["parameters"] = report.parameters;
   json["active_parameters"] = report.active_parameters;
   json["has_chat_template"] = report.chat.has_value();
@@ -148,6 +150,8 @@ std::string to_text(const EngineOptions& options, const ModelReport& report) {
                     format_bytes(report.state_bytes_per_sequence)));
   }
   if (architecture.experts().count > 0) row("Experts", describe_experts(report));
+  if (options.pooling == true) row("Gives", "vectors, from the last token");
+  if (architecture.may_see_images) row("Images", "through its vision tower, on the CPU");
   row("Checkpoint", describe_checkpoint(report));
   row("Chat template", report.chat ? "yes" : "no");
   if (report.chat) {
@@ -178,7 +182,10 @@ std::string to_text(const EngineOptions& options, const ModelReport& report) {
 
 void execute(const InspectCommand& command) {
   set_log_level(LogLevel::kWarning);
-  const EngineOptions& options = command.engine;
+  const std::optional<EmbedderPlan> embedder = plan_embedder(command.engine);
+  if (embedder && embedder->encoder)
+    return print(describe_encoder(command.engine, *embedder, command.json));
+  const EngineOptions options = embedder ? options_for_vectors(command.engine) : command.engine;
   const ModelReport report = inspect_model(options);
   print(command.json ? dump_json(to_json(options, report)) + '\n' : to_text(options, report));
 }

@@ -16,7 +16,11 @@ namespace {
 
 constexpr int kHistoryLines = 1000;
 
-const char* prompt(EditLine* /*editor*/) { return "> "; }
+const char* current_prompt(EditLine* editor) {
+  void* text = nullptr;
+  el_get(editor, EL_CLIENTDATA, &text);
+  return static_cast<const char*>(text);
+}
 
 // Far longer than the gaps in a paste, and shorter than those between a typist's keys.
 constexpr std::chrono::milliseconds kPasteGap{25};
@@ -54,7 +58,7 @@ LineEditor::LineEditor()
   HistEvent event{};
   history(history_.get(), &event, H_SETSIZE, kHistoryLines);
   el_set(editor_.get(), EL_HIST, history, history_.get());
-  el_set(editor_.get(), EL_PROMPT, prompt);
+  el_set(editor_.get(), EL_PROMPT, current_prompt);
   el_set(editor_.get(), EL_EDITOR, "emacs");
   el_set(editor_.get(), EL_SIGNAL, 1);
   el_source(editor_.get(), nullptr);
@@ -62,7 +66,8 @@ LineEditor::LineEditor()
   bind_keys_for_pasting(editor_.get());
 }
 
-std::optional<std::string> LineEditor::read_line() {
+std::optional<std::string> LineEditor::read_line(const char* prompt) {
+  el_set(editor_.get(), EL_CLIENTDATA, prompt);
   int size = 0;
   const char* text = el_gets(editor_.get(), &size);
   if (text == nullptr) {

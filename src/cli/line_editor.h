@@ -16,7 +16,7 @@ class LineEditor {
   LineEditor();
 
   // Nothing at the end of input. A line that a signal interrupts is empty. Pasted lines are one.
-  std::optional<std::string> read_line();
+  std::optional<std::string> read_line(const char* prompt);
 
  private:
   std::unique_ptr<struct history, void (*)(struct history*)> history_;

@@ -3,14 +3,10 @@
 #include <csignal>
 
 #include "base/log.h"
-#include "chat/conversation.h"
-#include "checkpoint/generation_config.h"
-#include "cli/answer.h"
 #include "cli/commands.h"
 #include "cli/line_editor.h"
 #include "cli/terminal.h"
-#include "engine/engine.h"
-#include "loader/model_text.h"
+#include "cli/terminal_chat.h"
 #include "loader/run_on_ranks.h"
 
 namespace octavo {
@@ -18,68 +14,61 @@ namespace {
 
 std::atomic<bool> interrupted = false;
 
-class Chat {
- public:
-  Chat(const RunCommand& command, const EngineOptions& options)
-      : command_(command), engine_(options) {
-    // Refuses a model without one before anything is typed.
-    engine_.chat_template();
-    if (command.system) messages_.push_back({"system", *command.system});
+constexpr std::string_view kQuotes = R"(""")";
+constexpr std::string_view kImageCommand = "/image ";
+constexpr const char* kHelpLines[] = {
+    R"("""          begins and ends a question of several lines)",
+    "/image FILE  adds a picture to the next question", "/clear       forgets the chat so far",
+    "/bye         ends the chat, as Ctrl-D does", "Ctrl-C       stops an answer"};
+
+// Up to the closing quotes. Empty if the user gives it up.
+std::string read_quoted(std::string text, LineEditor& editor) {
+  text.erase(0, kQuotes.size());
+  while (!text.ends_with(kQuotes)) {
+    const std::optional<std::string> line = editor.read_line(". ");
+    if (!line || interrupted) return "";
+    text.append(text.empty() ? "" : "\n").append(*line);
   }
+  text.resize(text.size() - kQuotes.size());
+  return text.erase(text.find_last_not_of('\n') + 1);
+}
 
-  // If this throws, the conversation is as it was.
-  void ask(const std::string& question) {
-    std::vector<ChatMessage> messages = messages_;
-    messages.push_back({"user", question});
-    Request request = make_request(fit_into_context(messages));
-    engine_.validate(request);
-    if (messages.size() <= messages_.size())
-      print_note("The oldest turns no longer fit, and are forgotten.");
-    messages.push_back({"assistant", print_answer(engine_, std::move(request), interrupted)});
-    messages_ = std::move(messages);
+// A question may start with a path, or with a comment of C's.
+bool is_command(std::string_view line) {
+  return line.starts_with('/') &&
+         line.find_first_not_of("abcdefghijklmnopqrstuvwxyz?", 1) == line.npos;
+}
+
+// Terminals put quotes around a file that is dropped on them.
+std::string unquoted(std::string path) {
+  const bool is_quoted = path.size() > 2 && path.front() == '\'' && path.back() == '\'';
+  return is_quoted ? path.substr(1, path.size() - 2) : path;
+}
+
+void obey(const std::string& line, LineEditor& editor, TerminalChat& chat) {
+  if (line.starts_with(kImageCommand)) {
+    chat.attach_image(unquoted(line.substr(kImageCommand.size())));
+    print_note("The image goes with the next question.");
+  } else if (line == "/clear") {
+    chat.clear();
+    print_note("The chat is forgotten.");
+  } else if (is_command(line)) {
+    for (const char* help : kHelpLines) print_note(help);
+  } else {
+    const std::string question = line.starts_with(kQuotes) ? read_quoted(line, editor) : line;
+    if (!question.empty()) chat.ask(question, interrupted);
   }
+}
 
-  bool can_go_on() const { return engine_.healthy(); }
-
- private:
-  // Drops the oldest turns until the answer has room.
-  std::vector<TokenId> fit_into_context(std::vector<ChatMessage>& messages) const {
-    const int context = engine_.max_model_len();
-    const int answer_room = std::min(command_.max_tokens.value_or(context), context / 4);
-    const int first_turn = command_.system ? 1 : 0;
-    while (true) {
-      std::vector<TokenId> prompt =
-          engine_.tokenizer().encode(engine_.text().render_chat({.messages = messages}));
-      const bool has_old_turns = std::ssize(messages) > first_turn + 1;
-      if (std::ssize(prompt) + answer_room <= context || !has_old_turns) return prompt;
-      messages.erase(messages.begin() + first_turn, messages.begin() + first_turn + 2);
-    }
-  }
-
-  Request make_request(std::vector<TokenId> prompt) const {
-    Request request{.prompt = std::move(prompt), .sampling = engine_.default_sampling()};
-    request.max_tokens =
-        command_.max_tokens ? command_.max_tokens : engine_.generation_config().max_new_tokens;
-    if (request.max_tokens > engine_.max_model_len()) request.max_tokens.reset();
-    if (command_.temperature) request.sampling.temperature = *command_.temperature;
-    if (command_.seed.value_or(-1) != -1) request.sampling.seed = *command_.seed;
-    return request;
-  }
-
-  const RunCommand& command_;
-  Engine engine_;
-  std::vector<ChatMessage> messages_;
-};
-
-void converse(Chat& chat) {
+void converse(TerminalChat& chat) {
   LineEditor editor;
   std::signal(SIGINT, [](int /*signal*/) { interrupted = true; });
-  print_note("Ctrl-C stops an answer, and Ctrl-D ends the chat.");
-  while (const std::optional<std::string> line = editor.read_line()) {
-    if (line->empty()) continue;
+  print_note("Ctrl-C stops an answer, and Ctrl-D ends the chat. /help has more.");
+  while (const std::optional<std::string> line = editor.read_line("> ")) {
+    if (line == "/bye") return;
     interrupted = false;
     try {
-      chat.ask(*line);
+      obey(*line, editor, chat);
     } catch (const InputError& error) {
       if (!chat.can_go_on()) throw;
       print_error(error.what());
@@ -100,8 +89,8 @@ void run(const RunCommand& command, const EngineOptions& options) {
   if (prompt && prompt->empty()) {
     throw_input_error("The prompt is empty. Give it as an argument, or pipe it in.");
   }
-  Chat chat(command, options);
-  prompt ? chat.ask(*prompt) : converse(chat);
+  TerminalChat chat(command, options);
+  prompt ? chat.ask(*prompt, interrupted) : converse(chat);
 }
 
 }  // namespace

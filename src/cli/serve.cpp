@@ -1,3 +1,4 @@
+#include <fmt/format.h>
 #include <sys/resource.h>
 
 #include <algorithm>
@@ -8,8 +9,8 @@
 #include "base/machine.h"
 #include "cli/commands.h"
 #include "cli/curl_example.h"
+#include "cli/served_models.h"
 #include "cli/terminal.h"
-#include "engine/engine.h"
 #include "http/http_server.h"
 #include "loader/run_on_ranks.h"
 #include "server/gateway.h"
@@ -58,19 +59,38 @@ bool can_chat(const Engine& engine) {
   }
 }
 
+std::string first_example(const std::string& url, const Catalog& catalog) {
+  if (catalog.generators.empty()) {
+    const ServedEmbedder& model = catalog.embedders.front();
+    return curl_example(url, model.names.front(),
+                        model.embedder.scores() ? ExampleKind::kRerank : ExampleKind::kEmbedding);
+  }
+  const ServedModel& model = catalog.generators.front();
+  return curl_example(url, model.names.front(),
+                      can_chat(model.engine) ? ExampleKind::kChat : ExampleKind::kCompletion);
+}
+
+// `options` are those of the first model, which alone may have ranks.
 void serve(const ServeCommand& command, const EngineOptions& options) {
   allow_many_descriptors();
   // First, so that a port in use is reported before a long download.
   HttpServer server(command.host, command.port, command.limits);
   for (const std::string& note : command.notes) log_info("{}", note);
-  Engine engine(options);
+  std::vector<EngineOptions> all_options = {options};
+  std::ranges::transform(command.each_model().subspan(1), std::back_inserter(all_options),
+                         engine_options);
+  const ServedModels models(command.each_model(), std::move(all_options));
 
-  std::vector<std::string> names = command.served_model_names;
-  if (names.empty()) names.push_back(command.engine.model);
-  Router router({engine, names, command.engine.model, command.routes});
+  Router router(models.catalog());
   const auto budget = std::make_shared<MemoryBudget>(
       command.routes.memory_bytes.value_or(default_request_memory_bytes()));
-  Metrics metrics(engine, options, names.front(), *budget);
+  Metrics metrics(*budget);
+  std::vector<std::string> names;
+  for (const auto& [service, name, caches_prefixes] : models.members()) {
+    metrics.add_model(service, name, caches_prefixes);
+    service.on_failure([&] { server.drain(); });
+    names.push_back(name);
+  }
   Gateway gateway(router, Access(access_options(command, server)), metrics,
                   command.routes.root_path);
   server.set_observer([&](const HttpRecord& record) {
@@ -78,15 +98,15 @@ void serve(const ServeCommand& command, const EngineOptions& options) {
     if (!command.disable_access_log) gateway.log(record);
   });
 
-  std::string example = curl_example(server.url(), names.front(), can_chat(engine));
+  std::string example = first_example(server.url(), models.catalog());
   // The key itself stays out of terminals and logs.
   if (!command.access.api_keys.empty()) example += R"( -H "Authorization: Bearer $VLLM_API_KEY")";
   server.stop_on_signals();
   // The engine then fails the open requests, and their clients are told.
   const OnRankLoss on_rank_loss(options, [&] { server.drain(); });
-  engine.on_failure([&] { server.drain(); });
   never_wait_for_stderr();
-  log_info("Serving {} at {}. Open that in a browser, or try:", names.front(), server.url());
+  log_info("Serving {} at {}. {}", fmt::join(names, ", "), server.url(),
+           models.catalog().generators.empty() ? "Try:" : "Open that in a browser, or try:");
   if (command.on_ready) {
     command.on_ready(server.url());
   } else {
@@ -94,7 +114,9 @@ void serve(const ServeCommand& command, const EngineOptions& options) {
   }
   server.run(gateway, budget);
   // The exit status makes a supervisor restart the server.
-  if (!engine.healthy()) throw InputError(engine.failure());
+  for (const ServedModels::Member& model : models.members()) {
+    if (!model.service.healthy()) throw InputError(model.service.failure());
+  }
 }
 
 }  // namespace
@@ -102,7 +124,7 @@ void serve(const ServeCommand& command, const EngineOptions& options) {
 void execute(const ServeCommand& command) {
   // A log that nobody reads any more must not end the server.
   std::signal(SIGPIPE, SIG_IGN);
-  run_on_ranks(engine_options(command),
+  run_on_ranks(engine_options(command.each_model().front()),
                [&](const EngineOptions& options) { serve(command, options); });
   log_info("Stopped.");
 }

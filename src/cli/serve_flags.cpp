@@ -7,6 +7,9 @@
 #include <cstdlib>
 #include <set>
 
+#include "base/excerpt.h"
+#include "base/strings.h"
+#include "checkpoint/hub/hub_url.h"
 #include "cli/command_flags.h"
 #include "cli/flag_values.h"
 
@@ -32,6 +35,14 @@ std::string parse_host_name(const std::string& text) {
   return text;
 }
 
+std::string parse_media_host(const std::string& text) {
+  if (text.empty() || text.find_first_of("/,*\" ") != std::string::npos ||
+      (text.front() != '[' && text.find(':') != std::string::npos)) {
+    refuse_value(text, "whole host names with spaces between them, such as images.example.com");
+  }
+  return lower_case(text);
+}
+
 std::string parse_root_path(std::string text) {
   if (!fits_a_header(text) || text.find_first_of("?#: ") != std::string::npos) {
     refuse_value(text, "a path such as /llm");
@@ -53,8 +64,6 @@ void add_listening_flags(FlagTable& table, ServeCommand& serve) {
             [](const std::string& text) { return parse_in_range(text, 0, UINT16_MAX); });
   table.add("--root-path", "PATH", "What a proxy has before every path, such as /llm",
             serve.routes.root_path, parse_root_path);
-  table.add_list("--served-model-name", "NAME", "The model's names in the API; by default MODEL",
-                 serve.served_model_names, parse_text);
   table.add("--shutdown-timeout", "SECONDS", "How long SIGTERM waits for open requests; 25",
             serve.limits.drain_time,
             [](const std::string& text) { return parse_seconds(text, 0); });
@@ -65,6 +74,9 @@ void add_listening_flags(FlagTable& table, ServeCommand& serve) {
             "The silence after which a stream gets a sign of life; 10, or 0 for never",
             serve.limits.keep_alive_time,
             [](const std::string& text) { return parse_seconds(text, 0); });
+  table.add("--request-memory-bytes", "SIZE",
+            "The memory that all bodies and replies share; up to 1G", serve.routes.memory_bytes,
+            parse_request_memory);
   table.add_switch("--disable-uvicorn-access-log", "Log no line for each request",
                    serve.disable_access_log);
 }
@@ -88,8 +100,11 @@ void add_access_flags(FlagTable& table, AccessOptions& access) {
   table.add_switch("--allow-credentials", "Those pages may send cookies", access.allow_credentials);
 }
 
-void add_request_flags(FlagTable& table, RouteSettings& routes) {
+void add_request_flags(FlagTable& table, ServeCommand& serve) {
+  RouteSettings& routes = serve.routes;
   table.start_group("Requests");
+  table.add_list("--served-model-name", "NAME", "The model's names in the API; by default MODEL",
+                 serve.served_model_names, parse_text);
   table.add("--tool-call-parser", "NAME",
             "hermes, qwen3_xml, llama3_json, mistral, granite, gemma4 or olmo3; by default the "
             "template decides",
@@ -104,9 +119,6 @@ void add_request_flags(FlagTable& table, RouteSettings& routes) {
   table.add("--max-logprobs", "N", "The most alternatives that a request may ask for; 20",
             routes.max_logprobs,
             [](const std::string& text) { return parse_in_range(text, 0, kMaxTopLogprobs); });
-  table.add("--request-memory-bytes", "SIZE",
-            "The memory that all bodies and replies share; up to 1G", routes.memory_bytes,
-            parse_request_memory);
   table.add("--seed,--random-seed", "N", "Makes a run of requests without seeds repeatable",
             routes.seed,
             [](const std::string& text) { return parse_in_range(text, 0, INT64_MAX); });
@@ -121,6 +133,35 @@ void add_scheduling_flags(FlagTable& table, ServeCommand& serve) {
       [&](const std::string& text) { engine.enable_prefix_caching = !parse_switch(text); });
   table.add("--max-num-queued-reqs", "N", "With so many of one API key open, its next gets a 503",
             serve.max_num_queued_reqs, parse_count);
+}
+
+// Those that may differ between the models of one server.
+void add_flags_of_one_model(FlagTable& table, ServeCommand& serve) {
+  add_request_flags(table, serve);
+  add_model_flags(table, serve.engine);
+  add_scheduling_flags(table, serve);
+  add_task_flags(table, serve.engine);
+  add_image_flags(table, serve.engine);
+  table.add_list("--allowed-media-domains", "HOST",
+                 "Where images may be fetched from; by default nowhere",
+                 serve.routes.allowed_media_domains, parse_media_host);
+  add_unused_vllm_flags(table, serve.notes);
+}
+
+void check_distinct_names(const ServeCommand& serve) {
+  std::set<std::string> taken;
+  for (const ServeCommand& model : serve.each_model()) {
+    const std::vector<std::string> own = model.model_names();
+    std::vector<std::string> names;
+    std::ranges::copy(std::set(own.begin(), own.end()), std::back_inserter(names));
+    for (const AdapterSource& adapter : model.engine.adapters) names.push_back(adapter.name);
+    for (const std::string& name : names) {
+      if (taken.insert(name).second) continue;
+      throw UsageError(fmt::format(
+          "Two models or adapters have the name {}. Give each its own, with served-model-name.",
+          quoted_excerpt(name)));
+    }
+  }
 }
 
 template <class Read>
@@ -152,13 +193,33 @@ std::string unused_variables() {
 void add_flags(FlagTable& table, ServeCommand& serve) {
   // The file is read before any reader runs.
   table.add_reader(Flag::Kind::kValue, "--config", "FILE",
-                   "Flags in YAML; those on the command line win", parse_text);
+                   "Flags in YAML, which may list several models; the command line wins",
+                   parse_text);
   add_listening_flags(table, serve);
   add_access_flags(table, serve.access);
-  add_request_flags(table, serve.routes);
-  add_model_flags(table, serve.engine);
-  add_scheduling_flags(table, serve);
-  add_unused_vllm_flags(table, serve.notes);
+  add_flags_of_one_model(table, serve);
+}
+
+void read_listed_models(std::span<const ListedModel> listed, ServeCommand& serve) {
+  if (!listed.empty() && !serve.engine.model.empty()) {
+    throw UsageError("The config file lists `models`, so name no other model. Add it to the list.");
+  }
+  const ServeCommand shared = serve;
+  for (const ListedModel& fill_in : listed) {
+    ServeCommand& model = serve.models.emplace_back();
+    FlagTable table;
+    add_flags_of_one_model(table, model);
+    model = shared;
+    fill_in(table);
+    table.read_values();
+    resolve_hub_url(model.engine.model, model.engine.hub);
+    serve.notes.insert(serve.notes.end(), model.notes.begin() + std::ssize(shared.notes),
+                       model.notes.end());
+    if (listed.size() > 1 && model.engine.tensor_parallel_size > 1) {
+      throw UsageError("With tensor-parallel-size above 1, a server has only one model.");
+    }
+  }
+  check_distinct_names(serve);
 }
 
 void read_environment(ServeCommand& serve) {

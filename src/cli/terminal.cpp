@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <poll.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -35,6 +36,11 @@ void print_untrusted(std::string_view text) {
     print(escape_controls(text.substr(0, end)).append(text.substr(end, 1)));
     text.remove_prefix(std::min(end + 1, text.size()));
   }
+}
+
+int terminal_columns() {
+  winsize size{};
+  return ::ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0 ? size.ws_col : 0;
 }
 
 std::string labelled_line(std::string_view label, int column, std::string_view value) {

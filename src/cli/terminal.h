@@ -12,6 +12,9 @@ void print(std::string_view text);
 // The same for a model's text, which must not send commands to a terminal.
 void print_untrusted(std::string_view text);
 
+// Of stdout, or 0 if that is no terminal.
+int terminal_columns();
+
 // A line of a report, with the value from that column on and its control characters escaped.
 std::string labelled_line(std::string_view label, int column, std::string_view value);
 

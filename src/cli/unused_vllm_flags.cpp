@@ -24,7 +24,6 @@ struct Group {
 
 constexpr const char* kOnlyTensorParallel =
     "only tensor parallelism is built. Use --tensor-parallel-size";
-constexpr const char* kOnlyGenerates = "models only generate text";
 constexpr const char* kOwnFiles = "the model's files in Hugging Face's format are read";
 constexpr const char* kNoOffloading = "offloading is not built. Leave the flag out";
 constexpr const char* kOwnReplies = "replies have one form";
@@ -33,13 +32,13 @@ constexpr Group kNoted[] = {
     {.reason = "no code from a model's repository is run",
      .switches = "--trust-remote-code",
      .values = "--code-revision"},
-    {.reason = "only text is served",
-     .switches = "--language-model-only --interleave-mm-strings --skip-mm-profiling "
-                 "--mm-device-do-normalize --disable-chunked-mm-input --trust-request-mm-kwargs "
-                 "--enable-shm-tensor-arena",
-     .values = "--limit-mm-per-prompt --mm-* --media-io-kwargs --video-pruning-* "
-               "--allowed-local-media-path",
-     .lists = "--allowed-media-domains"},
+    {.reason = "images are read in one way, and videos, sound and local files not at all",
+     .switches = "--interleave-mm-strings --skip-mm-profiling --mm-device-do-normalize "
+                 "--disable-chunked-mm-input --trust-request-mm-kwargs --enable-shm-tensor-arena",
+     .values = "--mm-* --media-io-kwargs --video-pruning-* --allowed-local-media-path"},
+    {.reason = "every adapter is in memory at its own rank, and any of them can share a step",
+     .switches = "--fully-sharded-loras --specialize-active-lora",
+     .values = "--max-loras --max-cpu-loras --max-lora-rank --lora-dtype"},
     {.reason = "CUDA captures its graphs in one way, unless --enforce-eager is set",
      .values = "--compilation-config,-cc --optimization-level,-O --max-cudagraph-capture-size",
      .lists = "--cudagraph-capture-sizes"},
@@ -126,14 +125,7 @@ constexpr Group kRefused[] = {
      .switches = "--disable-sliding-window"},
     {.reason = "only --chat-template replaces the template",
      .switches = "--trust-request-chat-template"},
-    {.reason = "LoRA is not built. Merge the adapter into the model",
-     .switches = "--enable-lora",
-     .lists = "--lora-modules"},
-    {.reason = kOnlyGenerates,
-     .switches = "--mm-encoder-only",
-     .values = "--runner",
-     .harmless = "auto generate"},
-    {.reason = kOnlyGenerates, .values = "--convert", .harmless = "auto none"},
+    {.reason = "the vision tower does not run by itself", .switches = "--mm-encoder-only"},
     {.reason = "the KV cache stays in this process", .values = "--kv-transfer-config"},
     {.reason = "the KV cache is sized by --kv-cache-memory-bytes",
      .values = "--num-gpu-blocks-override"},

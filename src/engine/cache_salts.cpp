@@ -17,8 +17,9 @@ CacheSalts::CacheSalts() {
   }
 }
 
-uint64_t CacheSalts::of(TenantId tenant, std::string_view salt) const {
-  const std::string text = fmt::format("{}:{}", static_cast<uint32_t>(tenant), salt);
+uint64_t CacheSalts::of(TenantId tenant, AdapterId adapter, std::string_view salt) const {
+  const std::string text =
+      fmt::format("{}:{}:{}", static_cast<uint32_t>(tenant), static_cast<int32_t>(adapter), salt);
   std::array<unsigned char, EVP_MAX_MD_SIZE> mac{};
   if (::HMAC(::EVP_sha256(), secret_.data(), static_cast<int>(secret_.size()),
              reinterpret_cast<const unsigned char*>(text.data()), text.size(), mac.data(),

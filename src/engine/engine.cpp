@@ -1,7 +1,6 @@
 #include "engine/engine.h"
 
 #include <algorithm>
-#include <atomic>
 #include <condition_variable>
 #include <map>
 #include <mutex>
@@ -12,6 +11,8 @@
 #include "base/failure.h"
 #include "base/log.h"
 #include "base/printable.h"
+#include "base/turns.h"
+#include "engine/image_queue.h"
 #include "engine/step_runner.h"
 #include "loader/model_text.h"
 #include "loader/run_on_ranks.h"
@@ -19,14 +20,6 @@
 
 namespace octavo {
 namespace {
-
-constexpr const char* kStoppedMessage = "The engine has stopped after a failure. The log says why.";
-
-struct Arrival {
-  RequestId id;
-  RequestId group;
-  std::unique_ptr<Generation> generation;
-};
 
 // What other threads leave for the step loop.
 struct Inbox {
@@ -98,8 +91,17 @@ struct Engine::Parts {
         runner(options, plan, make_cache_state(options, plan)),
         max_open_requests(int64_t{options.max_num_seqs} + options.max_waiting_requests),
         rank_group(options.rank_group),
+        hidden_size(plan.report.architecture.hidden_size),
+        is_on_cpu(!plan.report.gpu),
+        turns(options.turns),
         stats(runner.stats()) {
     log_loaded(options, plan);
+    vision = Vision::find(options, plan, text.tokenizer());
+    if (!vision) return;
+    if (!turns) turns = std::make_shared<Turns>();
+    images.emplace(*vision, *turns, options.enable_prefix_caching, [this](Arrival arrival) {
+      post([&](Inbox& own) { own.submitted.push_back(std::move(arrival)); });
+    });
   }
 
   Inbox wait_for_work() {
@@ -111,8 +113,11 @@ struct Engine::Parts {
   }
 
   void run_loop() {
+    std::optional<Turn> turn;
     for (bool stopping = false; !stopping;) {
+      if (runner.idle()) turn.reset();
       Inbox work = wait_for_work();
+      if (turns && is_on_cpu && !turn) turn.emplace(*turns);
       stopping = work.stopping;
       if (healthy) {
         try {
@@ -137,7 +142,7 @@ struct Engine::Parts {
     std::function<void()> callback;
     {
       const std::lock_guard lock(mutex);
-      failure = reason;
+      failure = reason.empty() ? kStoppedMessage : reason;
       callback = on_failure;
     }
     healthy = false;
@@ -163,19 +168,6 @@ struct Engine::Parts {
     };
   }
 
-  // Holding the mutex.
-  void count_arrivals(TenantId tenant, int64_t count) {
-    int64_t& open = open_requests[tenant];
-    // Large groups leave room for small ones.
-    const int64_t spare = std::min(count - 1, max_open_requests / 8);
-    // A group that is larger than the queue would otherwise never get in.
-    if (open > 0 && open + count + spare > max_open_requests) {
-      throw QueueFullError(
-          fmt::format("The queue is full, with {} requests. Try again soon.", open));
-    }
-    open += count;
-  }
-
   template <class Change>
   void post(const Change& change) {
     {
@@ -191,7 +183,12 @@ struct Engine::Parts {
   StepRunner runner;
   const int64_t max_open_requests;
   RankGroup* const rank_group;
-  std::atomic<bool> healthy = true;
+  const int hidden_size;
+  const bool is_on_cpu;
+  std::shared_ptr<Turns> turns;
+  std::unique_ptr<Vision> vision;
+  // Only the engine's thread uses it.
+  bool healthy = true;
 
   // Guards the members after it.
   std::mutex mutex;
@@ -205,6 +202,7 @@ struct Engine::Parts {
   std::function<void()> on_failure;
   std::shared_ptr<EngineObserver> observer;
   std::thread thread;
+  std::optional<ImageQueue> images;
 };
 
 Engine::Engine(const EngineOptions& options)
@@ -213,6 +211,7 @@ Engine::Engine(const EngineOptions& options)
 }
 
 Engine::~Engine() {
+  if (parts_->images) parts_->images->stop();
   parts_->post([](Inbox& inbox) { inbox.stopping = true; });
   parts_->thread.join();
 }
@@ -243,13 +242,18 @@ std::vector<RequestId> Engine::submit_all(std::vector<Submission> submissions) {
   }
 
   std::vector<RequestId> ids;
+  std::vector<Arrival> with_images;
   parts_->post([&](Inbox& inbox) {
-    parts_->count_arrivals(tenant, std::ssize(generations));
+    int64_t& open = parts_->open_requests[tenant];
+    check_queue_room(open, std::ssize(generations), parts_->max_open_requests);
+    open += std::ssize(generations);
     for (auto& generation : generations) {
       ids.push_back(static_cast<RequestId>(++parts_->submitted_count));
-      inbox.submitted.push_back({ids.back(), ids.front(), std::move(generation)});
+      auto& list = generation->request().images.empty() ? inbox.submitted : with_images;
+      list.push_back({ids.back(), ids.front(), std::move(generation)});
     }
   });
+  for (Arrival& arrival : with_images) parts_->images.value().add(std::move(arrival));
   return ids;
 }
 
@@ -264,6 +268,8 @@ void Engine::set_observer(std::shared_ptr<EngineObserver> observer) {
 }
 
 void Engine::cancel(RequestId id) {
+  // In this order, so that a request on its way from the one to the other is found.
+  if (parts_->images) parts_->images->cancel(id);
   parts_->post([&](Inbox& inbox) { inbox.cancelled.push_back(id); });
 }
 
@@ -276,6 +282,8 @@ const ChatTemplate& Engine::chat_template() const { return parts_->text.chat_tem
 const GenerationConfig& Engine::generation_config() const {
   return parts_->text.generation_config();
 }
+
+const Vision* Engine::vision() const { return parts_->vision.get(); }
 
 SamplingParams Engine::default_sampling() const {
   const GenerationConfig& config = generation_config();
@@ -295,12 +303,12 @@ int Engine::max_model_len() const { return parts_->limits.max_model_len; }
 
 int Engine::vocab_size() const { return parts_->limits.vocab_size; }
 
+int Engine::hidden_size() const { return parts_->hidden_size; }
+
 EngineStats Engine::stats() const {
   const std::lock_guard lock(parts_->mutex);
   return parts_->stats;
 }
-
-bool Engine::healthy() const { return parts_->healthy; }
 
 std::string Engine::failure() const {
   const std::lock_guard lock(parts_->mutex);

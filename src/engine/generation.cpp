@@ -145,6 +145,10 @@ void Generation::record_token() {
   if (observer_) observer_->on_token(record_, gap);
 }
 
+void Generation::accept_vector(std::span<const float> vector) {
+  send({.vector = {vector.begin(), vector.end()}, .finish_reason = FinishReason::kStop});
+}
+
 void Generation::abort(FinishReason reason, std::string error) {
   if (!finish_reason_) send({.finish_reason = reason, .error = std::move(error)});
 }

@@ -20,6 +20,7 @@ class Generation {
              const RequestLimits& limits, std::shared_ptr<EngineObserver> observer);
 
   const Request& request() const { return request_; }
+  std::span<PromptImage> images() { return request_.images; }
   const std::vector<TokenId>& tokens() const { return tokens_; }
   int tokens_left() const { return max_tokens_ - record_.output_tokens; }
   const RequestRecord& record() const { return record_; }
@@ -34,6 +35,8 @@ class Generation {
   std::optional<SampleRow> sample_row(int position);
   // Takes the results in order of position.
   void accept(int position, const SampleResult& result);
+  // For a model without a head, it ends the request.
+  void accept_vector(std::span<const float> vector);
   // Ends the request without a token.
   void abort(FinishReason reason, std::string error = {});
 
@@ -60,6 +63,13 @@ class Generation {
   int scored_positions_ = 0;
   std::vector<PositionLogprobs> prompt_logprobs_;
   std::optional<FinishReason> finish_reason_;
+};
+
+// One that has been submitted. `group` is the first of those that came together.
+struct Arrival {
+  RequestId id;
+  RequestId group;
+  std::unique_ptr<Generation> generation;
 };
 
 }  // namespace octavo

@@ -6,9 +6,11 @@
 #include <variant>
 #include <vector>
 
+#include "base/picture.h"
 #include "base/request_error.h"
 #include "base/tenant_id.h"
 #include "base/token_id.h"
+#include "ops/adapter_id.h"
 #include "ops/sampling.h"
 #include "text/text_stream.h"
 
@@ -22,6 +24,24 @@ struct ReasoningRule {
   std::string end_marker;
   // After this many tokens, the end marker is forced.
   std::optional<int> budget_tokens;
+};
+
+// A picture in the size that the model sees.
+struct Image {
+  Picture picture;
+  // How many tokens it is across and down.
+  PictureSize grid;
+  // Of the picture, in hexadecimal.
+  std::string digest;
+
+  int tokens() const { return grid.width * grid.height; }
+};
+
+struct PromptImage {
+  int first_token = 0;
+  std::shared_ptr<const Image> image;
+  // What its tokens have for embeddings. The engine sets it.
+  std::shared_ptr<const std::vector<float>> values;
 };
 
 // One sequence to generate. Fields keep the names of vLLM's API.
@@ -49,6 +69,11 @@ struct Request {
   // Requests share cached prefixes only if both of these are equal.
   std::string cache_salt;
   TenantId tenant = TenantId::kSole;
+  AdapterId adapter = AdapterId::kNone;
+  // From Vision::place.
+  std::vector<PromptImage> images;
+  // For a cross-encoder that tells the second text by its tokens' type.
+  size_t second_text_at = SIZE_MAX;
 };
 
 // The queue has no room. The same request may succeed later.
@@ -89,6 +114,8 @@ struct Update {
   std::optional<PositionLogprobs> logprobs;
   // Whole UTF-8 characters. It can lag the tokens, and be empty.
   std::string text;
+  // All that a model for vectors or scores gives.
+  std::vector<float> vector;
   // The prompt tokens that came from the prefix cache.
   int cached_tokens = 0;
 

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "engine/image_rows.h"
 #include "profile/first_costs.h"
 
 namespace octavo {
@@ -10,6 +11,8 @@ StepRunner::StepRunner(const EngineOptions& options, const ModelPlan& plan, Cach
     : model_(load_model(options, plan)),
       costs_(first_step_costs(plan, options.tensor_parallel_size)),
       only_sampling_waits_(plan.report.gpu.has_value()),
+      vector_width_(plan.report.architecture.head.empty() ? plan.report.architecture.hidden_size
+                                                          : 0),
       cache_(std::move(cache)),
       plan_storage_(2 * cache_.slots.capacity()) {
   if (plan.speculation.max_drafts > 0) speculator_.emplace(options, plan, model_, costs_);
@@ -41,7 +44,8 @@ void StepRunner::add(RequestId id, RequestId group, std::unique_ptr<Generation>&
                     .tenant = request.tenant,
                     .group = static_cast<SequenceId>(group),
                     .tokens = &generation->tokens(),
-                    .cache_salt = salts_.of(request.tenant, request.cache_salt),
+                    .cache_salt = salts_.of(request.tenant, request.adapter, request.cache_salt),
+                    .marks = marks_of(request.images),
                     .may_reuse_pages = !request.prompt_logprobs,
                     .likely_forks = generation->likely_forks()});
   generations_.emplace(sequence_id, std::move(generation));
@@ -71,7 +75,7 @@ void StepRunner::step() {
   fill_batch();
   const auto start = std::chrono::steady_clock::now();
   model_.model.forward(*model_.backend, batch_, model_.scratch);
-  const int logit_rows = sample_wanted_rows();
+  const int logit_rows = vector_width_ > 0 ? give_vectors() : sample_wanted_rows();
   learn_costs(logit_rows, std::chrono::steady_clock::now() - start);
   if (speculator_) speculator_->follow(jobs_);
   count_drafts(plan);
@@ -117,7 +121,10 @@ void StepRunner::fill_batch() {
     batch_.add_part(*sequence.tokens, sequence.computed_tokens, job.token_count, sequence.pages,
                     *sequence.slot, std::span(job.drafts).first(job.draft_count));
     if (cache_.windows) batch_.set_window_pages(sequence.window.pages);
+    const Request& request = generation_of(sequence).request();
+    add_image_rows(request.images, batch_);
     Span& span = batch_.spans.back();
+    span.adapter = request.adapter;
     span.source_slot = sequence.restored_from.value_or(span.state_slot);
     span.accepted_drafts = sequence.accepted_drafts;
     for (const auto [tokens, slot] : sequence.snapshots) {
@@ -134,6 +141,19 @@ void StepRunner::learn_costs(int logit_rows, std::chrono::duration<double> time)
   StepWork work = {.logit_rows = logit_rows};
   for (const Span& span : batch_.spans) work.add(span.first_position, span.token_count, 0);
   costs_.learn(work, time.count());
+}
+
+int StepRunner::give_vectors() {
+  std::vector<float> vector(vector_width_);
+  for (size_t i = 0; i < jobs_.size(); ++i) {
+    const Span& span = batch_.spans[i];
+    if (span.first_position + span.token_count < span.sequence_tokens) continue;
+    const int32_t last_row = span.first_row + span.token_count - 1;
+    model_.model.compute_logits(*model_.backend, {&last_row, 1}, model_.scratch);
+    model_.backend->read(model_.model.head_inputs(model_.scratch), vector);
+    generation_of(*jobs_[i].sequence).accept_vector(vector);
+  }
+  return 0;
 }
 
 int StepRunner::sample_wanted_rows() {

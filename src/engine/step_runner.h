@@ -43,7 +43,8 @@ class StepRunner {
   void list_jobs(const StepPlan& plan);
   void fill_batch();
   void learn_costs(int logit_rows, std::chrono::duration<double> time);
-  // Returns how many rows of logits that took.
+  // These two return how many rows of logits they took.
+  int give_vectors();
   int sample_wanted_rows();
   bool want(Generation& generation, int row, int logits_row);
   void sample_collected();
@@ -58,6 +59,8 @@ class StepRunner {
   StepCosts costs_;
   // On a GPU, the time of a step that samples nothing is added to the next one's.
   const bool only_sampling_waits_;
+  // Of a model without a head, or 0.
+  const int vector_width_;
   bool device_is_idle_ = true;
   std::optional<Speculator> speculator_;
   CacheSalts salts_;

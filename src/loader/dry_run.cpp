@@ -42,6 +42,10 @@ uint64_t SizeCounter::layer_bytes(const LinearSpec& spec) {
 
 std::unique_ptr<LinearWeights> SizeCounter::store_linear(const LinearSpec& spec) {
   other_bytes_ += layer_bytes(spec);
+  for (const AdapterTerm& term : spec.adapters) {
+    other_bytes_ += size_of(numerics_.adapter_dtype(spec)) * term.down.rows *
+                    (term.down.columns + term.up.rows);
+  }
   return nullptr;
 }
 

@@ -1,8 +1,10 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "base/number_formats.h"
 #include "checkpoint/model_source.h"
@@ -11,6 +13,7 @@
 namespace octavo {
 
 class RankGroup;
+class Turns;
 
 enum class LoadFormat { kSafetensors, kDummy };
 
@@ -57,16 +60,42 @@ struct CapacityOptions {
   std::optional<uint64_t> kv_cache_memory_bytes;
   // Without that: the share of the available memory that the model and its cache may take.
   std::optional<double> gpu_memory_utilization;
+  // Beside other models: the most that counts as available.
+  std::optional<uint64_t> memory_share_bytes;
 };
 
+struct AdapterSource {
+  // In the API.
+  std::string name;
+  // A folder or a hub id.
+  std::string path;
+};
+
+// What a model does besides writing text, or in place of it.
+struct TaskOptions {
+  // It gives vectors. Empty if its files are to say.
+  std::optional<bool> pooling;
+  // The text of vLLM's JSON object, or empty.
+  std::string pooler_config;
+  // In one request. With 0, a vision tower is left alone.
+  int max_images = 0;
+  // The text of a JSON object with limits on pixels, or empty.
+  std::string mm_processor_kwargs;
+  std::vector<AdapterSource> adapters;
+};
+
+inline constexpr int kUsualMaxImages = 256;
+
 // The model flags that every command shares, under vLLM's names. An empty field is `auto`.
-struct EngineOptions : SourceOptions, NumericsOptions, DeviceOptions, CapacityOptions {
+struct EngineOptions : SourceOptions, NumericsOptions, DeviceOptions, CapacityOptions, TaskOptions {
   // On, unless a command has no use for it.
   std::optional<bool> speculation;
   // The text of vLLM's JSON object, or empty for Octavo's own drafts.
   std::string speculative_config;
   // With more than one rank, run_on_ranks sets it.
   RankGroup* rank_group = nullptr;
+  // Set for models that share the cores.
+  std::shared_ptr<Turns> turns;
 };
 
 }  // namespace octavo

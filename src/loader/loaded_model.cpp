@@ -60,7 +60,7 @@ LoadedModel load_shard(const EngineOptions& options, const ModelPlan& plan, Weig
   if (group != nullptr)
     backend = make_rank_backend(std::move(backend), *group, architecture, plan.max_step_tokens);
   Model model(architecture, weights, *backend, group != nullptr ? group->shard() : Shard{},
-              loads_draft_head(plan, weights));
+              loads_draft_head(plan, weights), plan.adapters);
   model.allocate_caches(*backend, plan.cache_pages, plan.window_pages);
   backend->allocate_state(plan.state_shape(model), plan.running_slots + plan.snapshot_slots);
   Scratch scratch = model.make_scratch(*backend, plan.max_step_tokens);

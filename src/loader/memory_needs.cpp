@@ -67,8 +67,8 @@ class GpuSizeCounter final : public SizeCounter {
 
 Model build_without_values(const ModelPlan& plan, int ranks, SizeCounter& sizes) {
   ShapeReader shapes(plan.report.architecture, plan.report.quantization);
-  return {plan.report.architecture, shapes, sizes, Shard{ranks - 1, ranks},
-          plan.speculation.uses_draft_head};
+  return {plan.report.architecture,         shapes,       sizes, Shard{ranks - 1, ranks},
+          plan.speculation.uses_draft_head, plan.adapters};
 }
 
 MemoryNeeds needs_on_host(const ModelPlan& plan, int ranks) {

@@ -7,77 +7,15 @@
 #include "base/printable.h"
 #include "checkpoint/hub/digest.h"
 #include "device/gpu.h"
+#include "loader/adapters.h"
 #include "loader/dry_run.h"
 #include "loader/memory_plan.h"
+#include "loader/numerics_choice.h"
 #include "model/model.h"
 #include "ranks/rank_group.h"
 
 namespace octavo {
 namespace {
-
-bool quantizes_at_load(std::string_view flag) { return flag == "int8" || flag == "int4-experts"; }
-
-void check_quantization_flag(const std::string& flag, const ModelReport& model) {
-  const std::string_view stored = name_of(model.quantization.dialect);
-  if (flag == "int4-experts" && model.architecture.experts().count == 0) {
-    throw_input_error(
-        "--quantization int4-experts: {} has no experts. Use --quantization int8, or write a "
-        "smaller "
-        "checkpoint with `octavo quantize --max-size`.",
-        model.architecture.path.string());
-  }
-  if (flag.empty() || quantizes_at_load(flag) || flag == stored) return;
-  if (model.quantization.dialect == Dialect::kNone) {
-    throw_input_error(
-        "--quantization {} does not match {}, which is not quantized. Use --quantization int8 to "
-        "quantize it while it loads.",
-        flag, model.architecture.path.string());
-  }
-  throw_input_error("--quantization {} does not match {}, which says '{}'. Leave the flag out.",
-                    flag, model.architecture.path.string(), stored);
-}
-
-Numerics checkpoint_numerics(const NumericsOptions& options, const ModelReport& model) {
-  if (quantizes_at_load(options.quantization) ||
-      options.dtype.value_or(DType::kFloat32) != DType::kFloat32) {
-    throw_input_error(
-        "--numerics checkpoint simulates the checkpoint's own arithmetic in FP32, so it excludes "
-        "--quantization int8 and a 16-bit --dtype.");
-  }
-  check_simulation(model.quantization, model.architecture.path.string());
-  const DType stated_cache = model.quantization.fp8_kv_cache ? DType::kFloat8 : DType::kFloat32;
-  return {.mode = Numerics::Mode::kCheckpoint,
-          .kv_cache = options.kv_cache_dtype.value_or(stated_cache)};
-}
-
-Numerics choose_numerics(const NumericsOptions& options, const ModelReport& model) {
-  check_quantization_flag(options.quantization, model);
-  if (options.checkpoint_numerics) return checkpoint_numerics(options, model);
-  const bool float32 = options.dtype == DType::kFloat32;
-  Numerics numerics;
-  if (quantizes_at_load(options.quantization)) {
-    if (float32) {
-      throw_input_error("--dtype float32 computes in FP32, so it excludes --quantization {}.",
-                        options.quantization);
-    }
-    numerics.mode = Numerics::Mode::kInt8Everywhere;
-    numerics.int4_experts = options.quantization == "int4-experts";
-  } else if (model.quantization.dialect != Dialect::kNone && !float32) {
-    numerics.mode = Numerics::Mode::kInt8WhereStored;
-  }
-
-  if (options.dtype && !float32) {
-    numerics.narrow_float32_to = options.dtype;
-    if (model.architecture.dtype != DType::kFloat32 && model.architecture.dtype != options.dtype) {
-      log_info("--dtype {}: weights stored as {} stay so, and floats are added up in FP32.",
-               name_of(*options.dtype), name_of(model.architecture.dtype));
-    }
-  }
-  const DType float_cache = float32 ? DType::kFloat32 : DType::kFloat16;
-  numerics.kv_cache = options.kv_cache_dtype.value_or(
-      numerics.mode == Numerics::Mode::kFloat ? float_cache : DType::kInt8);
-  return numerics;
-}
 
 // Before ranks have started, they are taken to be all on this machine.
 MachineShare share_of_machine(const EngineOptions& options) {
@@ -104,14 +42,15 @@ void describe_machine(const EngineOptions& options, const Processor& processor,
   plan.processor = processor;
   report.instruction_set = name_of(selected_isa());
   report.threads = options.threads.value_or(share.threads);
-  report.available_bytes = share.available_bytes;
+  const uint64_t own_share = options.memory_share_bytes.value_or(UINT64_MAX);
+  report.available_bytes = std::min(share.available_bytes, own_share);
   report.gpu.reset();
   const Gpu* gpu = processor.gpu();
   if (gpu == nullptr) return;
   report.gpu = gpu->report();
   uint64_t bytes = share_of_gpu_bytes(options, *gpu);
   if (report.gpu->shares_host_memory) bytes = std::min(bytes, share.available_bytes);
-  report.available_bytes = bytes - std::min(bytes, promised_gpu_bytes);
+  report.available_bytes = std::min(bytes - std::min(bytes, promised_gpu_bytes), own_share);
 }
 
 // A file of the hub's cache lies in snapshots/COMMIT.
@@ -134,17 +73,25 @@ void describe_whole_model(ModelPlan& plan) {
   report.kv_cache_dtype = plan.numerics.kv_cache;
 }
 
+void leave_out_head(Architecture& model) {
+  model.unused_modules.push_back(std::exchange(model.head, {}));
+  model.logit_scale = 1;
+  model.logit_cap = 0;
+}
+
 void describe_model(const EngineOptions& options, ModelPlan& plan) {
   OCTAVO_CHECK(options.max_num_seqs > 0 && options.max_num_batched_tokens > 0);
   ModelReport& report = plan.report;
   plan.source = open_model_source(options.model, options.hub);
   plan.source->override_config(options.hf_overrides);
   report.architecture = read_architecture(*plan.source, options.max_model_len);
+  if (options.pooling == true) leave_out_head(report.architecture);
   report.quantization = read_quantization_config(*plan.source);
   report.commit = commit_of(report.architecture.path);
   plan.numerics = choose_numerics(options, report);
   plan.max_step_tokens = options.max_num_batched_tokens;
   describe_whole_model(plan);
+  plan.adapters = read_adapters(options, plan);
 }
 
 // A draft model shares the model's processor, and its memory counts as the model's.
@@ -205,6 +152,8 @@ bool has_draft_head(const ModelPlan& plan, const WeightReader& weights) {
 MemoryNeeds place_model(const EngineOptions& options, const Processor& processor,
                         uint64_t promised_gpu_bytes, ModelPlan& plan) {
   describe_machine(options, processor, promised_gpu_bytes, plan);
+  if (plan.report.gpu && !plan.adapters.empty())
+    throw InputError("Adapters run only on the CPU. Use --device cpu, or merge them with PEFT.");
   const bool is_auto = plan.speculation.method == DraftMethod::kAuto;
   if (is_auto) plan.speculation.uses_draft_head = false;
   MemoryNeeds needs = measure_needs(plan, options.tensor_parallel_size);

@@ -6,6 +6,7 @@
 #include "checkpoint/weight_reader.h"
 #include "loader/model_report.h"
 #include "loader/speculation_options.h"
+#include "model/adapter.h"
 #include "ops/backend.h"
 #include "ops/numerics.h"
 
@@ -30,6 +31,7 @@ struct ModelPlan {
   int running_slots = 0;
   int snapshot_slots = 0;
   SpeculationOptions speculation;
+  std::vector<Adapter> adapters;
   // A draft model has as many pages as `cache_pages` in both its caches, under the same numbers.
   std::unique_ptr<ModelPlan> draft;
 

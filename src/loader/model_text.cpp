@@ -29,15 +29,17 @@ TemplateSource read_template_flag(const std::string& value) {
 
 }  // namespace
 
+std::unique_ptr<ModelSource> open_own_tokenizer(const SourceOptions& options) {
+  if (options.tokenizer.empty() || options.tokenizer == options.model) return nullptr;
+  HubOptions hub = options.hub;
+  hub.revision.clear();
+  return open_model_source(options.tokenizer, hub);
+}
+
 ModelText::ModelText(const SourceOptions& options, const ModelPlan& plan)
     : generation_config_(choose_generation_config(*plan.source, options.generation_config,
                                                   options.override_generation_config)) {
-  std::unique_ptr<ModelSource> own_source;
-  if (!options.tokenizer.empty() && options.tokenizer != options.model) {
-    HubOptions hub = options.hub;
-    hub.revision.clear();
-    own_source = open_model_source(options.tokenizer, hub);
-  }
+  const std::unique_ptr<ModelSource> own_source = open_own_tokenizer(options);
   ModelSource& source = own_source ? *own_source : *plan.source;
   if (options.load_format == LoadFormat::kDummy && !own_source && !source.find("tokenizer.json")) {
     log_info("{} has no tokenizer.json, so each byte is a token.", source.name());
@@ -91,14 +93,13 @@ const ChatTemplate& ModelText::chat_template() const {
 }
 
 MarkedText ModelText::render_chat(Conversation conversation) const {
-  return fit_and_render(conversation, traits_);
+  fit(conversation, traits_);
+  return render(chat_template(), conversation);
 }
 
-MarkedText ModelText::fit_and_render(Conversation& conversation,
-                                     const TemplateTraits& traits) const {
+void ModelText::fit(Conversation& conversation, const TemplateTraits& traits) const {
   write_tools_as_text(traits, conversation);
   fit_history(history_rules_, conversation.messages);
-  return render(chat_template(), conversation);
 }
 
 }  // namespace octavo

@@ -16,6 +16,9 @@ namespace octavo {
 struct Conversation;
 struct ModelPlan;
 
+// Null unless --tokenizer names another place than the model.
+std::unique_ptr<ModelSource> open_own_tokenizer(const SourceOptions& options);
+
 // All of a model but its weights: tokenizer, template, stop tokens and sampling defaults.
 class ModelText {
  public:
@@ -31,8 +34,8 @@ class ModelText {
   const TemplateTraits& traits() const { return traits_; }
   // Throws an InputError.
   MarkedText render_chat(Conversation conversation) const;
-  // The same under other traits. It leaves the conversation as the template saw it.
-  MarkedText fit_and_render(Conversation& conversation, const TemplateTraits& traits) const;
+  // What that does to a conversation before the template sees it, under other traits.
+  void fit(Conversation& conversation, const TemplateTraits& traits) const;
   const GenerationConfig& generation_config() const { return generation_config_; }
   // Those of the tokenizer and both configs, the main one first.
   const std::vector<TokenId>& eos_token_ids() const { return eos_token_ids_; }

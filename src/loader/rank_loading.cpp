@@ -37,11 +37,14 @@ std::vector<Trait> traits_of(const EngineOptions& options, const ModelPlan& plan
   const Numerics& numerics = plan.numerics;
   const bool routes =
       report.architecture.experts().count > 0 || report.architecture.attention().key_choice;
+  std::string adapter_paths;
+  for (const AdapterSource& adapter : options.adapters) adapter_paths += adapter.path + ';';
   return {
       trait("config.json", without_blanks(read_text_file(report.architecture.path))),
       trait("--hf-overrides", options.hf_overrides),
       trait("--speculation or --speculative-config", plan.speculation.max_drafts,
             options.speculative_config),
+      trait("--lora-modules", adapter_paths),
       trait("--load-format", static_cast<int>(options.load_format)),
       trait("--quantization, --numerics or --dtype", static_cast<int>(numerics.mode),
             name_of(report.weight_dtype)),

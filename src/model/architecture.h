@@ -4,6 +4,7 @@
 // A matrix is named by its module, such as "model.layers.0.mlp.up_proj", and a vector in full.
 #pragma once
 
+#include <array>
 #include <filesystem>
 #include <optional>
 #include <string>
@@ -45,6 +46,10 @@ struct RopeConfig {
   std::vector<double> short_factors, long_factors;
   // See AttentionSpec. Its period is the original positions.
   double query_growth = 0;
+
+  // How many pairs follow an image's height, and how many its width. They take turns with the
+  // first.
+  std::array<int, 2> image_pairs = {11, 10};
 
   bool operator==(const RopeConfig&) const = default;
 };
@@ -262,6 +267,7 @@ struct Architecture {
   NormLayout final_norm;
   // In place of the final norm.
   std::optional<StreamGatesLayout> final_gates;
+  // Empty in a model that gives vectors, and no logits.
   std::string head;
   bool tie_word_embeddings = false;
   double logit_scale = 1;
@@ -269,6 +275,8 @@ struct Architecture {
   double logit_cap = 0;
 
   std::optional<DraftHeadLayout> draft_head;
+  // The checkpoint may have a tower of the kind that encoders/vision.h reads.
+  bool may_see_images = false;
   // What a checkpoint may hold besides the language model.
   std::vector<std::string> unused_modules;
 

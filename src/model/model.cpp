@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "model/blocks/blocks.h"
+#include "model/blocks/images.h"
 
 namespace octavo {
 namespace {
@@ -38,23 +39,27 @@ void run(const BackendCalls& calls, Backend& backend, const Batch& batch, Scratc
 }  // namespace
 
 Model::Model(const Architecture& model, WeightReader& reader, WeightStore& store, Shard shard,
-             bool with_draft_head)
+             bool with_draft_head, std::span<const Adapter> adapters)
     : Model(model, reader, store,
             {.embedding = true,
              .layers = model.layer_count(),
              .head = true,
              .draft_head = with_draft_head},
-            shard) {
+            shard, adapters) {
   for (const std::string& module : model.unused_modules) reader.skip(module);
   if (shard.count == 1) reader.check_all_read();
 }
 
 Model::Model(const Architecture& model, WeightReader& reader, WeightStore& store, ModelPart part,
-             Shard shard)
+             Shard shard, std::span<const Adapter> adapters)
     : logit_count_(shard.part_of(model.vocab_size).count) {
   check_shard_count(model, shard.count);
-  ModelBuilder builder = {
-      .model = model, .reader = reader, .store = store, .shard = shard, .part = part};
+  ModelBuilder builder = {.model = model,
+                          .reader = reader,
+                          .store = store,
+                          .shard = shard,
+                          .part = part,
+                          .adapters = adapters};
   builder.hidden();
   std::optional<QuantizedTensor> table;
   if (needs_embedding(model, part)) {
@@ -92,6 +97,7 @@ void Model::build_layers(ModelBuilder& builder) {
     const ScratchId embedded =
         is_stream ? builder.hidden() : builder.place("embedded", model.hidden_size);
     add_embedding(builder, embedded);
+    if (model.may_see_images) add_image_values(builder, embedded);
     if (part.embedding && !is_stream) {
       builder.add_map(embedded,
                       {.groups = model.streams,
@@ -117,7 +123,7 @@ void Model::build_head(ModelBuilder& builder, const std::optional<QuantizedTenso
     head_calls_ = builder.take_calls();
   }
   builder.for_logits = false;
-  head_ = builder.store.store_linear(read_head(builder, embedding));
+  if (!model.head.empty()) head_ = builder.store.store_linear(read_head(builder, embedding));
   if (!model.final_gates) {
     // It takes the logits' scale, so that the head can share the embedding's values.
     final_norm_ = builder.store.store_row_map(
@@ -168,7 +174,7 @@ void Model::compute_logits(Backend& backend, std::span<const int32_t> rows, Scra
   backend.gather_rows(*s.hidden, rows, *s.selected);
   run(head_calls_, backend, {}, s);
   if (final_norm_) backend.map_rows(*s.selected, nullptr, *final_norm_, *s.selected);
-  backend.linear(s[head_input_], *head_, *s.logits, Epilogue::kStore);
+  if (head_) backend.linear(s[head_input_], *head_, *s.logits, Epilogue::kStore);
   if (logit_cap_) backend.map_rows(*s.logits, nullptr, *logit_cap_, *s.logits);
 }
 

@@ -16,10 +16,10 @@ class Model {
   // Reads the shard's tensors into `store`. Throws an InputError if one is missing or wrong, or,
   // with a single rank, left over.
   Model(const Architecture& model, WeightReader& reader, WeightStore& store, Shard shard = {},
-        bool with_draft_head = false);
+        bool with_draft_head = false, std::span<const Adapter> adapters = {});
   // Reads only that part. Without the embedding, `forward` starts from what s.hidden holds.
   Model(const Architecture& model, WeightReader& reader, WeightStore& store, ModelPart part,
-        Shard shard = {});
+        Shard shard = {}, std::span<const Adapter> adapters = {});
 
   KvCacheShape kv_cache_shape() const { return kv_cache_shape_; }
   // Its window is 0 unless something in the model has one.
@@ -35,6 +35,8 @@ class Model {
   // After forward, fills s.logits for up to kMaxLogitRows of the batch's rows, with the
   // shard's part of the vocabulary.
   void compute_logits(Backend& backend, std::span<const int32_t> rows, Scratch& s) const;
+  // After that, what the head reads. A model without a head gives nothing else.
+  const Activations& head_inputs(const Scratch& s) const { return s[head_input_]; }
 
   bool has_draft_head() const { return !draft_calls_.empty(); }
   // These three need the draft head. The first fills s.outputs from these rows of `forward`.

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "checkpoint/model_source.h"
+#include "model/encoders/bert.h"
 #include "model/families/parts/family.h"
 
 namespace octavo {
@@ -44,6 +45,11 @@ void drop_idle_windows(int context, Architecture& model) {
 
 Architecture read_architecture(ModelSource& source, std::optional<int> used_context) {
   const Settings whole = source.read_config();
+  if (BertConfig::describes(whole)) {
+    whole.refuse("model_type",
+                 "That is an encoder, which writes no text. `octavo serve` gives its vectors or "
+                 "scores, and -q int8 quantizes it as it loads.");
+  }
   const ModelType type = find_model_type(whole);
   const Config config = {type.is_multimodal ? whole.object("text_config").value_or(whole) : whole,
                          whole, source.require("config.json")};

@@ -23,6 +23,9 @@ void Batch::clear() {
   span_of_row.clear();
   snapshot_slots.clear();
   page_table.clear();
+  placed_rows.clear();
+  image_rows.clear();
+  image_values.clear();
 }
 
 void Batch::add_span(std::span<const TokenId> span_tokens, int first_position,
@@ -71,6 +74,12 @@ void Batch::list_first_rows(std::vector<int32_t>& list) const {
   for (const Span& span : spans) {
     if (span.first_position == 0 && span.token_count > 0) list.push_back(span.first_row);
   }
+}
+
+void Batch::list_adapters(std::vector<AdapterId>& list) const {
+  list.clear();
+  if (std::ranges::count(spans, AdapterId::kNone, &Span::adapter) == std::ssize(spans)) return;
+  for (const Span& span : spans) list.insert(list.end(), span.token_count, span.adapter);
 }
 
 }  // namespace octavo

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/token_id.h"
+#include "ops/adapter_id.h"
 
 namespace octavo {
 
@@ -43,10 +44,18 @@ struct Span {
   int32_t sequence_tokens = first_position + token_count;
   // The nearest first, as far as the sequence has any.
   std::array<TokenId, kPrecedingTokens> preceding{};
+  AdapterId adapter = AdapterId::kNone;
 
   int32_t first_entry(bool windowed) const {
     return windowed ? first_window_entry : first_page_entry;
   }
+};
+
+// From its first image on, a sequence's RoPE has three positions for a token.
+struct PlacedRow {
+  int32_t row;
+  // Time, height and width.
+  std::array<int32_t, 3> positions;
 };
 
 // The input of one step: flat, ragged and free of pointers, so that it can be sent as it is to a
@@ -61,6 +70,10 @@ struct Batch {
   std::vector<int32_t> span_of_row;
   // For each row, the slot that gets a copy of the state after it, or kNone.
   std::vector<SlotId> snapshot_slots;
+  std::vector<PlacedRow> placed_rows;
+  // The rows that are parts of images, and what each has in place of its token's embedding.
+  std::vector<int32_t> image_rows;
+  std::vector<float> image_values;
 
   // After this, a batch within these sizes allocates nothing.
   void reserve(int max_tokens, int max_page_entries);
@@ -77,6 +90,8 @@ struct Batch {
 
   // Replaces the list with the rows at position 0, in order.
   void list_first_rows(std::vector<int32_t>& list) const;
+  // The same with each row's adapter, or with nothing if no row has one.
+  void list_adapters(std::vector<AdapterId>& list) const;
 
   int rows() const { return static_cast<int>(tokens.size()); }
   const Span& span_at(int row) const { return spans[span_of_row[row]]; }

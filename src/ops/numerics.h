@@ -56,6 +56,10 @@ struct Numerics {
 
   // kInt8 and kInt4 also mean int8 activations. With any other, activations are FP32.
   DType weight_dtype(const LinearSpec& spec) const;
+  // The CPU keeps adapters in it.
+  DType adapter_dtype(const LinearSpec& spec) const {
+    return is_integer(weight_dtype(spec)) ? DType::kFloat16 : DType::kFloat32;
+  }
   bool rescores(const LinearSpec& spec) const;
   // Whether the input of a sequence's first token stays unrounded, or as good as. Many trained
   // models raise its hidden state a hundredfold in early layers and cancel that in the last ones,

@@ -10,9 +10,20 @@
 
 #include "base/error.h"
 #include "checkpoint/quantized_tensor.h"
+#include "ops/adapter_id.h"
 #include "ops/row_map.h"
 
 namespace octavo {
+
+// For a token with this adapter, scale * up * down * norm(x) is added to some rows of a linear
+// layer, before its gate. The input is not rounded for that.
+struct AdapterTerm {
+  AdapterId adapter = AdapterId::kNone;
+  int first_row = 0;
+  QuantizedTensor down;
+  QuantizedTensor up;
+  float scale = 1;
+};
 
 // y = scale * weights * norm(x) + bias. The norm belongs to the layer so that a back end can fuse
 // it with quantizing the input.
@@ -33,6 +44,8 @@ struct LinearSpec {
   // A head has one part, and no scale or bias.
   Role role = Role::kLayer;
   bool is_routed = false;
+  // In the order of their rows. Not in a head or an expert, and not on a GPU.
+  std::vector<AdapterTerm> adapters;
 
   int inputs() const { return parts.front().columns; }
   int rows() const {

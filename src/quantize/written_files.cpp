@@ -16,9 +16,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// The SHA-256 of every file but the weights, which are known by their header.
-constexpr const char* kRecord = ".octavo-files.json";
-
 std::vector<std::string> names_in(const fs::path& folder) {
   std::error_code error;
   std::vector<std::string> names = list_folder(folder, error);
@@ -58,7 +55,7 @@ void record_written_files(const fs::path& folder) {
   for (const std::string& name : names_in(folder)) {
     if (!is_shard_name(name)) digests[name] = digest_of(folder / name);
   }
-  write_file(folder / kRecord, dump_json(digests) + '\n');
+  write_file(folder / kWrittenFilesRecord, dump_json(digests) + '\n');
 }
 
 bool is_model_name(const std::string& name) {
@@ -68,16 +65,19 @@ bool is_model_name(const std::string& name) {
 bool is_written_checkpoint(const fs::path& folder) {
   std::vector<std::string> shards = names_in(folder);
   std::erase_if(shards, [](const std::string& name) { return !is_shard_name(name); });
-  if (shards.empty()) return is_file(folder / kRecord);
+  if (shards.empty()) return is_file(folder / kWrittenFilesRecord);
   return std::ranges::all_of(shards, [&](auto& name) { return is_written_weights(folder / name); });
 }
 
 std::set<std::string> find_written_files(const fs::path& folder) {
-  const Json digests = is_file(folder / kRecord) ? read_json_object(folder / kRecord) : Json();
+  const Json digests = is_file(folder / kWrittenFilesRecord)
+                           ? read_json_object(folder / kWrittenFilesRecord)
+                           : Json();
   const auto is_written = [&](const std::string& name) {
     const fs::path path = folder / name;
     if (is_shard_name(name)) return is_written_weights(path);
-    return name == kRecord || (digests.contains(name) && digests[name] == digest_of(path));
+    return name == kWrittenFilesRecord ||
+           (digests.contains(name) && digests[name] == digest_of(path));
   };
   std::set<std::string> written;
   for (const std::string& name : names_in(folder)) {

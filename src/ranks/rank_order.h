@@ -53,9 +53,11 @@ struct RankOrder {
   // The binding stops compiling when Batch gets another member.
   template <class AnyBatch, class Visit>
   static void for_each_array(AnyBatch& batch, const Visit& visit) {
-    auto& [tokens, positions, spans, page_table, span_of_row, snapshot_slots] = batch;
+    auto& [tokens, positions, spans, page_table, span_of_row, snapshot_slots, placed_rows,
+           image_rows, image_values] = batch;
     [&visit](auto&... arrays) { (visit(arrays), ...); }(tokens, positions, spans, page_table,
-                                                        span_of_row, snapshot_slots);
+                                                        span_of_row, snapshot_slots, placed_rows,
+                                                        image_rows, image_values);
   }
 
   void append(std::span<const std::byte> more) {

@@ -323,6 +323,17 @@ class Planner {
 
 }  // namespace
 
+std::array<TokenId, kPageTokens> Sequence::page_tokens(int index) const {
+  const int start = index * kPageTokens;
+  std::array<TokenId, kPageTokens> ids{};
+  std::copy_n(tokens->begin() + start, kPageTokens, ids.begin());
+  for (const auto& [first, count, digest] : marks) {
+    for (int at = std::max(first, start); at < std::min(first + count, start + kPageTokens); ++at)
+      ids[at - start] = digest[(at - first) % digest.size()];
+  }
+  return ids;
+}
+
 int share_out(Queue& queue, CacheState& cache) {
   for (Sequence& sequence : queue) {
     if (sequence.is_long || sequence.known_tokens() <= cache.long_after) continue;

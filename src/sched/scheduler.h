@@ -4,6 +4,7 @@
 // hands out pages; the forward pass; and finish_step.
 #pragma once
 
+#include <array>
 #include <climits>
 #include <cstdint>
 #include <deque>
@@ -50,6 +51,14 @@ struct Standing {
   bool rests = false;
 };
 
+// Tokens whose ids do not say what they are, as those of an image.
+struct ContentMark {
+  int first = 0;
+  int count = 0;
+  // The prefix cache knows them by these, in turn. No token has such an id.
+  std::array<TokenId, 8> digest{};
+};
+
 struct Sequence {
   SequenceId id{};
   TenantId tenant = TenantId::kSole;
@@ -59,6 +68,7 @@ struct Sequence {
   // after each step that computes the last of them.
   const std::vector<TokenId>* tokens = nullptr;
   uint64_t cache_salt = 0;
+  std::vector<ContentMark> marks;
   // False if every position's logits are wanted.
   bool may_reuse_pages = true;
   // Lengths at which other sequences are likely to part from this one, such as the ends of
@@ -85,9 +95,7 @@ struct Sequence {
   int accepted_drafts = 0;
 
   int known_tokens() const { return static_cast<int>(tokens->size()); }
-  PagePool::PageTokens page_tokens(int index) const {
-    return std::span(*tokens).subspan(index * kPageTokens).first<kPageTokens>();
-  }
+  std::array<TokenId, kPageTokens> page_tokens(int index) const;
 };
 
 // New sequences join at the end. After share_out the running ones come first; the first of the

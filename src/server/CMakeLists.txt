@@ -1,8 +1,8 @@
-octavo_library(octavo_server PUBLIC octavo_engine octavo_http
-               PRIVATE octavo_text Boost::headers CURL::libcurl OpenSSL::Crypto PkgConfig::prometheus)
+octavo_library(octavo_server PUBLIC octavo_embed octavo_http
+               PRIVATE octavo_image octavo_text Boost::headers OpenSSL::Crypto PkgConfig::prometheus)
 
 # The chat page's files become string literals for chat_page.cpp.
-foreach(name index.html chat.css chat.js render.js)
+foreach(name index.html chat.css chat.js render.js server.js turn.js)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS page/${name})
   file(READ page/${name} contents)
   file(CONFIGURE OUTPUT page/${name}.inc CONTENT "R\"page(@contents@)page\"\n" @ONLY)

@@ -65,6 +65,7 @@ Job make_chat_job(ChatRequest chat, GenerationOptions options, const JsonField& 
       find_callable_tools(chat.tool_choice, chat.conversation.tools, model.traits, body);
   const std::optional<AnswerFormat> format = read_answer_format(body, chat.response_format);
   ChatPrompt prompt = encode_prompt(std::move(chat), model);
+  request.images = std::move(prompt.images);
   truncate_prompt(job.prompts.emplace_back(std::move(prompt.tokens)), job.options);
   request.grammar = make_grammar(format, choice, model);
   job.parser = {prompt.answer_start, std::move(choice.tools),

@@ -37,6 +37,16 @@ constexpr PageFile kFiles[] = {
         "text/javascript; charset=utf-8",
 #include "page/render.js.inc"
     },
+    {
+        "/server.js",
+        "text/javascript; charset=utf-8",
+#include "page/server.js.inc"
+    },
+    {
+        "/turn.js",
+        "text/javascript; charset=utf-8",
+#include "page/turn.js.inc"
+    },
 };
 
 }  // namespace

@@ -5,7 +5,9 @@
 
 #include "base/excerpt.h"
 #include "engine/engine.h"
+#include "engine/vision.h"
 #include "loader/model_text.h"
+#include "server/chat_images.h"
 
 namespace octavo {
 namespace {
@@ -81,7 +83,10 @@ ChatPrompt encode_prompt(ChatRequest chat, const ServedModel& model) {
   if (!model.traits.shows_tools && chat.tool_choice.mode == ToolChoice::Mode::kNone) {
     conversation.tools.clear();
   }
-  const MarkedText prompt = text.fit_and_render(conversation, model.traits);
+  text.fit(conversation, model.traits);
+  // Only now, since fitting may move messages.
+  auto images = load_images(conversation, model);
+  const MarkedText prompt = render(text.chat_template(), conversation);
   refuse_dropped_parts(chat, text.chat_template(), prompt.str());
 
   RenderedPrompt rendered{
@@ -89,8 +94,11 @@ ChatPrompt encode_prompt(ChatRequest chat, const ServedModel& model) {
       .thinking_is_off = conversation.variables.value("enable_thinking", Json()) == false};
   if (conversation.continue_final_message)
     rendered.continued = conversation.messages.back().content;
-  return {text.tokenizer().encode(prompt, {chat.add_special_tokens}),
-          find_answer_start(model.traits, rendered)};
+  ChatPrompt encoded = {text.tokenizer().encode(prompt, {chat.add_special_tokens}),
+                        find_answer_start(model.traits, rendered)};
+  if (!images.empty())
+    encoded.images = model.engine.vision()->place(std::move(images), encoded.tokens);
+  return encoded;
 }
 
 }  // namespace octavo

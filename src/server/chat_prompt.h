@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "base/token_id.h"
+#include "engine/request.h"
 #include "server/chat_request.h"
 #include "server/route.h"
 
@@ -11,6 +11,7 @@ namespace octavo {
 struct ChatPrompt {
   std::vector<TokenId> tokens;
   AnswerStart answer_start = AnswerStart::kContent;
+  std::vector<PromptImage> images;
 };
 
 // Throws a RequestError that names the element at fault, also for one that the template would drop.

@@ -29,6 +29,12 @@ const char* anthropic_error_type(int status) {
 
 }  // namespace
 
+ApiError error_of(const Update& update) {
+  if (update.request_at_fault) return {400, update.error};
+  if (update.finish_reason == FinishReason::kError) return {500, update.error};
+  return {503, kStopping};
+}
+
 ApiError to_api_error(const std::exception& error) {
   if (const auto* api = dynamic_cast<const ApiError*>(&error)) return *api;
   if (dynamic_cast<const ContextLengthError*>(&error) != nullptr) {

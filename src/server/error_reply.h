@@ -9,6 +9,13 @@
 
 namespace octavo {
 
+struct Update;
+
+inline constexpr const char* kStopping = "The server is stopping.";
+
+// For one that ends a request as cancelled or failed.
+ApiError error_of(const Update& update);
+
 // An InputError is a 400, and a full queue a 503. Anything else is the server's own fault, and is
 // logged.
 ApiError to_api_error(const std::exception& error);

@@ -36,9 +36,8 @@ constexpr std::string_view kInert[] = {
     // Where and how soon it is computed.
     "service_tier", "speed", "priority", "inference_geo", "prediction", "stream_interval",
     "guided_decoding_backend", "cache_control", "prompt_cache_key", "prompt_cache_retention",
-    // For what never happens here: a refusal by policy, a hosted tool, an image, a beam search.
-    "fallbacks", "fallback_credit_token", "max_tool_calls", "image", "media_io_kwargs",
-    "mm_processor_kwargs", "length_penalty",
+    // For what never happens here: a refusal by policy, a hosted tool, a beam search.
+    "fallbacks", "fallback_credit_token", "max_tool_calls", "length_penalty",
     // For tokenizers that put spaces between tokens, and for vLLM's other routes.
     "spaces_between_special_tokens", "return_token_offsets", "return_mm_kwargs",
     "routed_experts_prompt_start"};

@@ -15,17 +15,10 @@ namespace {
 constexpr size_t kMaxAllowedIdCopies = size_t{1} << 22;
 // A whole reply wakes no thread for fewer, until there is something to send.
 constexpr size_t kUpdatesWorthAWake = 256;
-constexpr const char* kStopping = "The server is stopping.";
 
 bool has_failed(const Update& update) {
   return update.finish_reason == FinishReason::kError ||
          update.finish_reason == FinishReason::kCancelled;
-}
-
-ApiError error_of(const Update& update) {
-  if (update.request_at_fault) return {400, update.error};
-  if (update.finish_reason == FinishReason::kError) return {500, update.error};
-  return {503, kStopping};
 }
 
 // One choice's updates, gathered into pieces.
@@ -90,7 +83,7 @@ class RunningJob : public std::enable_shared_from_this<RunningJob> {
         exchange_(call.exchange),
         path_(call.request.path),
         memory_(exchange_->new_reservation()),
-        kept_bytes_(job_bytes(job_, call.request.body.size())),
+        kept_bytes_(job_bytes(job_, call.request.body.size()) + images_bytes(job_, engine_)),
         open_choices_(job_.choices()) {
     refuse_huge_reply();
     memory_.resize(kept_bytes_);
@@ -300,6 +293,7 @@ void generate(const Call& call, Job job, std::unique_ptr<ReplyFormat> format) {
   const Engine& engine = call.model.engine;
   if (!engine.healthy()) throw ApiError(500, "The engine has stopped after a failure.");
   job.options.request.tenant = call.model.tenant;
+  job.options.request.adapter = call.model.adapter;
   if (job.options.request.allowed_token_ids.size() * job.choices() > kMaxAllowedIdCopies) {
     call.body["allowed_token_ids"].fail(
         fmt::format("times the number of choices may be at most {}", kMaxAllowedIdCopies));

@@ -84,7 +84,6 @@ std::vector<std::vector<TokenId>> read_bad_words(const JsonField& field,
 
 Request read_request(const JsonField& body, const SamplingParams& defaults) {
   body["stop_token_ids"].limit_elements(kMaxStopTokenIds);
-  const JsonField salt = body["cache_salt"];
   return {.sampling = read_sampling(body, defaults),
           .text = {.stop = read_stop_strings(body["stop"]),
                    .include_stop_str_in_output =
@@ -94,18 +93,7 @@ Request read_request(const JsonField& body, const SamplingParams& defaults) {
           .ignore_eos = body["ignore_eos"].as_bool().value_or(false),
           .stop_token_ids = body["stop_token_ids"].as_token_ids(),
           .allowed_token_ids = read_allowed_tokens(body["allowed_token_ids"]),
-          .cache_salt = salt.present() ? read_short_string(salt, kMaxSaltBytes) : ""};
-}
-
-void read_truncation(const JsonField& body, GenerationOptions& options) {
-  const JsonField field = body["truncate_prompt_tokens"];
-  options.truncate_prompt_tokens = field.as_int(-1, options.max_model_len);
-  if (options.truncate_prompt_tokens == 0) field.fail_type("positive or -1");
-  const JsonField side = body["truncation_side"];
-  options.truncate_end = side.as_string() == "right";
-  if (!options.truncate_end && side.as_string().value_or("left") != "left") {
-    side.fail_type("'left' or 'right'");
-  }
+          .cache_salt = read_cache_salt(body)};
 }
 
 void read_stream_options(const JsonField& body, GenerationOptions& options) {
@@ -152,8 +140,29 @@ void read_completion_options(const JsonField& body, int max_logprobs, Generation
   if (options.n > 1 && options.request.sampling.temperature == 0) {
     body["n"].fail("must be 1 at temperature 0, where every choice would be the same");
   }
-  read_truncation(body, options);
+  options.truncate_prompt_tokens = read_kept_tokens(body, options.max_model_len);
+  options.truncate_end = read_cuts_end(body).value_or(false);
   read_stream_options(body, options);
+}
+
+std::string read_cache_salt(const JsonField& body) {
+  const JsonField salt = body["cache_salt"];
+  return salt.present() ? read_short_string(salt, kMaxSaltBytes) : "";
+}
+
+std::optional<int> read_kept_tokens(const JsonField& body, int max_model_len) {
+  const JsonField field = body["truncate_prompt_tokens"];
+  const std::optional<int> kept = field.as_int(-1, max_model_len);
+  if (kept == 0) field.fail_type("positive or -1");
+  return kept;
+}
+
+std::optional<bool> read_cuts_end(const JsonField& body) {
+  const JsonField field = body["truncation_side"];
+  const std::optional<std::string> side = field.as_string();
+  if (!side) return std::nullopt;
+  if (side != "left" && side != "right") field.fail_type("'left' or 'right'");
+  return side == "right";
 }
 
 std::vector<std::string> read_stop_strings(const JsonField& field) {
@@ -181,6 +190,11 @@ bool truncate_prompt(std::vector<TokenId>& prompt, const GenerationOptions& opti
     }
   }
   if (std::cmp_less_equal(prompt.size(), kept)) return false;
+  if (!options.request.images.empty()) {
+    throw RequestError(
+        "truncate_prompt_tokens",
+        "`truncate_prompt_tokens` cannot cut a chat with images. Send fewer messages.");
+  }
   if (!options.truncate_end) prompt.erase(prompt.begin(), prompt.end() - kept);
   prompt.resize(kept);
   return true;

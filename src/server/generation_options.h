@@ -41,6 +41,11 @@ GenerationOptions read_generation_options(const JsonField& body, const ServedMod
 // Those that only chat and text completions have.
 void read_completion_options(const JsonField& body, int max_logprobs, GenerationOptions& options);
 
+std::string read_cache_salt(const JsonField& body);
+// `truncate_prompt_tokens`, which may be -1.
+std::optional<int> read_kept_tokens(const JsonField& body, int max_model_len);
+// Whether `truncation_side` is "right".
+std::optional<bool> read_cuts_end(const JsonField& body);
 std::vector<std::string> read_stop_strings(const JsonField& field);
 
 // At most the whole context. The engine cuts it further, to the room that the prompt leaves.

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "engine/engine.h"
+#include "engine/vision.h"
 #include "server/generation.h"
 
 namespace octavo {
@@ -60,6 +62,13 @@ size_t job_bytes(const Job& job, size_t body_bytes) {
       (request.prompt_logprobs ? position_bytes(*request.prompt_logprobs) : 0);
   return 4 * body_bytes + job.choices() * choice_bytes(request) +
          prompt_tokens_of_all_choices(job) * per_prompt_token;
+}
+
+size_t images_bytes(const Job& job, const Engine& engine) {
+  size_t bytes = 0;
+  for (const PromptImage& placed : job.options.request.images)
+    bytes += placed.image->tokens() * engine.vision()->bytes_per_token();
+  return bytes;
 }
 
 ReplyCost cost_of(const Update& update) {

@@ -9,6 +9,7 @@
 
 namespace octavo {
 
+class Engine;
 struct Job;
 
 // To parse a body, translate it, render it and tokenize it.
@@ -17,6 +18,9 @@ size_t reading_bytes(std::string_view body);
 // Held from a job's start to its end: each choice's copy of the request, its prompt's logprobs, and
 // what the reply repeats of the body.
 size_t job_bytes(const Job& job, size_t body_bytes);
+
+// The same for its pictures, and what the tower makes of them.
+size_t images_bytes(const Job& job, const Engine& engine);
 
 struct ReplyCost {
   // Of the tokens, text and logprobs as the engine gives them.

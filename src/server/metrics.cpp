@@ -7,11 +7,12 @@
 #include <prometheus/registry.h>
 #include <prometheus/text_serializer.h>
 
+#include <algorithm>
 #include <map>
 
 #include "base/log.h"
-#include "engine/engine.h"
 #include "engine/engine_observer.h"
+#include "engine/service.h"
 #include "http/memory_budget.h"
 #include "ops/batch.h"
 
@@ -47,8 +48,9 @@ double seconds(RequestRecord::Time::duration time) {
 
 class Metrics::Series final : public EngineObserver {
  public:
-  Series(const Engine& engine, const EngineOptions& options, const std::string& model_name)
-      : labels_{{"model_name", model_name}, {"engine", "0"}},
+  Series(const Service& engine, const std::string& model_name, bool caches_prefixes)
+      : engine_(engine),
+        labels_{{"model_name", model_name}, {"engine", "0"}},
         token_buckets_(one_two_five(1000, int64_t{1000} * engine.max_model_len())) {
     auto& finished =
         family(BuildCounter(), "vllm:request_success_total", "Requests that have ended.");
@@ -60,7 +62,7 @@ class Metrics::Series final : public EngineObserver {
     family(BuildGauge(), "vllm:cache_config_info", "The KV cache's settings, as labels.")
         .Add({{"block_size", std::to_string(kPageTokens)},
               {"num_gpu_blocks", std::to_string(engine.stats().total_pages)},
-              {"enable_prefix_caching", options.enable_prefix_caching ? "True" : "False"}})
+              {"enable_prefix_caching", caches_prefixes ? "True" : "False"}})
         .Set(1);
   }
 
@@ -93,26 +95,31 @@ class Metrics::Series final : public EngineObserver {
 
   void count_reply(const Labels& labels) { replies_.Add(labels).Increment(); }
 
-  std::string scrape(const EngineStats& stats, size_t request_bytes) {
-    const auto raise = [](Counter& counter, uint64_t total) {
-      counter.Increment(static_cast<double>(total) - counter.Value());
-    };
+  void note_whole_server(size_t request_bytes) {
+    raise(dropped_lines_.Add({}), dropped_log_lines());
+    request_bytes_.Add({}).Set(static_cast<double>(request_bytes));
+  }
+
+  std::vector<prometheus::MetricFamily> collect() {
+    const EngineStats stats = engine_.stats();
     raise(cache_queries_, stats.prefix_cache_queries);
     raise(cache_hits_, stats.prefix_cache_hits);
     raise(preemptions_, stats.preemptions);
     raise(drafts_, stats.drafts);
     raise(draft_tokens_, stats.draft_tokens);
     raise(accepted_tokens_, stats.accepted_tokens);
-    raise(dropped_lines_, dropped_log_lines());
-    request_bytes_.Set(static_cast<double>(request_bytes));
     running_.Set(stats.running_requests);
     waiting_.Set(stats.waiting_requests);
-    cache_usage_.Set(static_cast<double>(stats.used_pages) / stats.total_pages);
+    cache_usage_.Set(static_cast<double>(stats.used_pages) / std::max(stats.total_pages, 1));
     evictable_pages_.Set(stats.evictable_pages);
-    return prometheus::TextSerializer().Serialize(registry_.Collect());
+    return registry_.Collect();
   }
 
  private:
+  static void raise(Counter& counter, uint64_t total) {
+    counter.Increment(static_cast<double>(total) - counter.Value());
+  }
+
   template <class Builder>
   auto family(Builder builder, const char* name, const char* help)
       -> decltype(builder.Register(std::declval<prometheus::Registry&>())) {
@@ -132,6 +139,7 @@ class Metrics::Series final : public EngineObserver {
     return family(BuildHistogram(), name, help).Add({}, token_buckets_);
   }
 
+  const Service& engine_;
   const Labels labels_;
   const Buckets token_buckets_;
   prometheus::Registry registry_;
@@ -142,8 +150,8 @@ class Metrics::Series final : public EngineObserver {
       gauge("vllm:kv_cache_usage_perc", "The share of pages that running requests hold, 0 to 1.");
   Gauge& evictable_pages_ =
       gauge("octavo:kv_cache_evictable_pages", "Pages that only the prefix cache holds.");
-  Gauge& request_bytes_ =
-      gauge("octavo:request_memory_bytes", "What requests hold of their memory budget.");
+  prometheus::Family<Gauge>& request_bytes_ = family(BuildGauge(), "octavo:request_memory_bytes",
+                                                     "What requests hold of their memory budget.");
 
   Counter& prompt_tokens_ = counter("vllm:prompt_tokens_total", "Prompt tokens, cached or not.");
   Counter& generation_tokens_ = counter("vllm:generation_tokens_total", "Tokens generated.");
@@ -156,8 +164,8 @@ class Metrics::Series final : public EngineObserver {
   Counter& draft_tokens_ = counter("vllm:spec_decode_num_draft_tokens_total", "Tokens in those.");
   Counter& accepted_tokens_ =
       counter("vllm:spec_decode_num_accepted_tokens_total", "Drafted tokens that were right.");
-  Counter& dropped_lines_ =
-      counter("octavo:log_lines_dropped_total", "Lines that stderr could not take.");
+  prometheus::Family<Counter>& dropped_lines_ =
+      family(BuildCounter(), "octavo:log_lines_dropped_total", "Lines that stderr could not take.");
   std::map<FinishReason, Counter*> finished_;
   prometheus::Family<Counter>& replies_ =
       family(BuildCounter(), "http_requests_total", "HTTP replies.");
@@ -180,21 +188,31 @@ class Metrics::Series final : public EngineObserver {
   Histogram& output_lengths_ = lengths("vllm:request_generation_tokens", "Tokens of an answer.");
 };
 
-Metrics::Metrics(Engine& engine, const EngineOptions& options, const std::string& model_name,
-                 const MemoryBudget& budget)
-    : engine_(engine),
-      budget_(budget),
-      series_(std::make_shared<Series>(engine, options, model_name)) {
-  engine.set_observer(series_);
+void Metrics::add_model(Service& service, const std::string& name, bool caches_prefixes) {
+  service.set_observer(
+      models_.emplace_back(std::make_shared<Series>(service, name, caches_prefixes)));
 }
 
 void Metrics::count_reply(const std::string& method, const std::string& handler, int status) {
-  series_->count_reply(
+  models_.front()->count_reply(
       {{"method", method}, {"handler", handler}, {"status", fmt::format("{}xx", status / 100)}});
 }
 
 std::string Metrics::scrape() const {
-  return series_->scrape(engine_.stats(), budget_.used_bytes());
+  models_.front()->note_whole_server(budget_.used_bytes());
+  // The format wants all lines of one name together.
+  std::vector<prometheus::MetricFamily> all;
+  for (const std::shared_ptr<Series>& model : models_) {
+    for (prometheus::MetricFamily& own : model->collect()) {
+      const auto known = std::ranges::find(all, own.name, &prometheus::MetricFamily::name);
+      if (known == all.end()) {
+        all.push_back(std::move(own));
+      } else {
+        known->metric.insert(known->metric.end(), own.metric.begin(), own.metric.end());
+      }
+    }
+  }
+  return prometheus::TextSerializer().Serialize(all);
 }
 
 }  // namespace octavo

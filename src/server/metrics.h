@@ -2,19 +2,21 @@
 
 #include <memory>
 #include <string>
+#include <vector>
 
 namespace octavo {
 
-class Engine;
 class MemoryBudget;
-struct EngineOptions;
+class Service;
 
-// Prometheus metrics under vLLM's names, so that its dashboards keep working.
+// Prometheus metrics under vLLM's names, so that its dashboards keep working. Those of the whole
+// server carry the first model's name.
 class Metrics {
  public:
-  // Observes the requests that are submitted from now on.
-  Metrics(Engine& engine, const EngineOptions& options, const std::string& model_name,
-          const MemoryBudget& budget);
+  explicit Metrics(const MemoryBudget& budget) : budget_(budget) {}
+
+  // Observes the requests that are submitted from now on. There is at least one model.
+  void add_model(Service& service, const std::string& name, bool caches_prefixes);
 
   // Each distinct `method` and `handler` is kept for ever, so neither may be a client's text.
   void count_reply(const std::string& method, const std::string& handler, int status);
@@ -24,10 +26,9 @@ class Metrics {
  private:
   class Series;
 
-  const Engine& engine_;
   const MemoryBudget& budget_;
-  // The engine shares it, and may end requests after the server has gone.
-  std::shared_ptr<Series> series_;
+  // The engines share them, and may end requests after the server has gone.
+  std::vector<std::shared_ptr<Series>> models_;
 };
 
 }  // namespace octavo

@@ -16,13 +16,13 @@ std::string random_id(std::string_view prefix) {
   return fmt::format("{}{:08x}{:08x}", prefix, random(), random());
 }
 
-std::string reply_id(const Call& call, std::string_view prefix) {
+std::string reply_id(const Asked& asked, std::string_view prefix) {
   // Every chunk repeats the id.
   constexpr size_t kMaxIdBytes = 256;
-  std::string id(call.request.header("x-request-id"));
-  if (id.empty()) id = call.body["request_id"].as_string().value_or("");
+  std::string id(asked.request.header("x-request-id"));
+  if (id.empty()) id = asked.body["request_id"].as_string().value_or("");
   if (id.size() > kMaxIdBytes) {
-    call.body["request_id"].fail(
+    asked.body["request_id"].fail(
         fmt::format("and the X-Request-Id header may have at most {} bytes", kMaxIdBytes));
   }
   return id.empty() ? random_id(prefix) : fmt::format("{}{}", prefix, id);

@@ -15,6 +15,6 @@ int64_t unix_time();
 // The prefix and 16 hex digits.
 std::string random_id(std::string_view prefix);
 // The prefix and the client's own id for its request, or else a random one.
-std::string reply_id(const Call& call, std::string_view prefix);
+std::string reply_id(const Asked& asked, std::string_view prefix);
 
 }  // namespace octavo

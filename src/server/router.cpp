@@ -18,7 +18,7 @@ struct Route {
   std::string_view method;
   // With a slash at its end, it stands for every path below it.
   std::string_view path;
-  void (*answer)(const Call&);
+  void (*answer)(const Asked&);
   // A route with a body runs on a worker. The others answer even when every worker is busy.
   bool takes_body = false;
 
@@ -27,17 +27,28 @@ struct Route {
   }
 };
 
+template <void (*Answer)(const Call&)>
+void with_generator(const Asked& asked) {
+  Answer({asked, asked.catalog.generator(asked.model_name())});
+}
+
 constexpr std::array kRoutes = {
-    Route{"POST", "/v1/chat/completions", answer_chat_completion, true},
-    Route{"POST", "/v1/completions", answer_completion, true},
-    Route{"POST", "/v1/responses", answer_response, true},
-    Route{"POST", "/v1/messages", answer_message, true},
-    Route{"POST", "/v1/messages/count_tokens", answer_count_tokens, true},
+    Route{"POST", "/v1/chat/completions", with_generator<answer_chat_completion>, true},
+    Route{"POST", "/v1/completions", with_generator<answer_completion>, true},
+    Route{"POST", "/v1/responses", with_generator<answer_response>, true},
+    Route{"POST", "/v1/messages", with_generator<answer_message>, true},
+    Route{"POST", "/v1/messages/count_tokens", with_generator<answer_count_tokens>, true},
+    Route{"POST", "/v1/embeddings", answer_embeddings, true},
+    Route{"POST", "/rerank", answer_rerank, true},
+    Route{"POST", "/v1/rerank", answer_rerank, true},
+    Route{"POST", "/v2/rerank", answer_rerank, true},
+    Route{"POST", "/score", answer_score, true},
+    Route{"POST", "/v1/score", answer_score, true},
     Route{"GET", "/v1/models", answer_models},
     Route{"GET", kModelPath, answer_model},
     Route{"POST", "/tokenize", answer_tokenize, true},
     Route{"POST", "/detokenize", answer_detokenize, true},
-    Route{"GET", "/tokenizer_info", answer_tokenizer_info},
+    Route{"GET", "/tokenizer_info", with_generator<answer_tokenizer_info>},
     Route{"GET", "/health", answer_health},
     Route{"GET", "/ping", answer_health},
     Route{"POST", "/ping", answer_health},
@@ -75,7 +86,7 @@ Json parse_body(const HttpRequest& request) {
 // Thrown into work that nobody waits for.
 struct ClientLeft : std::exception {};
 
-void call_route(const Route& route, const ServedModel& model, const HttpRequest& request,
+void call_route(const Route& route, const Catalog& catalog, const HttpRequest& request,
                 const std::shared_ptr<Exchange>& exchange) {
   try {
     const size_t body_cost = route.takes_body ? reading_bytes(request.body) : 0;
@@ -90,11 +101,7 @@ void call_route(const Route& route, const ServedModel& model, const HttpRequest&
     });
 
     const Json json = route.takes_body ? parse_body(request) : Json::object();
-    const JsonField body(json);
-    if (const std::string name = body["model"].as_string().value_or(""); !name.empty()) {
-      check_model_name(name, model);
-    }
-    route.answer({model, request, body, exchange});
+    route.answer({catalog, request, JsonField(json), exchange});
   } catch (const std::exception& error) {
     if (!exchange->has_departed()) exchange->reply(error_reply(to_api_error(error), request.path));
   }
@@ -108,13 +115,24 @@ std::optional<std::string_view> Router::route_of(std::string_view path) {
   return route == kRoutes.end() ? std::nullopt : std::optional(route->path);
 }
 
-const ServedModel& Router::model_for(TenantId tenant) {
-  const auto [place, is_new] = tenants_models_.try_emplace(tenant, model_);
-  if (is_new) {
-    place->second.tenant = tenant;
-    place->second.drawn_seeds = std::make_shared<std::atomic<uint64_t>>();
+const Catalog& Router::catalog_for(TenantId tenant) {
+  const auto [place, is_new] = tenants_catalogs_.try_emplace(tenant, catalog_);
+  if (!is_new) return place->second;
+  for (ServedModel& model : place->second.generators) {
+    model.tenant = tenant;
+    model.drawn_seeds = std::make_shared<std::atomic<uint64_t>>();
   }
   return place->second;
+}
+
+// A few bytes can be a huge image, or name a slow host.
+Lane Router::lane_for(std::string_view body) const {
+  const Lane lane = worker_lane(body.size());
+  if (lane == Lane::kLarge || std::ranges::none_of(catalog_.generators, &ServedModel::sees_images))
+    return lane;
+  const bool has_image =
+      body.find("image_url\"") != body.npos || body.find("\"image\"") != body.npos;
+  return has_image ? Lane::kLarge : lane;
 }
 
 void Router::handle(HttpRequest request, std::shared_ptr<Exchange> exchange) {
@@ -122,10 +140,10 @@ void Router::handle(HttpRequest request, std::shared_ptr<Exchange> exchange) {
     return candidate.method == request.method && candidate.has(request.path);
   });
   if (route == kRoutes.end()) return exchange->reply(no_such_route(request));
-  const Lane lane = route->takes_body ? worker_lane(request.body.size()) : Lane::kNetwork;
-  const ServedModel& model = model_for(request.tenant);
-  exchange->defer(lane, [route, &model, exchange, request = std::move(request)] {
-    call_route(*route, model, request, exchange);
+  const Lane lane = route->takes_body ? lane_for(request.body) : Lane::kNetwork;
+  const Catalog& catalog = catalog_for(request.tenant);
+  exchange->defer(lane, [route, &catalog, exchange, request = std::move(request)] {
+    call_route(*route, catalog, request, exchange);
   });
 }
 

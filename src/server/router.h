@@ -14,7 +14,7 @@ namespace octavo {
 // Sends each request to its route, and turns whatever that throws into an error reply.
 class Router final : public HttpHandler {
  public:
-  explicit Router(ServedModel model) : model_(std::move(model)) {}
+  explicit Router(Catalog catalog) : catalog_(std::move(catalog)) {}
 
   // The path as the table of routes has it, without any text of the client's.
   static std::optional<std::string_view> route_of(std::string_view path);
@@ -23,11 +23,12 @@ class Router final : public HttpHandler {
   HttpReply refusal(const HttpRequest& head, int status, const std::string& message) const override;
 
  private:
-  const ServedModel& model_for(TenantId tenant);
+  const Catalog& catalog_for(TenantId tenant);
+  Lane lane_for(std::string_view body) const;
 
-  const ServedModel model_;
+  const Catalog catalog_;
   // Only the network thread adds to it.
-  std::map<TenantId, ServedModel> tenants_models_;
+  std::map<TenantId, Catalog> tenants_catalogs_;
 };
 
 }  // namespace octavo

@@ -1,2 +1,2 @@
 octavo_library(octavo_text PUBLIC octavo_base
-                           PRIVATE simdjson::simdjson PkgConfig::pcre2 PkgConfig::utf8proc)
+                           PRIVATE OpenSSL::Crypto simdjson::simdjson PkgConfig::pcre2 PkgConfig::utf8proc)

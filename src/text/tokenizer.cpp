@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "text/bpe/byte_alphabet.h"
+#include "text/bpe/file_parts.h"
 #include "text/bpe/piece_encoder.h"
 #include "text/bpe/tokenizer_file.h"
 #include "text/marked_text.h"
@@ -10,26 +11,12 @@
 namespace octavo {
 namespace {
 
-// Offsets within a text are held in 32 bits.
-constexpr size_t kMaxTextBytes = size_t{1} << 30;
-
-void check_text(std::string_view text) {
-  if (text.size() > kMaxTextBytes) {
-    throw_input_error("The text has {} bytes, and the tokenizer takes at most {}. Split it.",
-                      text.size(), kMaxTextBytes);
-  }
-  if (const size_t at = find_invalid_utf8(text); at != std::string_view::npos) {
-    throw_input_error("The text is not UTF-8: byte {} is 0x{:02X}. Convert it to UTF-8.", at,
-                      static_cast<unsigned char>(text[at]));
-  }
-}
-
 // `marks`, if there are any, are those of `text`.
 std::vector<TokenId> encode_text(const bpe::TokenizerFile& file, std::string_view text,
                                  const MarkedText* marks, EncodeOptions options) {
-  check_text(text);
+  bpe::check_text(text);
   std::vector<TokenId> ids;
-  if (options.add_special_tokens) ids = file.prefix_ids;
+  if (options.add_special_tokens) ids = file.frame.before;
 
   bpe::PieceEncoder encoder(file.model, text.size(), ids,
                             marks != nullptr ? bpe::Specials::kSpelledOut : bpe::Specials::kKept);
@@ -59,7 +46,7 @@ std::vector<TokenId> encode_text(const bpe::TokenizerFile& file, std::string_vie
   file.raw_tokens.cut_out(text, marks, encode_raw, ids);
 
   if (options.add_special_tokens) {
-    ids.insert(ids.end(), file.suffix_ids.begin(), file.suffix_ids.end());
+    ids.insert(ids.end(), file.frame.after.begin(), file.frame.after.end());
   }
   return ids;
 }
@@ -102,6 +89,8 @@ std::string Tokenizer::decode(std::span<const TokenId> ids, DecodeOptions option
   if (parts_->strips_first_space && bytes.starts_with(' ')) bytes.erase(0, 1);
   return replace_invalid_utf8(bytes);
 }
+
+const TextFrame& Tokenizer::frame() const { return parts_->frame; }
 
 int Tokenizer::size() const { return parts_->model.vocabulary.size(); }
 

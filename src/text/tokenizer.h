@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "base/token_id.h"
+#include "text/text_frame.h"
 
 namespace octavo {
 
@@ -46,6 +47,9 @@ class Tokenizer {
   // Always UTF-8: broken characters become U+FFFD. The ids are those of a whole text, from whose
   // start a SentencePiece tokenizer may take a space.
   std::string decode(std::span<const TokenId> ids, DecodeOptions options = {}) const;
+
+  // What `add_special_tokens` adds.
+  const TextFrame& frame() const;
 
   // One more than the largest id. A model may have more rows; those ids decode to nothing.
   int size() const;

@@ -176,7 +176,7 @@ TEST_F(Configs, OtherSchemesAreRefusedByName) {
       {compressed(R"("strategy":"group")"), "group"},
       {compressed(R"("symmetric":false)"), "Asymmetric"},
       {compressed(R"("strategy":"block","block_structure":[0,128])"), "block_structure"},
-      {compressed("", R"(,"format":"pack-quantized")"), "pack-quantized"},
+      {compressed("", R"(,"format":"marlin-24")"), "marlin-24"},
       {compressed("", R"(,"format":"mxfp8-quantized")"), "mxfp8"},
       {compressed("", R"(,"transform_config":{"config_groups":{}})"), "rotation"},
       {compressed("", R"(,"sparsity_config":{"format":"sparse-24-bitmask"})"), "Sparse"},

@@ -249,7 +249,7 @@ TEST(DummyWeights, AreWellScaledAndSeededByNameInEveryType) {
     SCOPED_TRACE(name_of(dtype));
     const DType floats = size_of(dtype) == 1 ? DType::kFloat16 : dtype;
     QuantizationConfig quantization;
-    if (size_of(dtype) == 1) quantization.weight_dtype = dtype;
+    if (size_of(dtype) == 1) quantization = {.weight_dtype = dtype, .schemes = {{dtype}}};
     if (dtype == DType::kFloat8) quantization.block_rows = quantization.block_columns = 64;
     const auto reader = make_dummy_weights(floats, quantization);
     const QuantizedTensor tensor = reader->matrix({"a.up_proj"}, kRows, kColumns);

@@ -141,7 +141,7 @@ TEST(CommandLine, MistakesAreNamed) {
 
 TEST(CurlExample, QuotesTheModelsNameForJsonAndThenForTheShell) {
   EXPECT_EQ(
-      curl_example("http://[::1]:80", "it's \"$x\"\n", false),
+      curl_example("http://[::1]:80", "it's \"$x\"\n", ExampleKind::kCompletion),
       R"(curl 'http://[::1]:80/v1/completions' -H 'Content-Type: application/json' -d )"
       R"('{"model":"it'\''s \"$x\"\n","prompt":"The capital of France is","temperature":0}')");
 }

@@ -276,6 +276,35 @@ TEST_F(ConfigFile, NumbersMayHaveUnderscoresAsInPython) {
   }
 }
 
+TEST_F(ConfigFile, ListedModelsStartFromTheTopAndYieldToTheCommandLine) {
+  const ServeCommand command = serve("--max-num-seqs 3" + flag_for(R"(
+models:
+  - {model: a, max-num-seqs: 9, lora-modules: [x=y]}
+  - {model: b, max-model-len: 7, served-model-name: c}
+max-model-len: 5
+port: 1
+)"));
+  ASSERT_EQ(command.models.size(), 2U);
+  const EngineOptions& first = command.models[0].engine;
+  const EngineOptions& second = command.models[1].engine;
+  EXPECT_EQ(std::tie(first.model, first.max_model_len, first.max_num_seqs), std::tuple("a", 5, 3));
+  EXPECT_EQ(std::tie(second.model, second.max_model_len), std::tuple("b", 7));
+  EXPECT_EQ(std::tuple(first.adapters.size(), second.adapters.size()), std::tuple(1U, 0U));
+  EXPECT_THAT(command.models[1].model_names(), ElementsAre("c"));
+}
+
+TEST_F(ConfigFile, MistakesInListedModelsAreNamed) {
+  const std::pair<const char*, const char*> cases[] = {
+      {"models:\n- model: a\n  api-key: k", "serve.yaml:3: 'api-key' is for the whole server"},
+      {"models:\n- model: a\n- dtype: auto", "serve.yaml:3: this entry has no `model`"},
+      {"models: [{model: a, modle: b}]", "'modle' is not a flag"},
+      {"models: [{model: a}, {model: a}]", "have the name 'a'"},
+      {"models: [{model: a, lora-modules: [b=c]}, {model: b}]", "have the name 'b'"},
+      {"tensor-parallel-size: 2\nmodels: [{model: a}, {model: b}]", "only one model"}};
+  for (const auto& [text, words] : cases)
+    EXPECT_THAT(usage_error_of("serve" + flag_for(text)), HasSubstr(words));
+}
+
 TEST_F(ConfigFile, TrueAsATokenMeansTheSavedLogin) {
   EXPECT_EQ(serve("m" + flag_for("hf-token: true")).engine.hub.token, "");
 }
@@ -291,7 +320,10 @@ TEST_F(ConfigFile, MistakesAreNamedWithTheirLine) {
       {"config: other.yaml", "'config' is not a flag"},
       {"\nport: 99999", "serve.yaml:2: 'port' takes a whole number"},
       {"port: [1, 2]", "where a single value belongs"},
-      {"enable-lora: true", "'enable-lora' is not supported"},
+      {"headless: true", "'headless' is not supported"},
+      {"models: []", "'models' takes 1 to 64 entries"},
+      {"models: [a, b]", "each like `- model: NAME`"},
+      {"models: [{model: a}]", "name no other model"},
       {"enforce-eager: [true]", "takes true or false"},
       {"api-key:", "'api-key' has no value"},
       {"api-key: []", "'api-key' has no value"},

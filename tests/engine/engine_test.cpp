@@ -222,7 +222,7 @@ TEST(ModelPlan, DummyWeightsBeyondMemoryAreRefusedBeforeAnyIsMade) {
       R"({"hidden_size": 16384, "intermediate_size": 65535, "num_hidden_layers": 1024})";
   const ModelPlan plan = plan_model(options);
   EXPECT_THAT(input_error_of([&] { open_planned_weights(plan, LoadFormat::kDummy); }),
-              testing::HasSubstr("TB even in 8 bits"));
+              testing::HasSubstr("need at least 3.3 TB"));
 }
 
 TEST(TokenCost, LeavesOutTheCacheOfADraftModel) {

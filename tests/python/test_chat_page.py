@@ -11,6 +11,7 @@ import shutil
 import pytest
 from support.dummy_server import serve_dummy
 from support.server import serve, wait_until
+from support.seeing import noise_image, seeing_model
 from support.tiny import smollm_snapshot
 
 MARKUP = '<img src="/taken" onerror="document.title = 1"><script>document.title = 1</script>'
@@ -62,6 +63,8 @@ def server():
 class Page:
     def __init__(self, browser, server, width=800, height=560):
         self.browser = browser
+        # A new tab has no chat in it.
+        browser.switch_to.new_window("tab")
         size = {"width": width, "height": height, "deviceScaleFactor": 1, "mobile": width < 500}
         browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", size)
         browser.get_log("browser")
@@ -126,7 +129,7 @@ def test_a_full_chat_drops_its_oldest_turns_and_says_so(browser):
         system, *sent = json.loads(browser.execute_script("return bodies")[-1])["messages"]
         assert system["content"] == "Be brief." and len(dropped) > 1
         assert dropped + [message["content"] for message in sent[::2]] == questions
-        assert f"no longer sees the first {len(dropped)} turns" in page[".notice"].text
+        assert f"no longer sees the first {len(dropped)} turns" in page[".notice:not(:empty)"].text
 
         page.ask("f" * 300)
         assert "Shorten it" in page["#error"].text
@@ -147,6 +150,101 @@ def test_reasoning_is_folded_and_code_is_a_block(browser, server):
     assert not page[".reasoning"].is_displayed()
     page["summary"].click()
     assert page[".reasoning"].text == "Let me think."
+
+
+MARKDOWN = """\
+# Plan
+3. *one*
+   - inner `a|b`
+
+     ```
+     code
+     ```
+4. 2 * 3 * 4
+
+| name | size |
+| --- | ---: |
+| **a** \\| b | 1 |
+
+> quoted
+---
+"""
+
+
+def test_markdown_has_headings_lists_and_tables(browser, server):
+    page = Page(browser, server)
+    page.replay({"content": MARKDOWN})
+    tags = [block.tag_name for block in page.all(".content > *")]
+    assert tags == ["h2", "ol", "table", "blockquote", "hr"]
+    assert (page["ol"].get_attribute("start"), page["em"].text) == ("3", "one")
+    assert (page["ol ul p"].text, page["ol ul pre"].text) == ("inner a|b", "code")
+    assert page["ol > li"].text == "2 * 3 * 4"
+    assert [cell.text for cell in page.all("th, td")] == ["name", "size", "a | b", "1"]
+    assert page["td"].value_of_css_property("text-align") == "right"
+
+    page.replay({"content": "> - " * 3000 + "deep"})
+    assert page[".content"].text.endswith("deep") and not page["#error"].is_displayed()
+
+
+def test_turns_are_copied_edited_made_again_and_outlive_a_reload(browser):
+    flags = ["--override-generation-config.max_new_tokens", 3, "--max-model-len", 500]
+    with serve_dummy(*flags, "--served-model-name", "b", "--api-key", "secret", name="a") as server:
+        page = Page(browser, server)
+        page["#api-key"].send_keys("secret\t")
+        wait_until(lambda: [each.text for each in page.all("option")] == ["a", "b"])
+        page["option"].click()
+        browser.execute_script(RECORD_BODIES)
+        for question in ("One", "Two", "Three"):
+            page.ask(question)
+        page.all(".edit")[1].click()
+        page.ask(" more")
+        page[".regenerate"].click()
+        wait_until(lambda: len(browser.execute_script("return bodies")) == 5)
+        wait_until(page["#send"].is_displayed)
+        *_, edited, again = map(json.loads, browser.execute_script("return bodies"))
+        assert edited == again and again["model"] == "b"
+        assert [message["content"] for message in again["messages"][::2]] == ["One", "Two more"]
+        assert re.fullmatch(r"[1-9]\d+ of 500 tokens of context", page["#context"].text)
+
+        browser.execute_script(
+            "navigator.clipboard.writeText = async (text) => (window.copied = text); 0"
+        )
+        page.all(".copy")[0].click()
+        assert browser.execute_script("return copied") == again["messages"][1]["content"]
+
+        shown = [each.text for each in page.all(".user, .content, footer")]
+        browser.refresh()
+        wait_until(lambda: "API key" in page["#error"].text)
+        assert [each.text for each in page.all(".user, .content, footer")] == shown
+        assert "secret" not in browser.execute_script("return JSON.stringify(sessionStorage)")
+
+
+def test_an_image_goes_with_its_question_and_stays_in_the_chat(browser, tmp_path):
+    noise_image(64, 96).save(tmp_path / "noise.png")
+    with serve(seeing_model("qwen3_5"), "--override-generation-config.max_new_tokens", 2) as server:
+        page = Page(browser, server)
+        assert page["#attach"].is_displayed()
+        browser.execute_script(RECORD_BODIES)
+        page["#file"].send_keys(str(tmp_path / "noise.png"))
+        wait_until(lambda: page.all("#attached img"))
+        page.ask("One")
+        page.ask("Two")
+        assert not page["#error"].is_displayed()
+        messages = json.loads(browser.execute_script("return bodies")[1])["messages"]
+        assert [part["type"] for part in messages[0]["content"]] == ["image_url", "text"]
+        assert messages[2]["content"] == "Two"
+        browser.refresh()
+        wait_until(lambda: [each.get_property("naturalWidth") for each in page.all("img")] == [64])
+
+
+def test_an_edit_that_fails_loses_no_turn(browser, server):
+    page = Page(browser, server)
+    for text in ("first", "second"):
+        page.replay({"content": text})
+    page.all(".edit")[0].click()
+    page.replay(end="")
+    assert [each.text for each in page.all(".content")] == ["first", "second"]
+    assert page["#prompt"].get_property("value") == "GoGo"
 
 
 def test_markup_from_the_model_or_the_user_stays_text(browser, server):
@@ -199,7 +297,7 @@ def test_everything_fits_a_phone(browser, server):
     page = Page(browser, server, width=320, height=568)
     page["#show-settings"].click()
     page.replay({"content": f"{'w' * 300}\n```\n{'x' * 300}\n```\n" + "line\n" * 50})
-    for part in page.all("button, input, textarea"):
+    for part in page.all("header button, form button, input, select, textarea"):
         if part.is_displayed():
             box = part.rect
             assert 0 <= box["x"] <= 320 - box["width"] and 0 <= box["y"] <= 568 - box["height"]

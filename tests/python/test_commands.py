@@ -134,6 +134,33 @@ def test_pasted_lines_are_one_question(echo):
     assert terminal.leave() == 0
 
 
+def test_quotes_hold_lines_together_and_commands_are_no_questions(echo):
+    terminal = Terminal(*echo)
+    for line in ('"""One', "", "/bye"):
+        terminal.child.send(line + "\r")
+        terminal.child.expect_exact("\n. ")
+        terminal.child.waitnoecho()
+    assert json.dumps("One\n\n/bye\ntwo") in terminal.enter('two"""')
+    assert "/clear" in terminal.enter("/help")
+    assert '"/etc/hosts is what?"' in terminal.enter("/etc/hosts is what?")
+    assert "reads only text" in terminal.enter("/image a.png")
+    terminal.child.send("/bye\r")
+    terminal.child.expect(pexpect.EOF)
+    assert terminal.child.wait() == 0
+
+
+def test_clear_forgets_and_lines_break_between_words(smollm):
+    terminal = Terminal(smollm, "--max-tokens", "30")
+    terminal.child.setwinsize(24, 30)
+    first = terminal.enter("Tell a story.")
+    terminal.enter("/clear")
+    assert prompt_tokens(terminal.enter("Tell a story.")) == prompt_tokens(first)
+    flags = ["-q", "int8", "--temperature", 0, "--max-tokens", 30]
+    words = octavo("run", smollm, "Tell a story.", *flags)[1].split()
+    shown = first[first.index("\n" + words[0]) : first.index("prompt:")]
+    assert shown.split() == words and max(map(len, shown.splitlines())) <= 30
+
+
 def test_chat_goes_on_when_the_context_is_full(smollm):
     terminal = Terminal(smollm, "--max-model-len", "64", "--max-tokens", "12")
     first = terminal.enter(QUESTION)

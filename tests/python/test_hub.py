@@ -1,5 +1,6 @@
 """Downloads from a mock hub, into a cache that huggingface_hub shares."""
 
+import json
 import os
 import random
 import shutil
@@ -14,6 +15,7 @@ from support.checkpoint_tool import TOOL, refusal_of, report_of, run_tool
 from support.mock_hub import REPO, MockHub, Reply, etag_of
 from support.models import SMOLLM_135M
 from support.paths import OCTAVO
+from support.server import serve
 
 CONFIG, GENERATION, WEIGHTS = "config.json", "generation_config.json", "model.safetensors"
 FILES = {
@@ -387,6 +389,24 @@ def test_without_the_hub_a_file_that_is_not_cached_is_not_absent(
         assert result.returncode == 1 and f"neither has {name}" in result.stderr
         assert result.stderr.endswith(f"{path.parent}\n")
     assert inspect(REPO, env).returncode == 0 and path.exists()
+
+
+def test_what_is_pulled_is_listed_and_runs_offline(model_files, env, cache):
+    def output(*arguments, **more):
+        command = [OCTAVO, *arguments]
+        return subprocess.run(command, env=env | more, stdout=subprocess.PIPE, check=True).stdout
+
+    assert json.loads(output("list", "--json")) == []
+    inspect(REPO, env)
+    assert b"qwen3, no weights" in output("list")
+    folder = Path(output("pull", REPO).decode().strip())
+    assert (folder / WEIGHTS).read_bytes() == model_files[WEIGHTS]
+    (model,) = json.loads(output("list", "--json"))
+    assert (model["model"], model["path"], model["has_weights"]) == (REPO, str(folder), True)
+    assert 0 <= model["size_bytes"] - sum(map(len, model_files.values())) < 100
+    offline = env | {"HF_HUB_OFFLINE": "1"}
+    with serve(REPO, env=offline) as server:
+        server.post("/v1/completions", {"prompt": "a", "max_tokens": 1})
 
 
 def test_offline_the_caches_of_other_writers_are_enough(hub, model_files, env, cache):

@@ -43,6 +43,8 @@ class CpuBackend : public Backend {
     auto packed = std::make_unique<PackedLinear>(spec, numerics_);
     packed->peak_columns = PeakColumns(spec, numerics_, pool_);
     packer_.load(spec, *packed, arena_);
+    if (!spec.adapters.empty())
+      packed->adapters = PackedAdapters(spec, numerics_.adapter_dtype(spec), adapter_arena_);
     linear_.reserve_for(*packed);
     packed->number = read_ahead_.add(packed->weights, packed->group_bytes(), packed->groups);
     return packed;
@@ -84,6 +86,7 @@ class CpuBackend : public Backend {
     experts_.reserve_rows(max_rows);
     sampler_.reserve(width);
     first_rows_.reserve(max_rows);
+    row_adapters_.reserve(max_rows);
     return std::make_unique<HostActivations>(max_rows, width);
   }
 
@@ -103,7 +106,10 @@ class CpuBackend : public Backend {
     delta_net_.allocate(shape, slots);
   }
 
-  void begin_step(const Batch& batch) override { batch.list_first_rows(first_rows_); }
+  void begin_step(const Batch& batch) override {
+    batch.list_first_rows(first_rows_);
+    batch.list_adapters(row_adapters_);
+  }
 
   void embed(const Batch& batch, const EmbeddingWeights& table, Activations& out) override {
     fill_rows(batch.rows(), out, [&](int row, std::span<float> values) {
@@ -114,8 +120,8 @@ class CpuBackend : public Backend {
 
   void linear(const Activations& in, const LinearWeights& weights, Activations& out,
               Epilogue epilogue) override {
-    linear_.run(host(in), first_rows_, static_cast<const PackedLinear&>(weights), host(out),
-                epilogue);
+    linear_.run(host(in), first_rows_, row_adapters_, static_cast<const PackedLinear&>(weights),
+                host(out), epilogue);
   }
 
   void rope_angles(const Batch& batch, const RopeWeights& rope, Activations& out) override {
@@ -204,9 +210,12 @@ class CpuBackend : public Backend {
   ThreadPool pool_;
   Context context_;
   WeightArena arena_;
+  // Apart, so that the weights that every step reads follow one another.
+  WeightArena adapter_arena_;
   KvCache cache_;
   KvCache window_cache_;
   std::vector<int32_t> first_rows_;
+  std::vector<AdapterId> row_adapters_;
   Packer packer_{context_};
   LinearOp linear_{context_, &read_ahead_};
   AttentionOp attention_{context_};

@@ -31,7 +31,12 @@ int tokens_per_block(const Int8Kernel& kernel, const PackedLinear& layer, int to
 
 void LinearOp::reserve_rows(int rows) { reserve(rows, 0); }
 
-void LinearOp::reserve_for(const PackedLinear& layer) { reserve(0, layer.padded_inputs); }
+void LinearOp::reserve_for(const PackedLinear& layer) {
+  reserve(0, layer.padded_inputs);
+  if (layer.adapters.empty()) return;
+  terms_.reserve(0, PackedAdapters::room_for(layer.groups * kGroupRows));
+  weight_scratch_.reserve(0, PackedAdapters::room_for(layer.inputs));
+}
 
 void LinearOp::Int8Rows::reserve(int rows, int inputs) {
   codes.reserve(rows + kTileTokens, token_bytes(inputs));
@@ -46,24 +51,40 @@ void LinearOp::reserve(int rows, int inputs) {
   remainders_.reserve(rows, inputs);
   blocks_.reserve(rows, inputs);
   remainder_blocks_.reserve(rows, inputs);
+  terms_.reserve(rows, 0);
+  term_of_row_.resize(terms_.max_rows());
   task_ends_.reserve(normalized_.max_rows());
   input_scratch_.reserve(context_.pool.threads(), inputs);
   weight_scratch_.reserve(context_.pool.threads(), inputs);
 }
 
 void LinearOp::run(const HostActivations& in, std::span<const int32_t> first_rows,
-                   const PackedLinear& layer, HostActivations& out, Epilogue epilogue) {
+                   std::span<const AdapterId> adapters, const PackedLinear& layer,
+                   HostActivations& out, Epilogue epilogue) {
   OCTAVO_CHECK(in.width() == layer.inputs && out.width() == layer.outputs);
   const int tokens = in.rows();
   out.set_rows(tokens);
   const LinearJob job = {.layer = &layer, .first_row = 0, .rows = tokens};
+  if (!layer.adapters.empty()) adapters_ = adapters;
   run_jobs(in, {}, first_rows, {&job, 1}, out, epilogue);
+  adapters_ = {};
 
   if (!layer.rescoring_rows) return;
   context_.pool.for_each(tokens, [&](int token, int thread) {
     rescore(in.row(token), layer, out.row(token), thread);
   });
   layer.rescoring_rows->require_unchanged();
+}
+
+void LinearOp::run_from(const RowSource& input_of, int rows, const PackedLinear& layer,
+                        const Rows<float>& out) {
+  first_rows_ = {};
+  context_.pool.for_each(rows, [&](int row, int thread) {
+    const float* in = input_of(row, thread);
+    prepare_row(in, in, layer, row, thread);
+  });
+  const LinearJob job = {.layer = &layer, .first_row = 0, .rows = rows};
+  multiply({&job, 1}, {out, Epilogue::kStore});
 }
 
 void LinearOp::run_jobs(const Rows<float>& in, std::span<const int32_t> in_rows,
@@ -80,8 +101,12 @@ void LinearOp::run_jobs(const Rows<float>& in, std::span<const int32_t> in_rows,
     const LinearJob& job =
         *std::prev(std::ranges::upper_bound(jobs, row, {}, &LinearJob::first_row));
     prepare_row(input_of(index), input_of(std::min(index + 1, rows - 1)), *job.layer, row, thread);
+    if (!adapters_.empty()) prepare_term(input_of(index), *job.layer, row, thread);
   });
+  multiply(jobs, {out, epilogue});
+}
 
+void LinearOp::multiply(std::span<const LinearJob> jobs, const Output& output) {
   if (read_ahead_ != nullptr) read_ahead_->expect_layer_after(jobs.front().layer->number);
   task_ends_.clear();
   int tasks = 0;
@@ -90,7 +115,6 @@ void LinearOp::run_jobs(const Rows<float>& in, std::span<const int32_t> in_rows,
              job.layer->groups;
     task_ends_.push_back(tasks);
   }
-  const Output output = {out, epilogue};
   if (can_stream(jobs, tasks)) return run_streams(jobs, tasks, output);
   context_.pool.for_each(tasks, [&](int index, int /*thread*/) {
     const Task task = task_at(jobs, index);
@@ -162,6 +186,16 @@ void LinearOp::prepare_row(const float* in, const float* upcoming, const PackedL
   }
   quantize(values, is_first, quantized_, row);
   if (is_first) quantize(values, false, remainders_, first_rows_before(row));
+}
+
+void LinearOp::prepare_term(const float* in, const PackedLinear& layer, int row, int thread) {
+  term_of_row_[row] = nullptr;
+  if (!layer.adapters.has(adapters_[row])) return;
+  float* const normed = weight_scratch_.data(thread);
+  context_.normalize(std::span(in, layer.inputs), layer.input_norm, normed);
+  std::fill(normed + layer.inputs, normed + PackedAdapters::room_for(layer.inputs), 0.0F);
+  layer.adapters.apply(context_.vectors, adapters_[row], normed, terms_.data(row));
+  term_of_row_[row] = terms_.data(row);
 }
 
 std::span<float> LinearOp::integer_input(const float* in, const float* upcoming,
@@ -312,14 +346,18 @@ void LinearOp::finish_with_remainders(const Task& task, const Task& remainders,
   vectors.finish_int8_linear(sums_from(done), output_between(done, task.first_token + task.tokens));
 }
 
-LinearOutput LinearOp::output_of(const Task& task, const Output& output) {
+LinearOutput LinearOp::output_of(const Task& task, const Output& output) const {
   const PackedLinear& layer = *task.layer;
-  return {.tokens = task.tokens,
-          .bias = layer.bias.empty() ? nullptr : &layer.bias[task.group * kGroupRows],
-          .gate = layer.gate,
-          .add_to_out = output.epilogue == Epilogue::kAddResidual,
-          .out = output.rows.data(task.first_token) + task.group * layer.outputs_per_group(),
-          .out_stride = output.rows.stride()};
+  const int first = task.group * layer.outputs_per_group();
+  return {
+      .tokens = task.tokens,
+      .bias = layer.bias.empty() ? nullptr : &layer.bias[task.group * kGroupRows],
+      .gate = layer.gate,
+      .add_to_out = output.epilogue == Epilogue::kAddResidual,
+      .out = output.rows.data(task.first_token) + first,
+      .out_stride = output.rows.stride(),
+      .terms = adapters_.empty() ? nullptr : term_of_row_.data() + task.first_token,
+      .terms_at = {first, first + (layer.gate == Activation::kNone ? kPanelRows : layer.outputs)}};
 }
 
 void LinearOp::rescore(std::span<const float> in, const PackedLinear& layer,

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <vector>
 
 #include "backend/cpu/context.h"
@@ -29,8 +30,14 @@ class LinearOp {
   void reserve_rows(int rows);
   void reserve_for(const PackedLinear& layer);
 
+  // `adapters` is empty, or has each row's.
   void run(const HostActivations& in, std::span<const int32_t> first_rows,
-           const PackedLinear& layer, HostActivations& out, Epilogue epilogue);
+           std::span<const AdapterId> adapters, const PackedLinear& layer, HostActivations& out,
+           Epilogue epilogue);
+  // Each input is made just before it is read, by the thread that reads it.
+  using RowSource = std::function<const float*(int row, int thread)>;
+  void run_from(const RowSource& input_of, int rows, const PackedLinear& layer,
+                const Rows<float>& out);
   // Several layers in one parallel loop. Each job starts where the one before it ends. Output row r
   // is made from input row in_rows[r], or r if that is empty.
   void run_jobs(const Rows<float>& in, std::span<const int32_t> in_rows,
@@ -63,6 +70,8 @@ class LinearOp {
   void reserve(int rows, int inputs);
   void prepare_row(const float* in, const float* upcoming, const PackedLinear& layer, int row,
                    int thread);
+  void prepare_term(const float* in, const PackedLinear& layer, int row, int thread);
+  void multiply(std::span<const LinearJob> jobs, const Output& output);
   // Into the thread's input scratch.
   std::span<float> integer_input(const float* in, const float* upcoming, const PackedLinear& layer,
                                  int thread) const;
@@ -80,7 +89,7 @@ class LinearOp {
   void finish_int8(const Task& task, const int32_t* exact, const Output& output) const;
   void finish_with_remainders(const Task& task, const Task& remainders, const int32_t* exact,
                               const Output& output) const;
-  static LinearOutput output_of(const Task& task, const Output& output);
+  LinearOutput output_of(const Task& task, const Output& output) const;
   void rescore(std::span<const float> in, const PackedLinear& layer, std::span<float> logits,
                int thread) const;
 
@@ -90,6 +99,10 @@ class LinearOp {
   Rows<float> normalized_;
   Int8Rows quantized_;
   Int4Inputs blocks_;
+  // While a layer with adapters runs: each token's, and what that adds, or null.
+  std::span<const AdapterId> adapters_;
+  Rows<float> terms_;
+  std::vector<const float*> term_of_row_;
   // One row for each of the first rows.
   std::span<const int32_t> first_rows_;
   Int8Rows remainders_;

@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include "backend/cpu/adapters.h"
 #include "backend/cpu/context.h"
 #include "ops/numerics.h"
 #include "ops/peak_columns.h"
@@ -56,6 +57,7 @@ struct PackedLinear : LinearWeights {
   std::optional<QuantizedTensor> rescoring_rows;
   // To be set before packing. Experts have none: finding them would read each expert twice.
   PeakColumns peak_columns;
+  PackedAdapters adapters;
 
   int outputs_per_group() const { return gate != Activation::kNone ? kPanelRows : kGroupRows; }
   size_t header_bytes() const {

@@ -42,6 +42,7 @@ class RecordingBackend final : public GpuBackend {
   }
 
   std::unique_ptr<LinearWeights> store_linear(const LinearSpec& spec) override {
+    OCTAVO_CHECK(spec.adapters.empty());
     return std::make_unique<DeviceLinear>(spec, numerics_, packer_, *queue_);
   }
 

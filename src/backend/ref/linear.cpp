@@ -56,6 +56,16 @@ Row rounded_in_blocks(Row row, std::span<const int32_t> order) {
   return row;
 }
 
+Row times(const QuantizedTensor& matrix, const Row& input) {
+  Row out;
+  Row row(matrix.columns);
+  for (int index = 0; index < matrix.rows; ++index) {
+    matrix.dequantize_row(index, row);
+    out.push_back(static_cast<float>(dot(row, input)));
+  }
+  return out;
+}
+
 }  // namespace
 
 Linear::Linear(LinearSpec spec, const Numerics& numerics, const PeakColumns& peak_columns)
@@ -80,7 +90,7 @@ Linear::Linear(LinearSpec spec, const Numerics& numerics, const PeakColumns& pea
   }
 }
 
-Row Linear::apply(const Row& input, bool is_first) const {
+Row Linear::apply(const Row& input, bool is_first, AdapterId adapter) const {
   const Row normed = normalized(input, spec_.input_norm);
   Row seen = input_rounding_ ? rounded(normed, *input_rounding_) : normed;
   if (is_rotated_) seen = rotated(normed, kRotationWidth);
@@ -93,6 +103,11 @@ Row Linear::apply(const Row& input, bool is_first) const {
     const double scale = spec_.scale_of_row(static_cast<int>(i));
     out[i] =
         static_cast<float>(scale * dot(rows_[i], seen) + (spec_.bias.empty() ? 0 : spec_.bias[i]));
+  }
+  for (const AdapterTerm& term : spec_.adapters) {
+    if (term.adapter != adapter) continue;
+    const Row added = times(term.up, times(term.down, normed));
+    for (size_t i = 0; i < added.size(); ++i) out[term.first_row + i] += term.scale * added[i];
   }
 
   if (rescores_ && all_finite(out)) {

@@ -13,7 +13,7 @@ class Linear : public LinearWeights {
   Linear(LinearSpec spec, const Numerics& numerics, const PeakColumns& peak_columns = {});
 
   // `is_first` says that the input is of a sequence's first token.
-  Row apply(const Row& input, bool is_first) const;
+  Row apply(const Row& input, bool is_first, AdapterId adapter = AdapterId::kNone) const;
 
  private:
   LinearSpec spec_;

@@ -100,7 +100,10 @@ class RefBackend : public Backend {
 
   void allocate_state(const StateShape& /*shape*/, int /*slots*/) override { delta_net_ = {}; }
 
-  void begin_step(const Batch& batch) override { batch.list_first_rows(first_rows_); }
+  void begin_step(const Batch& batch) override {
+    batch.list_first_rows(first_rows_);
+    batch.list_adapters(row_adapters_);
+  }
 
   void embed(const Batch& batch, const EmbeddingWeights& table, Activations& out) override {
     update_rows(batch.rows(), out, [&](int i, Row& row) {
@@ -111,8 +114,9 @@ class RefBackend : public Backend {
   void linear(const Activations& in, const LinearWeights& weights, Activations& out,
               Epilogue epilogue) override {
     update_rows(rows_of(in).size(), out, [&](int i, Row& row) {
-      finish_row(static_cast<const Linear&>(weights).apply(rows_of(in)[i], is_first(i)), epilogue,
-                 row);
+      finish_row(
+          static_cast<const Linear&>(weights).apply(rows_of(in)[i], is_first(i), adapter_of(i)),
+          epilogue, row);
     });
   }
 
@@ -198,10 +202,14 @@ class RefBackend : public Backend {
   }
 
  private:
+  AdapterId adapter_of(size_t row) const {
+    return row < row_adapters_.size() ? row_adapters_[row] : AdapterId::kNone;
+  }
   bool is_first(int row) const { return std::ranges::binary_search(first_rows_, row); }
 
   Numerics numerics_;
   std::vector<int32_t> first_rows_;
+  std::vector<AdapterId> row_adapters_;
   Attention attention_;
   RowCache row_cache_;
   // For each row.

@@ -139,7 +139,7 @@ HttpResponse HttpClient::send(const ClientRequest& request) {
   curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers.get());
   curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, timeout_s);
   curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, timeout_s);
-  curl_easy_setopt(curl, CURLOPT_TIMEOUT, head ? timeout_s : 0L);
+  curl_easy_setopt(curl, CURLOPT_TIMEOUT, head ? timeout_s : long{request.total_time.count()});
   curl_easy_setopt(curl, CURLOPT_WRITEDATA, &transfer);
   curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, detail.data());
   const CURLcode code = curl_easy_perform(curl);

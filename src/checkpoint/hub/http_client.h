@@ -22,6 +22,8 @@ struct ClientRequest {
   std::chrono::seconds timeout{};
   // If not empty, the request is a POST.
   std::string json_body;
+  // For all of a body. 0 is no limit.
+  std::chrono::seconds total_time{};
 };
 
 struct HttpResponse {

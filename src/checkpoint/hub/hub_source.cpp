@@ -25,8 +25,9 @@ bool is_id_part(std::string_view part) {
 
 class HubSource final : public ModelSource {
  public:
-  HubSource(std::string id, const HubSettings& settings)
+  HubSource(std::string id, const HubSettings& settings, std::string main_file)
       : id_(std::move(id)),
+        main_file_(std::move(main_file)),
         cache_(settings.cache_folder, id_),
         commit_(cache_.find_commit(settings.revision).value_or("")),
         cache_only_(settings.offline) {
@@ -88,10 +89,10 @@ class HubSource final : public ModelSource {
  private:
   using Need = HubApi::Need;
 
-  // The answer for any file names the commit, and config.json is needed anyway.
+  // The answer for any file names the commit, and this one is needed anyway.
   void resolve(const std::string& revision) {
     const Need need = commit_.empty() ? Need::kMustKnow : Need::kCanDoWithout;
-    if (const auto config = api_->describe_file(revision, "config.json", need)) {
+    if (const auto config = api_->describe_file(revision, main_file_, need)) {
       if (!cache_.find_file(config->commit, config->name)) store(*config);
       commit_ = config->commit;
       cache_.remember_commit(revision, commit_);
@@ -100,7 +101,7 @@ class HubSource final : public ModelSource {
     }
     // A mirror's 404 does not say whether the file, the revision or the repository is missing.
     listing_ = api_->list_files(revision);
-    refuse_missing("config.json");
+    refuse_missing(main_file_);
   }
 
   bool is_recorded(const std::string& file_name) const {
@@ -141,6 +142,7 @@ class HubSource final : public ModelSource {
   }
 
   std::string id_;
+  std::string main_file_;
   RepoCache cache_;
   std::string commit_;
   // Empty in offline mode.
@@ -166,7 +168,7 @@ std::unique_ptr<ModelSource> open_hub_source(const std::string& id, const HubOpt
     throw_input_error("{}: '{}' cannot be a revision. Give a branch, a tag or a commit.", id,
                       excerpt(settings.revision));
   }
-  return std::make_unique<HubSource>(id, settings);
+  return std::make_unique<HubSource>(id, settings, options.main_file);
 }
 
 }  // namespace octavo

@@ -25,7 +25,7 @@ struct Scratch {
   // In a part of a model: the keys and values that its layers lend or borrow.
   Activations* lent = nullptr;
   std::unique_ptr<Activations> logits;
-  // Rows of the tables that stay in their files, on their way to the back end.
+  // Rows that the host makes or changes, on their way to the back end.
   std::vector<float> looked_up;
 
   Activations& operator[](ScratchId place) const { return *places[static_cast<size_t>(place)]; }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "model/blocks/images.h"
 #include "model/blocks/rope.h"
 
 namespace octavo {
@@ -19,9 +20,11 @@ ScratchId ModelBuilder::angles_of(const RopeConfig& rope) {
   const ScratchId angles = place(fmt::format("angles {}", index), rope.rotary_dim);
   if (index < std::ssize(ropes)) return angles;
   ropes.push_back(rope);
-  const std::shared_ptr weights = store.store_rope(make_rope_spec(rope));
+  const RopeSpec spec = make_rope_spec(rope);
+  const std::shared_ptr weights = store.store_rope(spec);
   calls.emplace_back([=](Backend& backend, const Batch& batch, Scratch& s) {
     backend.rope_angles(batch, *weights, s[angles]);
+    place_image_angles(backend, batch, spec, rope.image_pairs, s[angles], s.looked_up);
   });
   return angles;
 }
@@ -95,6 +98,13 @@ LinearSpec ModelBuilder::read_linear(const std::vector<Projection>& projections,
     }
     last = &name;
     for (const IndexRange range : own_rows) {
+      for (size_t index = 0; index < adapters.size(); ++index) {
+        std::optional<AdapterTerm> term = adapters[index].term_of(name.module, rows, inputs);
+        if (!term) continue;
+        spec.adapters.push_back({static_cast<AdapterId>(index), spec.rows(), term->down,
+                                 term->up.slice(range, {0, term->up.columns}),
+                                 static_cast<float>(scale * term->scale)});
+      }
       spec.parts.push_back(whole.slice(range, {0, inputs}));
       spec.part_scales.push_back(static_cast<float>(scale));
     }

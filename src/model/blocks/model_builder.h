@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "checkpoint/weight_reader.h"
+#include "model/adapter.h"
 #include "model/architecture.h"
 #include "model/blocks/calls.h"
 #include "model/shard.h"
@@ -48,6 +49,7 @@ struct ModelBuilder {
   WeightStore& store;
   Shard shard;
   ModelPart part;
+  std::span<const Adapter> adapters;
   // Set while the draft head is read, which recipes leave unquantized.
   bool all_usually_float = false;
   // Set while the calls before the head are added.

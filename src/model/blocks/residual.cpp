@@ -93,6 +93,8 @@ LinearSpec read_output(const ModelBuilder& builder, double scale, MatrixName nam
       {{.name = std::move(name), .rows = builder.model.hidden_size, .scale = scale}}, inputs,
       bias && builder.shard.rank == 0);
   spec.parts.front() = spec.parts.front().slice({0, spec.rows()}, own_inputs);
+  for (AdapterTerm& term : spec.adapters)
+    term.down = term.down.slice({0, term.down.rows}, own_inputs);
   return spec;
 }
 

@@ -13,6 +13,7 @@ Architecture with_draft_head(const Config& config, DecoderDefaults defaults) {
   defaults.partial_rotary_factor = 0.25;
   Architecture model = read_hybrid(config, defaults);
   add_draft_head(config, model);
+  model.may_see_images = config.whole.has("vision_config");
   return model;
 }
 

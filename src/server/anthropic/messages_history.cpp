@@ -19,7 +19,8 @@ enum class Author { kClient, kTool };
 using Lines = std::optional<std::string>;
 
 void append_line(Lines& text, const std::string& line) {
-  (text ? text->append("\n") : text.emplace()).append(line);
+  if (text) return add_part(*text, line);
+  text = line;
 }
 
 bool has_failed(const JsonField& result) {
@@ -30,9 +31,16 @@ bool has_failed(const JsonField& result) {
   return result["is_error"].as_bool().value_or(false) || status == "failed";
 }
 
+ImageSource image_of(const JsonField& source, Author author) {
+  const bool is_inline = source["type"].required_string() == "base64";
+  const JsonField field = source[is_inline ? "data" : "url"];
+  return {(is_inline ? "data:;base64," : "") + field.as_string().value_or(""), field.path(),
+          author == Author::kTool};
+}
+
 class HistoryReader {
  public:
-  explicit HistoryReader(ToolList& tools) : tools_(tools) {}
+  HistoryReader(ToolList& tools, ChatImages& images) : tools_(tools), images_(images) {}
 
   std::vector<ChatMessage> read(const JsonField& body) {
     const std::vector<JsonField> fields = body["messages"].required().elements();
@@ -128,6 +136,8 @@ class HistoryReader {
     if (type == "tool_reference" || type == "tool_addition" || type == "tool_removal") {
       return change_tools(block, tools_);
     }
+    if (type == "image" && images_.are_accepted())
+      return images_.add(image_of(block["source"].required(), author));
     if (type == "search_result") return cited_text(block, "source", block["content"], author);
     if (type == "document") {
       const JsonField source = block["source"].required();
@@ -137,7 +147,7 @@ class HistoryReader {
       }
       if (author == Author::kClient) source["type"].fail_type("'text' or 'content'");
     }
-    if (author == Author::kTool) return left_out_part(type);
+    if (author == Author::kTool) return left_out_part(type, images_);
     block["type"].fail_type("that of text, reasoning, or a client's tool call or result");
   }
 
@@ -154,13 +164,15 @@ class HistoryReader {
   }
 
   ToolList& tools_;
+  ChatImages& images_;
   std::vector<ChatMessage> messages_;
 };
 
 }  // namespace
 
-std::vector<ChatMessage> read_anthropic_history(const JsonField& body, ToolList& tools) {
-  return HistoryReader(tools).read(body);
+std::vector<ChatMessage> read_anthropic_history(const JsonField& body, ToolList& tools,
+                                                ChatImages& images) {
+  return HistoryReader(tools, images).read(body);
 }
 
 }  // namespace octavo

@@ -7,6 +7,7 @@ namespace octavo {
 
 // From Anthropic's `system` and `messages`, whose blocks may change the tools. Throws a
 // RequestError.
-std::vector<ChatMessage> read_anthropic_history(const JsonField& body, ToolList& tools);
+std::vector<ChatMessage> read_anthropic_history(const JsonField& body, ToolList& tools,
+                                                ChatImages& images);
 
 }  // namespace octavo

@@ -76,13 +76,14 @@ void add_output_config(const JsonField& body, ChatRequest& chat) {
 
 }  // namespace
 
-ChatRequest read_messages_body(const JsonField& body, const RouteSettings& settings) {
+ChatRequest read_messages_body(const JsonField& body, const ServedModel& model) {
   refuse_stored_state(body);
   check_fields(body, {shared_fields(), template_fields(), kOwnFields});
   ChatRequest chat{.body = body, .messages = body["messages"]};
   Conversation& conversation = chat.conversation;
   ToolList tools = read_anthropic_tools(body["tools"]);
-  conversation.messages = read_anthropic_history(body, tools);
+  conversation.images = ChatImages(model.sees_images());
+  conversation.messages = read_anthropic_history(body, tools, conversation.images);
   conversation.tools = tools.take_offered();
   manage_context(body["context_management"], conversation.messages);
   // A last message of the assistant's is the start of the answer.
@@ -91,7 +92,7 @@ ChatRequest read_messages_body(const JsonField& body, const RouteSettings& setti
     conversation.add_generation_prompt = false;
   }
   conversation.variables =
-      read_template_variables(body, settings.default_chat_template_kwargs.get());
+      read_template_variables(body, model.settings.default_chat_template_kwargs.get());
   chat.tool_choice = read_anthropic_choice(body["tool_choice"]);
   // First, since `thinking` wins over an effort.
   add_output_config(body, chat);

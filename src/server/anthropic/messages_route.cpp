@@ -133,7 +133,7 @@ class MessageFormat final : public BlockFormat {
 
 void answer_message(const Call& call) {
   const JsonField max_tokens = call.body["max_tokens"].required();
-  ChatRequest chat = read_messages_body(call.body, call.model.settings);
+  ChatRequest chat = read_messages_body(call.body, call.model);
   GenerationOptions options = read_generation_options(call.body, call.model);
   if (const JsonField stops = call.body["stop_sequences"]; stops.present()) {
     options.request.text.stop = read_stop_strings(stops);
@@ -151,8 +151,7 @@ void answer_message(const Call& call) {
 }
 
 void answer_count_tokens(const Call& call) {
-  const ChatPrompt prompt =
-      encode_prompt(read_messages_body(call.body, call.model.settings), call.model);
+  const ChatPrompt prompt = encode_prompt(read_messages_body(call.body, call.model), call.model);
   call.exchange->reply(json_reply(dump_json({{"input_tokens", prompt.tokens.size()}})));
 }
 

@@ -24,11 +24,12 @@ ToolChoice read_openai_choice(const JsonField& choice) {
 
 }  // namespace
 
-ChatRequest read_chat_body(const JsonField& body, const RouteSettings& settings) {
+ChatRequest read_chat_body(const JsonField& body, const ServedModel& model) {
   ChatRequest chat{
       .body = body,
       .messages = body["messages"],
-      .conversation = read_conversation(body, settings.default_chat_template_kwargs.get()),
+      .conversation = read_conversation(body, model.settings.default_chat_template_kwargs.get(),
+                                        model.sees_images()),
       .tool_choice = read_openai_choice(body["tool_choice"]),
       .response_format = read_response_format(body["response_format"]),
       .add_special_tokens = body["add_special_tokens"].as_bool().value_or(false)};

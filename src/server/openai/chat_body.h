@@ -6,6 +6,6 @@
 namespace octavo {
 
 // From the body of /v1/chat/completions or /tokenize. Throws a RequestError.
-ChatRequest read_chat_body(const JsonField& body, const RouteSettings& settings);
+ChatRequest read_chat_body(const JsonField& body, const ServedModel& model);
 
 }  // namespace octavo

@@ -153,7 +153,7 @@ void answer_chat_completion(const Call& call) {
   read_completion_options(body, settings.max_logprobs, options);
   options.request.logprobs = read_chat_logprobs(body, settings.max_logprobs);
   const JsonField newer_limit = body["max_completion_tokens"];
-  Job job = make_chat_job(read_chat_body(body, settings), std::move(options),
+  Job job = make_chat_job(read_chat_body(body, call.model), std::move(options),
                           newer_limit.present() ? newer_limit : body["max_tokens"], call.model);
   auto format = std::make_unique<ChatFormat>(call, job.options);
   generate(call, std::move(job), std::move(format));

@@ -1,18 +1,29 @@
-// The chat page. Its paths are relative, so it also works under a proxy's prefix.
-import { element, render } from "./render.js";
+// The chat page.
+import { call, chunksOf, KeyError } from "./server.js";
+import { pictureOf, Turn } from "./turn.js";
 
 const byId = (id) => document.getElementById(id);
 const transcript = byId("transcript");
 const prompt = byId("prompt");
+// These outlive a reload of the tab, as the turns do. The key does not.
+const KEPT_FIELDS = ["system", "temperature", "prompt"];
+const saved = JSON.parse(sessionStorage.getItem("chat") ?? "{}");
 
-// Those that the model still sees, each with its two messages and the two nodes that show them.
 let turns = [];
+let models = [];
 // Aborts the answer that is being written, if there is one.
 let running = null;
+// The turn that the next message replaces, with all after it.
+let editing = null;
+// The data URLs of the next message's images.
+let attached = [];
 
-function showError(message) {
-  byId("error").textContent = message;
-  byId("error").hidden = !message;
+const request = (path, options) => call(path, byId("api-key").value.trim(), options);
+
+function showError(error) {
+  byId("error").textContent = error?.message ?? "";
+  byId("error").hidden = !error;
+  if (error instanceof KeyError) showSettings(true);
 }
 
 function showSettings(shown) {
@@ -27,189 +38,193 @@ function setRunning(controller) {
   transcript.setAttribute("aria-busy", Boolean(running));
 }
 
-async function call(path, options = {}) {
-  const key = byId("api-key").value.trim();
-  const headers = { "Content-Type": "application/json" };
-  if (/[^ -~]/.test(key)) throw new Error("An API key has only ASCII characters.");
-  if (key) headers.Authorization = `Bearer ${key}`;
-  const reply = await fetch(path, { ...options, headers }).catch(() => {
-    throw new Error("The server cannot be reached.");
+function showAttached(urls) {
+  attached = urls;
+  const buttons = urls.map((url, index) => {
+    const button = Object.assign(document.createElement("button"), { title: "Remove this image" });
+    button.append(pictureOf(url));
+    button.addEventListener("click", () => showAttached(urls.toSpliced(index, 1)));
+    return button;
   });
-  if (reply.ok) return reply;
-  if (reply.status === 401) {
-    showSettings(true);
-    throw new Error(key ? "The server does not know this API key." : "Enter the server's API key.");
-  }
-  const body = await reply.json().catch(() => null);
-  throw new Error(body?.error?.message ?? `The server answered with status ${reply.status}.`);
+  byId("attached").replaceChildren(...buttons);
 }
 
-async function showModel() {
+function attach(files) {
+  for (const file of files) {
+    const reader = new FileReader();
+    reader.addEventListener("load", () => showAttached([...attached, reader.result]));
+    reader.addEventListener("error", () => showError(reader.error));
+    reader.readAsDataURL(file);
+  }
+}
+
+function showContext() {
+  const model = models[byId("model").selectedIndex];
+  byId("attach").hidden = !model?.tasks.includes("image");
+  const context = model?.max_model_len;
+  const used = turns.at(-1)?.usedTokens ?? 0;
+  byId("context").textContent = context ? `${used} of ${context} tokens of context` : "";
+}
+
+function showTurns(shown) {
+  turns = shown;
+  transcript.replaceChildren(...turns.map((turn) => turn.node));
+  transcript.scrollTop = transcript.scrollHeight;
+  showContext();
+}
+
+function save() {
+  if (running && turns.length > 0) turns.at(-1).ending ||= "stopped";
+  const fields = Object.fromEntries(KEPT_FIELDS.map((id) => [id, byId(id).value]));
+  const store = (kept) => {
+    const chat = { ...fields, model: byId("model").value, turns: kept };
+    sessionStorage.setItem("chat", JSON.stringify(chat));
+  };
   try {
-    byId("model").textContent = (await (await call("v1/models")).json()).data[0].id;
-    showError("");
+    store(turns);
+  } catch {
+    // A tab may store a few megabytes, which one photograph can fill.
+    const lost = { images: [], notice: "The images were too large to outlive the reload." };
+    store(turns.map((turn) => (turn.images.length > 0 ? { ...turn.toJSON(), ...lost } : turn)));
+  }
+}
+
+async function showModels() {
+  try {
+    const { data } = await (await request("v1/models")).json();
+    models = data.filter(({ tasks }) => tasks.includes("generate"));
+    const chosen = byId("model").value || saved.model;
+    const options = models.map(({ id }) => new Option(id, id, false, id === chosen));
+    byId("model").replaceChildren(...options);
+    showContext();
+    showError(models.length > 0 ? null : new Error("No model of this server writes text."));
   } catch (error) {
-    showError(error.message);
+    showError(error);
   }
 }
 
-async function* chunksOf(reply) {
-  const reader = reply.body.pipeThrough(new TextDecoderStream()).getReader();
-  let unread = "";
-  for (;;) {
-    const { done, value } = await reader.read().catch(() => ({ done: true }));
-    if (done) throw new Error("The connection closed before the answer ended.");
-    const lines = (unread + value).split("\n");
-    unread = lines.pop();
-    for (const line of lines.filter((each) => each.startsWith("data: "))) {
-      if (line === "data: [DONE]") return;
-      const chunk = JSON.parse(line.slice("data: ".length));
-      if (chunk.error) throw new Error(chunk.error.message);
-      yield chunk;
-    }
-  }
-}
-
-class Answer {
-  node = byId("answer").content.firstElementChild.cloneNode(true);
-  content = "";
-  reasoning = "";
-  // Why it is not whole, if it is not.
-  ending = "";
-  #tokens = 0;
-  #first = null;
-  #lastTime = 0;
-  #frame = null;
-
-  add({ choices: [choice], usage }) {
-    this.content += choice?.delta.content ?? "";
-    this.reasoning += choice?.delta.reasoning ?? "";
-    if (choice?.finish_reason === "length") this.ending = "cut off at the length limit";
-    if (usage?.completion_tokens > this.#tokens) {
-      this.#tokens = usage.completion_tokens;
-      this.#lastTime = performance.now();
-      this.#first ??= { tokens: this.#tokens, time: this.#lastTime };
-    }
-    this.#frame ??= requestAnimationFrame(() => this.draw());
-  }
-
-  draw() {
-    cancelAnimationFrame(this.#frame);
-    this.#frame = null;
-    // A reader who has scrolled up is left there.
-    const follows = transcript.scrollHeight - transcript.scrollTop - transcript.clientHeight < 40;
-    this.node.querySelector("details").hidden = !this.reasoning.trim();
-    this.node.querySelector(".reasoning").textContent = this.reasoning.trim();
-    render(this.node.querySelector(".content"), this.content);
-    this.node.querySelector("footer").textContent = this.#summary();
-    if (follows) transcript.scrollTop = transcript.scrollHeight;
-  }
-
-  // The rate counts from the first token, so reading the prompt is no part of it.
-  #summary() {
-    if (!this.#first) return this.ending || "Reading…";
-    const seconds = (this.#lastTime - this.#first.time) / 1000;
-    const rate = (this.#tokens - this.#first.tokens) / seconds;
-    const count = this.#tokens === 1 ? "1 token" : `${this.#tokens} tokens`;
-    const parts = [count, seconds > 0 && `${rate.toFixed(1)} tokens/s`, this.ending];
-    return parts.filter(Boolean).join(" · ");
-  }
-}
-
-function conversation(history, question) {
+function chatOf(history, next) {
   const system = byId("system").value.trim();
   const opening = system ? [{ role: "system", content: system }] : [];
-  return [...opening, ...history.flatMap((turn) => turn.messages), question];
+  const earlier = history.flatMap((turn) => turn.messages);
+  const messages = [...opening, ...earlier, next.messages[0]];
+  return { model: byId("model").value || undefined, messages };
 }
 
 // How many of the oldest turns must go, to leave the answer room in the model's context.
-async function turnsToDrop(question, signal) {
-  if (turns.length === 0) return 0;
+async function turnsToDrop(history, next, signal) {
+  if (history.length === 0) return 0;
   const measure = async (dropped) => {
-    const body = JSON.stringify({ messages: conversation(turns.slice(dropped), question) });
-    return (await call("tokenize", { method: "POST", body, signal })).json();
+    const body = JSON.stringify(chatOf(history.slice(dropped), next));
+    return (await request("tokenize", { method: "POST", body, signal })).json();
   };
   const { count, max_model_len: context } = await measure(0);
   const limit = context - Math.min(context / 4, 4096);
   if (count <= limit) return 0;
   // More than needed, since the server reads all that is left again after each drop.
   let dropped = 1;
-  while (dropped < turns.length && (await measure(dropped)).count > limit * 0.75) dropped += 1;
+  while (dropped < history.length && (await measure(dropped)).count > limit * 0.75) dropped += 1;
   return dropped;
 }
 
-function dropTurns(count, nextNode) {
-  for (const turn of turns.splice(0, count)) {
-    for (const node of turn.nodes) node.classList.add("dropped");
-  }
-  const total = transcript.querySelectorAll(".user.dropped").length;
+function dropTurns(dropped, next) {
+  for (const turn of dropped) Object.assign(turn, { isDropped: true }).draw();
+  const total = turns.filter((turn) => turn.isDropped).length;
   const which = total === 1 ? "the first turn" : `the first ${total} turns`;
-  const notice = element("p", `The context is full, so the model no longer sees ${which}.`);
-  notice.className = "notice";
-  nextNode.before(notice);
-  transcript.scrollTop = transcript.scrollHeight;
+  next.notice = `The context is full, so the model no longer sees ${which}.`;
 }
 
-function requestBody(messages) {
+function requestBody(chat) {
   const temperature = byId("temperature").value;
   return JSON.stringify({
-    messages,
+    ...chat,
     temperature: temperature === "" ? undefined : Number(temperature),
     stream: true,
     stream_options: { include_usage: true, continuous_usage_stats: true },
   });
 }
 
-async function receive(question, bubble, answer, signal) {
+async function receive(turn, signal) {
+  const history = turns.filter((each) => each !== turn && !each.isDropped);
   try {
-    const dropped = await turnsToDrop(question, signal);
-    const body = requestBody(conversation(turns.slice(dropped), question));
-    const reply = await call("v1/chat/completions", { method: "POST", body, signal });
+    const dropped = await turnsToDrop(history, turn, signal);
+    const body = requestBody(chatOf(history.slice(dropped), turn));
+    const reply = await request("v1/chat/completions", { method: "POST", body, signal });
     // Only now, so that a question which is too long by itself costs no turns.
-    if (dropped > 0) dropTurns(dropped, bubble);
-    for await (const chunk of chunksOf(reply)) answer.add(chunk);
+    if (dropped > 0) dropTurns(history.slice(0, dropped), turn);
+    for await (const chunk of chunksOf(reply)) turn.add(chunk);
   } catch (error) {
-    answer.ending = signal.aborted ? "stopped" : "failed";
-    if (!signal.aborted) showError(error.message);
+    turn.ending = signal.aborted ? "stopped" : "failed";
+    if (!signal.aborted) showError(error);
   }
-  answer.draw();
+  turn.draw();
 }
 
-async function ask(text) {
-  const question = { role: "user", content: text };
-  const bubble = element("article", text);
-  bubble.className = "user";
-  const answer = new Answer();
-  transcript.append(bubble, answer.node);
-  answer.draw();
-  transcript.scrollTop = transcript.scrollHeight;
-
+// In place of `replaced` and all after it, if that is given. False if nothing came of it: the chat is
+// then as it was.
+async function ask({ question, images }, replaced) {
+  const before = turns;
+  const turn = new Turn({ question, images });
+  showError(null);
+  showTurns([...turns.slice(0, replaced ? turns.indexOf(replaced) : undefined), turn]);
   setRunning(new AbortController());
-  await receive(question, bubble, answer, running.signal);
+  await receive(turn, running.signal);
   setRunning(null);
-  // A new chat has begun.
-  if (!bubble.isConnected) return;
-  if (answer.ending && !answer.content && !answer.reasoning) {
-    // Nothing came of it, so it goes back to be sent again.
-    bubble.remove();
-    answer.node.remove();
-    prompt.value = prompt.value ? `${text}\n${prompt.value}` : text;
+  showContext();
+  const isInVain = turns.includes(turn) && turn.ending && !turn.content && !turn.reasoning;
+  if (isInVain) showTurns(before);
+  return !isInVain;
+}
+
+function markEditing(turn) {
+  editing?.node.classList.remove("editing");
+  editing = turn;
+  editing?.node.classList.add("editing");
+}
+
+function startEditing(turn) {
+  markEditing(turn);
+  prompt.value = turn?.question ?? "";
+  showAttached(turn?.images ?? []);
+  prompt.focus();
+}
+
+// Without HTTPS a page has no clipboard, so the text is selected for the reader to copy.
+async function copy(turn, button) {
+  if (!navigator.clipboard) {
+    getSelection().selectAllChildren(turn.node.querySelector(".content"));
     return;
   }
-  const messages = [question, { role: "assistant", content: answer.content }];
-  turns.push({ messages, nodes: [bubble, answer.node] });
+  await navigator.clipboard.writeText(turn.content);
+  button.textContent = "Copied";
+  setTimeout(() => (button.textContent = "Copy"), 1500);
 }
 
-byId("composer").addEventListener("submit", (event) => {
+transcript.addEventListener("click", ({ target }) => {
+  const turn = turns.find((each) => each.node.contains(target));
+  if (target.matches(".copy")) copy(turn, target).catch(showError);
+  if (running) return;
+  if (target.matches(".edit")) startEditing(turn === editing ? null : turn);
+  if (target.matches(".regenerate") && !editing) ask(turn, turn);
+});
+
+byId("composer").addEventListener("submit", async (event) => {
   event.preventDefault();
   const text = prompt.value.trim();
-  if (running || !text) return;
+  const images = attached;
+  if (running || (!text && images.length === 0)) return;
+  const replaced = editing;
+  markEditing(null);
   prompt.value = "";
-  showError("");
-  ask(text);
+  showAttached([]);
+  if (await ask({ question: text, images }, replaced)) return;
+  showAttached([...images, ...attached]);
+  markEditing(replaced);
+  prompt.value = prompt.value ? `${text}\n${prompt.value}` : text;
 });
 
 prompt.addEventListener("keydown", (event) => {
+  if (event.key === "Escape" && editing) startEditing(null);
   // A phone's keyboard has no Shift+Enter, so there Enter starts a new line.
   const isPhone = matchMedia("(pointer: coarse)").matches;
   if (event.key !== "Enter" || event.shiftKey || event.isComposing || isPhone) return;
@@ -219,13 +234,28 @@ prompt.addEventListener("keydown", (event) => {
 
 byId("new-chat").addEventListener("click", () => {
   running?.abort();
-  turns = [];
-  transcript.replaceChildren();
-  showError("");
+  markEditing(null);
+  showTurns([]);
+  showError(null);
   prompt.focus();
 });
 
+prompt.addEventListener("paste", ({ clipboardData }) => {
+  if (!byId("attach").hidden) attach(clipboardData.files);
+});
+
+byId("file").addEventListener("change", ({ target }) => {
+  attach(target.files);
+  target.value = "";
+});
+
+byId("attach").addEventListener("click", () => byId("file").click());
 byId("stop").addEventListener("click", () => running?.abort());
 byId("show-settings").addEventListener("click", () => showSettings(byId("settings").hidden));
-byId("api-key").addEventListener("change", showModel);
-showModel();
+byId("api-key").addEventListener("change", showModels);
+byId("model").addEventListener("change", showContext);
+addEventListener("pagehide", save);
+
+for (const id of KEPT_FIELDS) byId(id).value = saved[id] ?? "";
+showTurns((saved.turns ?? []).map((fields) => new Turn(fields)));
+showModels();

@@ -108,11 +108,12 @@ void add_search_output(const JsonField& item, ResponsesTools& tools, History& me
              messages);
 }
 
-void add_item(const JsonField& item, ResponsesTools& tools, History& messages) {
+void add_item(const JsonField& item, ResponsesTools& tools, Conversation& conversation) {
+  History& messages = conversation.messages;
   const std::string type = item["type"].as_string().value_or("message");
   if (type == "message") {
     const std::string role = read_role(item["role"]);
-    std::string content = read_content(item["content"].required());
+    std::string content = read_content(item["content"].required(), conversation.images);
     if (role != "assistant") return messages.push_back({role, std::move(content)});
     assistant_turn(messages, /*adds_text=*/true).content = std::move(content);
   } else if (type == "reasoning") {
@@ -123,7 +124,7 @@ void add_item(const JsonField& item, ResponsesTools& tools, History& messages) {
   } else if (type == "custom_tool_call") {
     add_call(item, {{"input", item["input"].required_string()}}, messages);
   } else if (type == "function_call_output" || type == "custom_tool_call_output") {
-    add_result(item, read_tool_result(item["output"]), messages);
+    add_result(item, read_tool_result(item["output"], conversation.images), messages);
   } else if (type == "tool_search_call") {
     if (!item["call_id"].present()) return;
     add_call(item, read_arguments(item["arguments"].required()), messages);
@@ -153,7 +154,7 @@ void add_input(const JsonField& body, ResponsesTools& tools, ChatRequest& chat) 
         item["tools"].refuse_if_used();
         add_settings(item, chat);
       } else {
-        add_item(item, tools, messages);
+        add_item(item, tools, chat.conversation);
       }
     }
   }
@@ -174,14 +175,15 @@ bool includes(const JsonField& body, std::string_view extra) {
                              [&](const JsonField& field) { return field.as_string() == extra; });
 }
 
-ChatRequest read_responses_body(const JsonField& body, const RouteSettings& settings,
+ChatRequest read_responses_body(const JsonField& body, const ServedModel& model,
                                 DeclaredTools& declared) {
   refuse_unbuilt_fields(body);
   check_fields(body, {shared_fields(), template_fields(), kOwnFields});
   ChatRequest chat{.body = body, .messages = body["input"]};
   Conversation& conversation = chat.conversation;
   conversation.variables =
-      read_template_variables(body, settings.default_chat_template_kwargs.get());
+      read_template_variables(body, model.settings.default_chat_template_kwargs.get());
+  conversation.images = ChatImages(model.sees_images());
   add_settings(body, chat);
   ResponsesTools tools(body["tools"]);
   add_input(body, tools, chat);

@@ -9,7 +9,7 @@
 namespace octavo {
 
 // From the body of /v1/responses. Throws a RequestError or ApiError.
-ChatRequest read_responses_body(const JsonField& body, const RouteSettings& settings,
+ChatRequest read_responses_body(const JsonField& body, const ServedModel& model,
                                 DeclaredTools& declared);
 
 // Whether the body's `include` lists this.

@@ -211,7 +211,7 @@ class ResponseFormat final : public BlockFormat {
 
 void answer_response(const Call& call) {
   DeclaredTools tools;
-  ChatRequest chat = read_responses_body(call.body, call.model.settings, tools);
+  ChatRequest chat = read_responses_body(call.body, call.model, tools);
   Job job = make_chat_job(std::move(chat), read_generation_options(call.body, call.model),
                           call.body["max_output_tokens"], call.model);
   generate(call, std::move(job), std::make_unique<ResponseFormat>(call, std::move(tools)));

@@ -49,6 +49,11 @@ PreTokenizer::Prefix read_prefix(object step) {
 
 }  // namespace
 
+void add_metaspace(object step, PreTokenizer& result) {
+  result.add_spaces(kSpaceMark, read_prefix(step));
+  if (flag(step, "split", true)) result.add_split(kSpaceMark, Pattern::Matches::kMergedWithNext);
+}
+
 Normalizer read_normalizer(object root) {
   using enum Normalizer::Step::Kind;
   Normalizer result;
@@ -83,9 +88,7 @@ PreTokenizer read_pre_tokenizer(object root, Spelling spelling) {
       if (flag(step, "add_prefix_space")) result.add_spaces(" ", PreTokenizer::Prefix::kAlways);
       if (flag(step, "use_regex", true)) result.add_gpt2_split();
     } else if (type == "Metaspace" && spelling == Spelling::kSentencePiece) {
-      result.add_spaces(kSpaceMark, read_prefix(step));
-      if (flag(step, "split", true))
-        result.add_split(kSpaceMark, Pattern::Matches::kMergedWithNext);
+      add_metaspace(step, result);
     } else {
       refuse_part("pre_tokenizer", type);
     }

@@ -10,6 +10,7 @@ namespace octavo::bpe {
 
 Normalizer read_normalizer(object root);
 PreTokenizer read_pre_tokenizer(object root, Spelling spelling);
+void add_metaspace(object step, PreTokenizer& result);
 // The decoder must undo the spelling. Returns whether it leaves out a text's first space.
 bool read_decoder(object root, Spelling spelling);
 

@@ -5,20 +5,12 @@
 
 #include "base/error.h"
 #include "base/printable.h"
-#include "base/text_file.h"
 #include "text/bpe/byte_alphabet.h"
+#include "text/bpe/file_parts.h"
 #include "text/bpe/stages.h"
 
 namespace octavo::bpe {
 namespace {
-
-TokenId as_id(element value, string_view what) {
-  const auto id = as<uint64_t>(value, what);
-  if (id >= kMaxTokens) {
-    throw_input_error("\"{}\" has the id {}, and ids must be below {}.", what, id, kMaxTokens);
-  }
-  return static_cast<TokenId>(id);
-}
 
 void check_model_kind(object model) {
   const string_view type = optional_field<string_view>(model, "type").value_or("BPE");
@@ -111,49 +103,6 @@ Model read_model(object source, size_t added_count, Spelling spelling) {
   return model;
 }
 
-// Like the reference, this numbers new tokens in order and does not read their stored ids.
-void read_added_tokens(const std::vector<object>& tokens, TokenId next_id, TokenizerFile& file) {
-  Vocabulary& vocabulary = file.model.vocabulary;
-  for (const object source : tokens) {
-    const auto content = field<string_view>(source, "content");
-    if (content.empty()) continue;
-    if (!vocabulary.find(content)) vocabulary.add(content, next_id++, Vocabulary::Source::kAdded);
-    const AddedToken token{.id = *vocabulary.find(content),
-                           .single_word = flag(source, "single_word"),
-                           .lstrip = flag(source, "lstrip"),
-                           .rstrip = flag(source, "rstrip"),
-                           .special = flag(source, "special")};
-    if (token.special) vocabulary.mark_special(token.id);
-    if (flag(source, "normalized")) {
-      const MarkedText normalized =
-          file.normalizer.apply({std::string(content), Author::kTemplate});
-      if (normalized.size() == 0) continue;
-      file.normalized_tokens.add(normalized.str(), token);
-    } else {
-      file.raw_tokens.add(content, token);
-    }
-  }
-}
-
-void read_template_processing(object step, TokenizerFile& file) {
-  int texts = 0;
-  for (const element entry : field<array>(step, "single")) {
-    const auto special = optional_field<object>(as<object>(entry, "single"), "SpecialToken");
-    if (!special) {
-      ++texts;
-      continue;
-    }
-    const auto name = field<string_view>(*special, "id");
-    const auto token = field<object>(field<object>(step, "special_tokens"), name);
-    for (const element id : field<array>(token, "ids")) {
-      (texts == 0 ? file.prefix_ids : file.suffix_ids).push_back(as_id(id, name));
-    }
-  }
-  if (texts != 1) {
-    throw_input_error("TemplateProcessing must hold the text once, not {} times.", texts);
-  }
-}
-
 void read_post_processor(object root, TokenizerFile& file) {
   bool has_template = false;
   for (const object step : steps_of(root, "post_processor", "processors")) {
@@ -161,7 +110,7 @@ void read_post_processor(object root, TokenizerFile& file) {
     if (type_of(step) == "ByteLevel") continue;
     if (type_of(step) != "TemplateProcessing") refuse_part("post_processor", type_of(step));
     if (std::exchange(has_template, true)) refuse_part("second post_processor", type_of(step));
-    read_template_processing(step, file);
+    file.frame = read_frame(step, /*for_pair=*/false);
   }
 }
 
@@ -177,36 +126,21 @@ TokenizerFile read_root(object root) {
   file.strips_first_space = read_decoder(root, spelling);
   read_post_processor(root, file);
 
-  std::vector<object> added;
-  if (const auto tokens = optional_field<array>(root, "added_tokens")) {
-    for (const element token : *tokens) added.push_back(as<object>(token, "added_tokens"));
-  }
-  file.model = read_model(model, added.size(), spelling);
-  read_added_tokens(added, static_cast<TokenId>(field<object>(model, "vocab").size()), file);
+  file.model = read_model(model, list_added_tokens(root).size(), spelling);
+  read_added_tokens(root, static_cast<TokenId>(field<object>(model, "vocab").size()),
+                    file.model.vocabulary, file.raw_tokens, file.normalized_tokens,
+                    [&](string_view content) {
+                      return file.normalizer.apply({std::string(content), Author::kTemplate}).str();
+                    });
   return file;
-}
-
-// The parser's index and the text are freed before the tables are built.
-simdjson::dom::document parse(const std::string& text) {
-  simdjson::dom::document document;
-  simdjson::dom::parser parser;
-  if (const auto error = parser.parse_into_document(document, text).error()) {
-    throw_input_error("not valid JSON ({}) Download the file again.",
-                      simdjson::error_message(error));
-  }
-  return document;
 }
 
 }  // namespace
 
 TokenizerFile read_tokenizer_file(const std::filesystem::path& path) {
-  std::string text = read_text_file(path);
-  try {
-    const simdjson::dom::document document = parse(std::exchange(text, {}));
-    return read_root(as<object>(document.root(), "the top level"));
-  } catch (const InputError& error) {
-    throw_input_error("{}: {}", path.string(), escape_controls(error.what()));
-  }
+  TokenizerFile file;
+  with_root_of(path, [&](object root) { file = read_root(root); });
+  return file;
 }
 
 }  // namespace octavo::bpe

@@ -7,6 +7,7 @@
 #include "text/bpe/normalizer.h"
 #include "text/bpe/piece_encoder.h"
 #include "text/bpe/pre_tokenizer.h"
+#include "text/text_frame.h"
 
 namespace octavo::bpe {
 
@@ -17,9 +18,7 @@ struct TokenizerFile {
   AddedTokens normalized_tokens;
   PreTokenizer pre_tokenizer;
   Model model;
-  // What the post-processor puts around the text.
-  std::vector<TokenId> prefix_ids;
-  std::vector<TokenId> suffix_ids;
+  TextFrame frame;
   // Decoding leaves out a space at the start of a text.
   bool strips_first_space = false;
 };

@@ -12,7 +12,7 @@ set(googletest /usr/src/googletest/googletest)
 file(GLOB_RECURSE product CONFIGURE_DEPENDS ${root}/src/backend/cpu/*.cpp
      ${root}/src/backend/ref/*.cpp ${root}/src/ops/*.cpp)
 foreach(name error log machine mapped_file memory_block number_formats printable thread_pool
-             topology)
+             topology turns work_watch)
   list(APPEND product ${root}/src/base/${name}.cpp)
 endforeach()
 file(GLOB suite CONFIGURE_DEPENDS ../*.cpp)

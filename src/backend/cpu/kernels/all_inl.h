@@ -12,6 +12,8 @@
 #include "backend/cpu/kernels/code_tile_inl.h"
 #include "backend/cpu/kernels/softmax_inl.h"
 #include "backend/cpu/kernels/delta_inl.h"
+#include "backend/cpu/kernels/encoder_inl.h"
+#include "backend/cpu/kernels/low_rank_inl.h"
 // clang-format on
 
 constexpr VectorKernels kKernels = {
@@ -25,6 +27,8 @@ constexpr VectorKernels kKernels = {
     .scale = scale,
     .rope = rope,
     .map_values = map_values,
+    .layer_norm = layer_norm,
+    .exact_gelu = exact_gelu,
     .rotate = rotate,
     .normalize_and_rotate = normalize_and_rotate,
     .quantize = quantize,
@@ -33,6 +37,8 @@ constexpr VectorKernels kKernels = {
     .blend = blend,
     .softmax = softmax,
     .convolve = convolve,
+    .project_down = project_down,
+    .project_up = project_up,
     .delta_rule = delta_rule,
     .multiply = multiply,
     .multiply_codes = multiply_codes,

@@ -93,6 +93,28 @@ struct LinearOutput {
   bool add_to_out;
   float* out;
   ptrdiff_t out_stride;
+  // Null, or for each token null or a row of values to add. The two halves of the tile take theirs
+  // from these places in it.
+  const float* const* terms = nullptr;
+  std::array<int, 2> terms_at{};
+};
+
+inline constexpr int kWidestVector = 16;
+inline constexpr int kRankMultiple = 8;
+
+// Half of an adapter, in FP16 or FP32, padded with zeros to multiples of the two above.
+struct ThinMatrix {
+  DType dtype;
+  int rank;
+  int long_side;
+  const std::byte* values;
+
+  // In blocks of kRankMultiple by kWidestVector, in the order in which they are read.
+  size_t place_of(size_t thin, size_t along) const {
+    return thin / kRankMultiple * kRankMultiple * long_side +
+           (along / kWidestVector * kRankMultiple + thin % kRankMultiple) * kWidestVector +
+           along % kWidestVector;
+  }
 };
 
 // One token's coefficients in the delta rule. The scales give its key and query their lengths.
@@ -161,6 +183,9 @@ struct VectorKernels {
   void (*rope)(std::span<const float> in, std::span<const float> angles, float factor, float* out);
   // `out` may also be `other`.
   void (*map_values)(const ValueMap& map);
+  void (*layer_norm)(std::span<const float> in, const float* gains, const float* biases,
+                     float epsilon, float* out);
+  void (*exact_gelu)(std::span<const float> in, float* out);
 
   // These take a multiple of kTileColumns values.
 
@@ -186,6 +211,9 @@ struct VectorKernels {
   void (*convolve)(const float* inputs, const float* filters, int taps, ptrdiff_t stride,
                    std::span<float> out);
 
+  // From the long side to the rank, and back.
+  void (*project_down)(const ThinMatrix& matrix, const float* in, float* out);
+  void (*project_up)(const ThinMatrix& matrix, const float* in, float* out);
   void (*delta_rule)(const DeltaTile& tile);
   void (*multiply)(const FloatTile& tile);
   void (*multiply_codes)(const CodeTile& tile);

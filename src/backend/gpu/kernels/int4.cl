@@ -111,7 +111,7 @@ FUNCTION float add_half_block(uint4 first, uint4 second, uint4 first_codes, uint
 }
 
 KERNEL(kMediumGroup) multiply_few_int4(INT4_PRODUCT_PARAMETERS) {
-  LOCAL_ARRAY float parts[kFewRows][kMediumGroup];
+  LOCAL_ARRAY float parts[kFewRows * kMediumGroup];
   const struct Share share = share_of(routing, args, GROUP_X * kPanelRows, GROUP_Y, kFewRows);
   if (share.tokens == 0) return;
   const int blocks = args.piece.columns / kBlock;
@@ -133,11 +133,11 @@ KERNEL(kMediumGroup) multiply_few_int4(INT4_PRODUCT_PARAMETERS) {
           sum = add_half_block(own[i], own[i + 1], in[at + i], in[at + i + 1],
                                scales[i] * block_scales[(at + i) / 2], sum);
         }
-        parts[token][THREAD] = sum;
+        parts[token * kMediumGroup + THREAD] = sum;
       }
     }
     BARRIER();
-    add_parts(parts[0], share, min(blocks - done, (int)kRoundBlocks), sums);
+    add_parts(parts, share, min(blocks - done, (int)kRoundBlocks), sums);
     BARRIER();
   }
   if (THREAD / kPanelPairs < share.tokens) {

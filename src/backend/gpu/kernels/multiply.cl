@@ -145,7 +145,7 @@ FUNCTION void add_parts(LOCAL const float* parts, struct Share share, int blocks
 }
 
 KERNEL(kMediumGroup) multiply_few_float(PRODUCT_PARAMETERS) {
-  LOCAL_ARRAY float parts[kFewRows][kMediumGroup];
+  LOCAL_ARRAY float parts[kFewRows * kMediumGroup];
   const struct Share share = share_of(routing, args, GROUP_X * kPanelRows, GROUP_Y, kFewRows);
   if (share.tokens == 0) return;
   const int blocks = args.piece.columns / kBlock;
@@ -158,10 +158,10 @@ KERNEL(kMediumGroup) multiply_few_float(PRODUCT_PARAMETERS) {
     if (block < blocks) {
       float sums[kFewRows] = {0.0f};
       sum_block(weights, in, routing, args, share, args.piece.format, block, sums);
-      UNROLL for (int i = 0; i < kFewRows; ++i) parts[i][THREAD] = sums[i];
+      UNROLL for (int i = 0; i < kFewRows; ++i) parts[i * kMediumGroup + THREAD] = sums[i];
     }
     BARRIER();
-    add_parts(parts[0], share, min(blocks - done, (int)kRoundBlocks), pair);
+    add_parts(parts, share, min(blocks - done, (int)kRoundBlocks), pair);
     BARRIER();
   }
   if (token < share.tokens) {

@@ -18,7 +18,8 @@ constexpr std::string_view kHarmless =
     "initializer_range attention_dropout pretraining_tp gradient_checkpointing use_cache "
     "return_dict output_attentions output_hidden_states chunk_size_feed_forward id2label label2id "
     "num_labels problem_type attn_implementation _attn_implementation "
-    "_attn_implementation_autoset experts_implementation fusion_config rope_interleaved use_mrope";
+    "_attn_implementation_autoset experts_implementation fusion_config rope_interleaved use_mrope "
+    "is_matryoshka matryoshka_dimensions";
 
 constexpr UnbuiltKey kUnbuilt[] = {
     {"is_causal", "Attention that sees later tokens", "[true]"},

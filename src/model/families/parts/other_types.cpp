@@ -31,6 +31,8 @@ constexpr OtherType kOtherTypes[] = {
     {"gpt2 gpt_neox gpt_bigcode gptj opt bloom falcon starcoder2 stablelm cohere cohere2",
      "LayerNorm", "llama"},
     {"qwen2_vl qwen2_5_vl qwen3_vl qwen3_vl_moe llava mllama", "a vision tower", "qwen3_5"},
+    {"roberta distilbert mpnet modernbert deberta-v2 nomic_bert", "a description of its encoder",
+     "bert"},
     {"t5 bart whisper", "an encoder and attention to it", "llama"},
 };
 

@@ -165,8 +165,9 @@ RopeConfig read_rope(const Settings& settings, const std::optional<Settings>& in
     if (inner) read_scaling(settings, *inner, stated_positions, rope);
   }
   if (!inner) return rope;
-  // For text, the three positions of multimodal RoPE are equal.
-  inner->ignore("rope_type type mrope_section mrope_interleaved");
+  if (const auto pairs = inner->integers("mrope_section", 0, kMaxHeadSize); pairs.size() == 3)
+    rope.image_pairs = {pairs[1], pairs[2]};
+  inner->ignore("rope_type type mrope_interleaved");
   warn_of_unread_keys(*inner);
   return rope;
 }

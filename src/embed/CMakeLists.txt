@@ -1,0 +1,1 @@
+octavo_library(octavo_embed PUBLIC octavo_engine PRIVATE octavo_text)

@@ -1,0 +1,1 @@
+octavo_library(octavo_image PUBLIC octavo_base PRIVATE PkgConfig::images)

@@ -1,0 +1,41 @@
+// How a model's rows become one vector for a text.
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace octavo {
+
+class ModelSource;
+
+struct Pooling {
+  enum class Rows { kFirst, kMean, kLargest, kLast };
+
+  // Before `dimensions` and `normalizes`.
+  std::vector<float> pool(std::span<const float> values, size_t width) const;
+
+  // Such as "vectors by mean pooling, of length 1".
+  std::string describe() const;
+
+  Rows rows = Rows::kFirst;
+  bool normalizes = true;
+  // The length that it was trained for.
+  std::optional<int> max_tokens;
+  bool lower_case = false;
+  // Put before every text.
+  std::string prompt;
+  // The start of a vector is a vector too: of any of these lengths, or of any if there are none.
+  bool is_matryoshka = false;
+  std::vector<int> dimensions;
+};
+
+// From sentence-transformers' files, or else `usual` with a unit length. `overrides` is the text of
+// --pooler-config, or empty. Throws an InputError.
+Pooling read_pooling(ModelSource& source, Pooling::Rows usual, const std::string& overrides);
+
+// Whether those files say that the model is for vectors.
+bool has_pooling_files(ModelSource& source);
+
+}  // namespace octavo
