@@ -37,6 +37,12 @@ class CpuEncoder final : public Encoder {
   void encode(const EncoderInput& input) override {
     stream_ = input.rows;
     attention_.start(input.lengths);
+    edges_.clear();
+    for (int first = 0; const int length : input.lengths) {
+      edges_.push_back(first);
+      first += length;
+      if (length > 1) edges_.push_back(first - 1);
+    }
     in_chunks([&](IndexRange rows) { begin(input, rows); });
     for (const Block& block : blocks_) {
       in_chunks([&](IndexRange rows) { project(block, input.angles, rows); });
@@ -93,7 +99,11 @@ class CpuEncoder final : public Encoder {
     const int size = divide_up(stream_rows(), divide_up(stream_rows(), chunk_rows_));
     for (int first = 0; first < stream_rows(); first += size) {
       check_in();
+      for (const int row : edges_) {
+        if (row >= first && row < first + size) chunk_edges_.push_back(row - first);
+      }
       work(IndexRange{first, std::min(size, stream_rows() - first)});
+      chunk_edges_.clear();
     }
   }
 
@@ -112,7 +122,7 @@ class CpuEncoder final : public Encoder {
     if (patch_projection_) {
       const size_t size = patch_projection_->inputs;
       linear_.run_from([&](int index, int) { return &input.patches[(rows.first + index) * size]; },
-                       rows.count, *patch_projection_, result_);
+                       rows.count, chunk_edges_, *patch_projection_, result_);
     }
     pool_.for_each(rows.count, [&](int index, int /*thread*/) {
       if (patch_projection_) add_result(rows, index);
@@ -125,7 +135,7 @@ class CpuEncoder final : public Encoder {
       const int row = rows.first + index;
       return norms_first_ ? normalize(block.attention_norm, row, own_row_.data(thread)) : at(row);
     };
-    linear_.run_from(read, rows.count, *block.qkv, result_);
+    linear_.run_from(read, rows.count, chunk_edges_, *block.qkv, result_);
     const size_t angle_count = angles.size() / stream_rows();
     pool_.for_each(rows.count, [&](int index, int /*thread*/) {
       const int row = rows.first + index;
@@ -135,7 +145,7 @@ class CpuEncoder final : public Encoder {
 
   void finish(const Block& block, IndexRange rows) {
     linear_.run_from([&](int index, int) { return attention_.result(rows.first + index); },
-                     rows.count, *block.output, result_);
+                     rows.count, chunk_edges_, *block.output, result_);
     run_mlp(block.mlp, rows.count, [&](int index, int thread) {
       const int row = rows.first + index;
       add_result(rows, index);
@@ -149,7 +159,7 @@ class CpuEncoder final : public Encoder {
   }
 
   void run_mlp(const Mlp& mlp, int rows, const LinearOp::RowSource& read) {
-    linear_.run_from(read, rows, *mlp.first, inner_);
+    linear_.run_from(read, rows, chunk_edges_, *mlp.first, inner_);
     const auto activate = [&](int row, int thread) {
       const std::span<const float> in = inner_.row(row).first(mlp.first->outputs);
       float* const out = own_row_.data(thread);
@@ -162,7 +172,7 @@ class CpuEncoder final : public Encoder {
       }
       return out;
     };
-    linear_.run_from(activate, rows, *mlp.second, result_);
+    linear_.run_from(activate, rows, chunk_edges_, *mlp.second, result_);
   }
 
   Numerics numerics_;
@@ -183,6 +193,10 @@ class CpuEncoder final : public Encoder {
   Mlp head_;
 
   std::span<float> stream_;
+  // Each sequence's first and last row. Its markers there have the huge values that a decoder has in
+  // its first token, and are spared rounding likewise.
+  std::vector<int32_t> edges_;
+  std::vector<int32_t> chunk_edges_;
   // These two have a row for each of a chunk's, and the third one for each thread.
   Rows<float> inner_;
   Rows<float> result_;

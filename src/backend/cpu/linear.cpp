@@ -76,9 +76,9 @@ void LinearOp::run(const HostActivations& in, std::span<const int32_t> first_row
   layer.rescoring_rows->require_unchanged();
 }
 
-void LinearOp::run_from(const RowSource& input_of, int rows, const PackedLinear& layer,
-                        const Rows<float>& out) {
-  first_rows_ = {};
+void LinearOp::run_from(const RowSource& input_of, int rows, std::span<const int32_t> first_rows,
+                        const PackedLinear& layer, const Rows<float>& out) {
+  first_rows_ = first_rows;
   context_.pool.for_each(rows, [&](int row, int thread) {
     const float* in = input_of(row, thread);
     prepare_row(in, in, layer, row, thread);

@@ -36,8 +36,8 @@ class LinearOp {
            Epilogue epilogue);
   // Each input is made just before it is read, by the thread that reads it.
   using RowSource = std::function<const float*(int row, int thread)>;
-  void run_from(const RowSource& input_of, int rows, const PackedLinear& layer,
-                const Rows<float>& out);
+  void run_from(const RowSource& input_of, int rows, std::span<const int32_t> first_rows,
+                const PackedLinear& layer, const Rows<float>& out);
   // Several layers in one parallel loop. Each job starts where the one before it ends. Output row r
   // is made from input row in_rows[r], or r if that is empty.
   void run_jobs(const Rows<float>& in, std::span<const int32_t> in_rows,

@@ -146,7 +146,8 @@ void WordModel::append_text(TokenId id, std::string& text) const {
   } else if (!text.empty() && name.starts_with(inner_prefix_)) {
     text += name.substr(inner_prefix_.size());
   } else {
-    text.append(" ").append(name);
+    const bool ends_a_clause = name.find_first_of(".?!,") == 0;
+    text.append(ends_a_clause ? "" : " ").append(name);
   }
 }
 
