@@ -9,10 +9,10 @@ declare -A groups=(
     libwebp-dev libyaml-cpp-dev mold mpich ninja-build nlohmann-json3-dev opencl-c-headers
     pkg-config prometheus-cpp-dev zlib1g-dev"
   [package]="dpkg-dev file python3-venv"
-  [test]="chromium chromium-driver clang-19 clang-format-19 clang-tidy-22 fish fonts-dejavu-core git
-    iproute2 libbenchmark-dev libboost-context1.81-dev libclang-rt-19-dev libclang-rt-22-dev
-    libgmock-dev libgtest-dev librapidcheck-dev libsimde-dev mandoc ocl-icd-libopencl1 oclgrind
-    pocl-opencl-icd python3-dev rocm-device-libs zsh"
+  [test]="chromium chromium-driver clang-19 clang-22 clang-format-19 clang-tidy-22 fish git
+    fonts-dejavu-core iproute2 libbenchmark-dev libboost-context1.81-dev libclang-rt-19-dev
+    libclang-rt-22-dev libgmock-dev libgtest-dev librapidcheck-dev libsimde-dev mandoc
+    ocl-icd-libopencl1 oclgrind pocl-opencl-icd python3-dev rocm-device-libs zsh"
 )
 if [[ $(uname -m) == x86_64 ]]; then
   groups[test]+=" g++-aarch64-linux-gnu intel-opencl-icd qemu-user"

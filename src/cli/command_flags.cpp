@@ -57,6 +57,13 @@ void add_engine_flags(FlagTable& table, EngineOptions& engine) {
             engine.tensor_parallel_size,
             [](const std::string& text) { return parse_in_range(text, 1, kMaxRanks); });
   add_speculation_flags(table, engine);
+  const auto parse_layers = [](const std::string& text) {
+    return parse_in_range(text, 0, 1 << 16);
+  };
+  table.add("--cpu-experts", "N", "Beside a GPU, the last N layers' experts stay on the CPU",
+            engine.cpu_experts, parse_layers);
+  table.add("--cpu-layers", "N", "And all of the last N layers; --device auto chooses both",
+            engine.cpu_layers, parse_layers);
   table.add("--resident-experts", "N",
             "How many of a layer's experts stay in memory; by default as many as fit",
             engine.resident_experts,
@@ -75,7 +82,7 @@ void add_device_flags(FlagTable& table, EngineOptions& engine) {
                        refuse_value(text, "auto, cpu, cuda, opencl, cuda:N or opencl:N");
                      }
                    });
-  table.add_switch("--enforce-eager", "With CUDA, capture no graphs", engine.enforce_eager);
+  table.add_switch("--enforce-eager", "On a GPU, replay no recorded steps", engine.enforce_eager);
   table.add("--threads", "N", "By default, the cores that this process may use", engine.threads,
             [](const std::string& text) { return parse_in_range(text, 1, kMaxThreads); });
 }
@@ -234,6 +241,9 @@ void add_flags(FlagTable& table, ListCommand& list) {
 
 void add_flags(FlagTable& table, SelfTestCommand& test) {
   table.add_switch("--quick", "Time only a tiny model, as suits a slow device", test.quick);
+  table.add("--report", "FILE",
+            "Save all of it, with the error and time of each of a GPU's kernels", test.report_file,
+            parse_text);
   add_device_flags(table, test.engine);
 }
 

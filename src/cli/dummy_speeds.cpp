@@ -1,15 +1,12 @@
 #include <algorithm>
-#include <cerrno>
 #include <chrono>
-#include <cstring>
-#include <fstream>
 #include <future>
 
 #include "base/machine.h"
 #include "base/printable.h"
 #include "base/random.h"
+#include "cli/dummy_shapes.h"
 #include "cli/self_test.h"
-#include "cli/terminal.h"
 #include "engine/engine.h"
 #include "loader/model_report.h"
 
@@ -32,11 +29,6 @@ constexpr const char* kTiny = R"("model_type": "qwen3", "num_hidden_layers": 2,
 constexpr const char* kSmallQwen = R"("model_type": "qwen3", "num_hidden_layers": 28,
     "hidden_size": 1024, "intermediate_size": 3072, "num_attention_heads": 16,
     "num_key_value_heads": 8, "head_dim": 128, "vocab_size": 151936, "tie_word_embeddings": true)";
-constexpr const char* kLargeQwen = R"("model_type": "qwen3_5_moe_text", "num_hidden_layers": 40,
-    "hidden_size": 2048, "num_attention_heads": 16, "num_key_value_heads": 2, "head_dim": 256,
-    "linear_num_key_heads": 16, "linear_num_value_heads": 32, "linear_key_head_dim": 128,
-    "linear_value_head_dim": 128, "num_experts": 256, "num_experts_per_tok": 8,
-    "moe_intermediate_size": 512, "shared_expert_intermediate_size": 512, "vocab_size": 248320)";
 
 constexpr Shape kQuickShapes[] = {{"tiny, int8", "int8", kTiny}, {"tiny, bfloat16", "", kTiny}};
 constexpr Shape kFullShapes[] = {{"Qwen3-0.6B, int8", "int8", kSmallQwen},
@@ -49,35 +41,9 @@ struct Load {
   int output_tokens;
 };
 
-constexpr int kContext = 1024;
 // All of their prompts fit in one step, so they start to decode together.
 constexpr int kManyStreams = 16;
 constexpr int kShortPrompt = 8;
-
-// A model's folder that holds only the config, and goes with the object.
-class ConfigFolder {
- public:
-  explicit ConfigFolder(const Shape& shape)
-      : path_(std::filesystem::temp_directory_path() / "octavo-self-test-XXXXXX") {
-    if (::mkdtemp(path_.data()) == nullptr) {
-      throw_input_error("{}: {}. Set TMPDIR to another folder.", path_, std::strerror(errno));
-    }
-    std::ofstream(path_ + "/config.json")
-        << fmt::format(R"({{{}, "max_position_embeddings": {}, "torch_dtype": "bfloat16"}})",
-                       shape.config, kContext);
-  }
-  ~ConfigFolder() {
-    std::error_code ignored;
-    std::filesystem::remove_all(path_, ignored);
-  }
-  ConfigFolder(const ConfigFolder&) = delete;
-  ConfigFolder& operator=(const ConfigFolder&) = delete;
-
-  const std::string& path() const { return path_; }
-
- private:
-  std::string path_;
-};
 
 // In tokens per second.
 struct Speeds {
@@ -120,13 +86,10 @@ Speeds measure(Engine& engine, Load load) {
 }
 
 std::string speeds_of(const Shape& shape, EngineOptions options, Load alone) {
-  const ConfigFolder folder(shape);
-  options.model = folder.path();
-  options.load_format = LoadFormat::kDummy;
+  const ConfigFolder folder(shape.config);
+  options = folder.named_in(options);
   options.quantization = shape.quantization;
-  options.max_model_len = kContext;
   options.max_num_seqs = kManyStreams;
-  options.enable_prefix_caching = false;
   const ModelReport report = inspect_model(options);
   if (!report.fits()) {
     return fmt::format("not run: it needs {}, and {} is free", format_bytes(report.needed_bytes),
@@ -144,15 +107,16 @@ std::string speeds_of(const Shape& shape, EngineOptions options, Load alone) {
 
 }  // namespace
 
-void print_dummy_speeds(const SelfTestCommand& command) {
+void report_dummy_speeds(const SelfTestCommand& command, Transcript& transcript) {
   const Load alone = command.quick ? Load{1, 64, 16} : Load{1, 512, 128};
-  print(fmt::format(
+  transcript.add(fmt::format(
       "\nTokens/s with dummy weights, for a prompt of {} and an answer of "
       "{}\n{:<25}{:>9}{:>10}{:>4} "
       "streams\n",
       alone.prompt_tokens, alone.output_tokens, "  shape", "prefill", "decode", kManyStreams));
   for (const Shape& shape : command.quick ? std::span<const Shape>(kQuickShapes) : kFullShapes) {
-    print(fmt::format("  {:<23}{}\n", shape.name, speeds_of(shape, command.engine, alone)));
+    transcript.add(
+        fmt::format("  {:<23}{}\n", shape.name, speeds_of(shape, command.engine, alone)));
   }
 }
 

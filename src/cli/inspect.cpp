@@ -62,6 +62,8 @@ Json to_json(const EngineOptions& options, const ModelReport& report) {
                      {"kv_cache_dtype", name_of(report.kv_cache_dtype)},
                      {"max_model_len", report.max_model_len},
                      {"device", report.gpu ? report.gpu->id() : "cpu"},
+                     {"cpu_layers", report.cpu_share.layers},
+                     {"cpu_experts", report.cpu_share.experts},
                      {"instruction_set", report.instruction_set},
                      {"threads", report.threads},
                      {"tensor_parallel_size", options.tensor_parallel_size}};

@@ -25,7 +25,8 @@ struct Group {
 constexpr const char* kOnlyTensorParallel =
     "only tensor parallelism is built. Use --tensor-parallel-size";
 constexpr const char* kOwnFiles = "the model's files in Hugging Face's format are read";
-constexpr const char* kNoOffloading = "offloading is not built. Leave the flag out";
+constexpr const char* kNoOffloading =
+    "weights stay where they are loaded. See --cpu-experts and --cpu-layers";
 constexpr const char* kOwnReplies = "replies have one form";
 
 constexpr Group kNoted[] = {

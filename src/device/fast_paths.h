@@ -1,4 +1,4 @@
-// The start-up comparison: CUDA's twins and graphs are used only if they agree with the portable
+// The start-up comparison: twins and replays are used only if they agree with the portable
 // kernels on the very card.
 #pragma once
 
@@ -6,7 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "backend/gpu/cuda/cuda_device.h"
+#include "backend/gpu/device.h"
+#include "device/device_options.h"
 
 namespace octavo {
 
@@ -22,7 +23,7 @@ struct Verdict {
 
 // Gives a verdict for each path, and logs a warning for each that failed. Throws an InputError if
 // the device fails, since a process cannot use CUDA again after that.
-std::vector<Verdict> enable_fast_paths(const std::shared_ptr<gpu::CudaDevice>& device,
+std::vector<Verdict> enable_fast_paths(Device kind, const std::shared_ptr<gpu::Device>& device,
                                        bool enforce_eager);
 
 }  // namespace octavo

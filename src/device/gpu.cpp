@@ -32,14 +32,16 @@ const std::shared_ptr<gpu::Device>& Gpu::open() {
 
 const Checkup& Gpu::check() {
   if (device_) return checkup_;
-  std::shared_ptr<gpu::CudaDevice> cuda;
-  if (report_.kind == Device::kCuda) cuda = gpu::open_cuda_device(report_.index);
-  std::shared_ptr<gpu::Device> device = cuda;
-  if (!device) device = gpu::open_opencl_device(report_.index);
+  std::shared_ptr<gpu::Device> device;
+  if (report_.kind == Device::kCuda) {
+    device = gpu::open_cuda_device(report_.index);
+  } else {
+    device = gpu::open_opencl_device(report_.index);
+  }
   checkup_ = {.findings = compare_with_reference(
                   [&](const Numerics& numerics) { return make_gpu_backend(device, numerics, 1); })};
-  if (cuda && checkup_.first_fault() == nullptr) {
-    checkup_.verdicts = enable_fast_paths(cuda, enforce_eager_);
+  if (checkup_.first_fault() == nullptr) {
+    checkup_.verdicts = enable_fast_paths(report_.kind, device, enforce_eager_);
   }
   device_ = device;
   return checkup_;

@@ -13,7 +13,7 @@ namespace octavo {
 struct Checkup {
   // The portable kernels against the reference.
   std::vector<Finding> findings;
-  // CUDA's fast paths against those kernels, if they are right.
+  // The fast paths against those kernels, if they are right.
   std::vector<Verdict> verdicts;
 
   // Null if there is none.

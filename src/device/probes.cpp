@@ -123,11 +123,15 @@ Values probe_linear(Backend& backend, Steps steps) {
   const auto second = backend.store_linear({.parts = {random_matrix(kOutputs, kInner, 4)},
                                             .part_scales = {0.7F},
                                             .bias = random_values(kOutputs, 5)});
+  const auto gates = backend.store_linear({.parts = {random_matrix(kOutputs, kWide, 6)},
+                                           .input_norm = random_norm(kWide, 7),
+                                           .role = LinearSpec::Role::kGate});
   Stepper stepper(backend, steps);
   const Activations& in = stepper.rows(kWide);
   Activations& inner = stepper.rows(kInner);
   Activations& out = stepper.rows(kOutputs);
   return stepper.run([&](const Batch& /*batch*/) {
+    backend.linear(in, *gates, out, Epilogue::kAddResidual);
     backend.linear(in, *first, inner, Epilogue::kStore);
     backend.linear(inner, *second, out, Epilogue::kAddResidual);
   });
@@ -231,6 +235,28 @@ Values probe_attention(Backend& backend, Steps steps) {
                               .value_scales = {0.01F},
                               .gated = true};
   return attend(backend, steps, spec, {.frequencies = {1, 0.1F, 0.01F}, .gain = 1.1F});
+}
+
+// A lone token's projection stores its heads too.
+Values probe_projected_heads(Backend& backend, Steps steps) {
+  constexpr int kHidden = 72;
+  const AttentionSpec spec = {
+      .heads = 2, .kv_heads = 1, .head_dim = 24, .rotary_dim = 2, .gated = true};
+  Stepper stepper(backend, steps);
+  backend.allocate_cache({1, spec.kv_heads, spec.head_dim}, stepper.pages());
+  const auto projection =
+      backend.store_linear({.parts = {random_matrix(spec.qkv_width(), kHidden, 1)}});
+  const auto layer = backend.store_attention(spec);
+  const auto rope = backend.store_rope({.frequencies = {0.1F}});
+  const Activations& in = stepper.rows(kHidden);
+  Activations& angles = stepper.rows(spec.rotary_dim);
+  Activations& qkv = stepper.rows(spec.qkv_width());
+  Activations& out = stepper.rows(spec.heads * spec.head_dim);
+  return stepper.run([&](const Batch& batch) {
+    backend.rope_angles(batch, *rope, angles);
+    backend.linear(in, *projection, qkv, Epilogue::kStore);
+    backend.attention(batch, *layer, angles, qkv, out);
+  });
 }
 
 // With values from the keys' projection, and queries that grow.
@@ -421,7 +447,9 @@ std::vector<Probe> all_probes() {
        kAttentionSteps,
        probe_key_choice},
       {"residual streams", kOther, {}, kFloatTolerance, kRowSteps, probe_streams},
-      {"delta net", kRecurrence, {}, kFloatTolerance, kRowSteps, probe_delta_net},
+      {"projected heads", kRecurrence, kAllInt8, kRoundedTolerance, kRowSteps,
+       probe_projected_heads},
+      {"delta net", kOther, {}, kFloatTolerance, kRowSteps, probe_delta_net},
       {"ends, float32", kOther, kAllInt8, kRoundedTolerance, kRowSteps, probe_ends<kFloat32>},
       {"ends, float16", kOther, kAllInt8, kRoundedTolerance, kRowSteps, probe_ends<kFloat16>},
       {"ends, bfloat16", kOther, kAllInt8, kRoundedTolerance, kRowSteps, probe_ends<kBFloat16>},

@@ -14,7 +14,7 @@
 namespace octavo {
 
 struct Probe {
-  // Which of CUDA's fast paths it serves to compare.
+  // Which of the fast paths it serves to compare.
   enum class Kind { kInt8Product, k16BitProduct, kNarrowAttention, kRecurrence, kOther };
 
   std::string name;

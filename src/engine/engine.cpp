@@ -68,8 +68,8 @@ void log_loaded(const EngineOptions& options, const ModelPlan& plan) {
                                                                              : plan.window_pages} *
                kPageTokens,
            report.describe_processor(), on_each_rank(options));
-  if (options.enforce_eager && plan.processor.kind() != Device::kCuda) {
-    log_info("--enforce-eager has no effect: only CUDA captures graphs.");
+  if (options.enforce_eager && !report.gpu) {
+    log_info("--enforce-eager has no effect: only a GPU replays steps.");
   }
   if (report.resident_experts) {
     log_info("{} of each layer's experts stay in memory. The others are read when they are chosen.",

@@ -4,6 +4,7 @@
 
 #include "base/arithmetic.h"
 #include "base/printable.h"
+#include "device/split_backend.h"
 #include "loader/rank_loading.h"
 #include "loader/run_on_ranks.h"
 #include "ranks/rank_backend.h"
@@ -57,6 +58,10 @@ LoadedModel load_shard(const EngineOptions& options, const ModelPlan& plan, Weig
   const Architecture& architecture = plan.report.architecture;
   RankGroup* const group = options.rank_group;
   auto backend = plan.processor.make_backend(plan.numerics, plan.report.threads);
+  if (const CpuShare share = plan.report.cpu_share; !share.empty()) {
+    backend = make_split_backend(
+        std::move(backend), Processor().make_backend(plan.numerics, plan.report.threads), share);
+  }
   if (group != nullptr)
     backend = make_rank_backend(std::move(backend), *group, architecture, plan.max_step_tokens);
   Model model(architecture, weights, *backend, group != nullptr ? group->shard() : Shard{},

@@ -15,8 +15,22 @@ namespace {
 // A GPU pads its matrices, and holds the tables that the CPU reads from their file.
 class GpuSizeCounter final : public SizeCounter {
  public:
-  GpuSizeCounter(const Numerics& numerics, bool head_is_embedding)
-      : SizeCounter(numerics), head_is_embedding_(head_is_embedding) {}
+  GpuSizeCounter(const Numerics& numerics, bool head_is_embedding, CpuShare share)
+      : SizeCounter(numerics),
+        head_is_embedding_(head_is_embedding),
+        share_(share),
+        on_cpu_(numerics) {}
+
+  uint64_t cpu_share_bytes() const { return on_cpu_.size_bytes(); }
+  KvCacheShape own_part(KvCacheShape cache) const {
+    cache.layers -= cache.window > 0 ? cpu_window_layers_ : cpu_cache_layers_;
+    return cache;
+  }
+  StateShape own_part(StateShape state) const {
+    state.layers -= cpu_state_layers_;
+    return state;
+  }
+  void begin_layer(int from_end) override { from_end_ = from_end; }
 
   uint64_t table_bytes() const { return table_bytes_; }
   const gpu::ScratchShape& scratch_shape() const { return scratch_; }
@@ -27,21 +41,26 @@ class GpuSizeCounter final : public SizeCounter {
     return nullptr;
   }
   std::unique_ptr<LinearWeights> store_linear(const LinearSpec& spec) override {
+    if (share_.has_layer(from_end_)) return on_cpu_.store_linear(spec);
     raise(scratch_.widest_input, spec.inputs());
     if (spec.role != LinearSpec::Role::kHead) raise(widest_output_, spec.outputs());
     if (numerics().rescores(spec) && !head_is_embedding_) add_table(spec.parts.front());
     return SizeCounter::store_linear(spec);
   }
   std::unique_ptr<AttentionWeights> store_attention(const AttentionSpec& spec) override {
+    if (share_.has_layer(from_end_) && spec.stores())
+      ++(spec.window > 0 ? cpu_window_layers_ : cpu_cache_layers_);
     raise(scratch_.heads, spec.heads);
     raise(scratch_.head_dim, spec.head_dim);
     return nullptr;
   }
   std::unique_ptr<DeltaNetWeights> store_delta_net(const DeltaNetSpec& spec) override {
+    if (share_.has_layer(from_end_)) ++cpu_state_layers_;
     raise(scratch_.delta_qkvz_width, spec.shape.qkvz_width());
     return nullptr;
   }
   std::unique_ptr<ExpertsWeights> store_experts(const ExpertsSpec& spec) override {
+    if (share_.has_experts(from_end_)) return on_cpu_.store_experts(spec);
     raise(scratch_.experts_per_token, spec.chosen + (spec.shared ? 1 : 0));
     const LinearSpec& down = spec.routed.front().down;
     raise(scratch_.widest_expert_input,
@@ -60,6 +79,12 @@ class GpuSizeCounter final : public SizeCounter {
   }
 
   bool head_is_embedding_;
+  CpuShare share_;
+  SizeCounter on_cpu_;
+  int from_end_ = 0;
+  int cpu_cache_layers_ = 0;
+  int cpu_window_layers_ = 0;
+  int cpu_state_layers_ = 0;
   uint64_t table_bytes_ = 0;
   gpu::ScratchShape scratch_;
   int widest_output_ = 0;
@@ -99,7 +124,8 @@ std::string find_passed_limit(const gpu::ScratchShape& scratch, int widest_outpu
 
 MemoryNeeds needs_on_gpu(const ModelPlan& plan, int ranks) {
   const Architecture& architecture = plan.report.architecture;
-  GpuSizeCounter sizes(plan.numerics, architecture.tie_word_embeddings && ranks == 1);
+  GpuSizeCounter sizes(plan.numerics, architecture.tie_word_embeddings && ranks == 1,
+                       plan.report.cpu_share);
   const Model model = build_without_values(plan, ranks, sizes);
   gpu::ScratchShape scratch = sizes.scratch_shape();
   scratch.max_tokens = plan.max_step_tokens;
@@ -110,10 +136,11 @@ MemoryNeeds needs_on_gpu(const ModelPlan& plan, int ranks) {
   const DType dtype = plan.numerics.kv_cache;
   MemoryNeeds needs = {
       .weight_bytes = sizes.size_bytes() + sizes.table_bytes(),
+      .cpu_share_bytes = sizes.cpu_share_bytes(),
       .scratch_bytes = model.scratch_bytes(plan.max_step_tokens) + gpu::scratch_bytes(scratch),
-      .page_bytes = gpu::page_bytes(model.kv_cache_shape(), dtype),
+      .page_bytes = gpu::page_bytes(sizes.own_part(model.kv_cache_shape()), dtype),
       .window = model.window_cache_shape().window,
-      .window_page_bytes = gpu::page_bytes(model.window_cache_shape(), dtype)};
+      .window_page_bytes = gpu::page_bytes(sizes.own_part(model.window_cache_shape()), dtype)};
   const auto most_items = [&](uint64_t item_bytes) {
     return std::min<uint64_t>(gpu::max_pool_items(device, item_bytes), INT_MAX);
   };
@@ -125,7 +152,7 @@ MemoryNeeds needs_on_gpu(const ModelPlan& plan, int ranks) {
   const StateShape state = plan.state_shape(model);
   needs.passed_limit = find_passed_limit(scratch, sizes.widest_output(), state, device);
   if (state.layers > 0) {
-    needs.slot_bytes = gpu::layer_slot_bytes(state) * state.layers;
+    needs.slot_bytes = gpu::layer_slot_bytes(state) * sizes.own_part(state).layers;
     needs.max_slots = most_items(gpu::layer_slot_bytes(state));
   }
   return needs;

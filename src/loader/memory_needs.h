@@ -15,6 +15,8 @@ struct MemoryNeeds {
   // Of one routed expert in every layer, and how many of them may be left on the disk.
   uint64_t bytes_per_expert = 0;
   int movable_experts = 0;
+  // Of the weights that stay on the CPU beside a GPU, which are not among those.
+  uint64_t cpu_share_bytes = 0;
   uint64_t scratch_bytes = 0;
   uint64_t page_bytes = 0;
   // Of the windowed cache, if there is one.

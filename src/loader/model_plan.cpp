@@ -1,5 +1,7 @@
 #include "loader/model_plan.h"
 
+#include <ranges>
+
 #include "base/arithmetic.h"
 #include "base/failure.h"
 #include "base/log.h"
@@ -150,13 +152,15 @@ bool has_draft_head(const ModelPlan& plan, const WeightReader& weights) {
 
 // Makes every decision that depends on the processor, anew.
 MemoryNeeds place_model(const EngineOptions& options, const Processor& processor,
-                        uint64_t promised_gpu_bytes, ModelPlan& plan) {
+                        uint64_t promised_gpu_bytes, CpuShare share, ModelPlan& plan) {
   describe_machine(options, processor, promised_gpu_bytes, plan);
+  plan.report.cpu_share = plan.report.gpu ? share : CpuShare();
   if (plan.report.gpu && !plan.adapters.empty())
     throw InputError("Adapters run only on the CPU. Use --device cpu, or merge them with PEFT.");
   const bool is_auto = plan.speculation.method == DraftMethod::kAuto;
   if (is_auto) plan.speculation.uses_draft_head = false;
   MemoryNeeds needs = measure_needs(plan, options.tensor_parallel_size);
+  plan.report.cpu_share_bytes = needs.cpu_share_bytes;
   if (plan.draft) add_draft_needs(plan, *plan.draft, needs);
   plan_memory(options, needs, plan);
   if (plan.draft) plan.draft->cache_pages = plan.draft->window_pages = plan.cache_pages;
@@ -167,7 +171,8 @@ MemoryNeeds place_model(const EngineOptions& options, const Processor& processor
 
 // Throws if `auto` should pass the plan's GPU over. Ranks have opened theirs, and agree on the
 // rest.
-void require_usable_gpu(const EngineOptions& options, const MemoryNeeds& needs, ModelPlan& plan) {
+void require_room_on_gpu(const EngineOptions& options, const MemoryNeeds& needs,
+                         const ModelPlan& plan) {
   // A cache that holds less would turn ordinary requests away.
   constexpr int kUsefulContext = 4096;
   const ModelReport& report = plan.report;
@@ -182,7 +187,49 @@ void require_usable_gpu(const EngineOptions& options, const MemoryNeeds& needs, 
     throw_input_error("The model leaves the GPU room for a context of only {} tokens.",
                       report.max_model_len);
   }
-  plan.processor.gpu()->open();
+}
+
+void require_room_on_host(const EngineOptions& options, const ModelReport& report) {
+  const uint64_t available_bytes = share_of_machine(options).available_bytes;
+  if (report.cpu_share_bytes <= available_bytes) return;
+  throw_input_error("What stays on the CPU needs {}, and {} is free. Use a smaller model, or -q.",
+                    format_bytes(report.cpu_share_bytes), format_bytes(available_bytes));
+}
+
+CpuShare named_cpu_share(const EngineOptions& options, const Architecture& model) {
+  const CpuShare share = {options.cpu_layers.value_or(0), options.cpu_experts.value_or(0)};
+  if (share.experts > 0 && model.experts().count == 0)
+    throw_input_error("--cpu-experts: {} has no experts. Use --cpu-layers.", model.path.string());
+  if (std::max(share.layers, share.experts) > model.layer_count()) {
+    throw_input_error("--cpu-layers and --cpu-experts may be at most {}, the model's layers.",
+                      model.layer_count());
+  }
+  if (!share.empty() && options.tensor_parallel_size > 1)
+    throw InputError("--cpu-layers and --cpu-experts work on one rank only.");
+  return share;
+}
+
+// The least that lets the rest fit, or none if nothing does. Experts go first, since a token reads
+// only a few of them. With most layers gone too, the GPU would gain little.
+CpuShare least_cpu_share(const EngineOptions& options, const Processor& processor,
+                         uint64_t promised_gpu_bytes, ModelPlan& plan) {
+  const Architecture& model = plan.report.architecture;
+  const int expert_layers = model.experts().count > 0 ? model.layer_count() : 0;
+  const auto share_at = [&](int step) {
+    return CpuShare{std::max(step - expert_layers, 0), std::min(step, expert_layers)};
+  };
+  const auto is_too_little = [&](int step) {
+    return !failure_of([&] {
+              const MemoryNeeds needs =
+                  place_model(options, processor, promised_gpu_bytes, share_at(step), plan);
+              require_room_on_gpu(options, needs, plan);
+            }).empty();
+  };
+  const QuietLog quiet;
+  if (!is_too_little(0)) return {};
+  const auto steps = std::views::iota(1, 1 + expert_layers + model.layer_count() * 3 / 4);
+  const auto enough = std::ranges::partition_point(steps, is_too_little);
+  return enough == steps.end() ? CpuShare() : share_at(*enough);
 }
 
 // No file vouches for the sizes here, so a mistyped one would end in the kernel killing the
@@ -222,17 +269,29 @@ ModelPlan plan_model(const EngineOptions& options, uint64_t promised_gpu_bytes) 
     describe_model(options_for_draft(options, plan), *plan.draft);
     check_draft_model(plan.draft->report.architecture, plan.report.architecture);
   }
-  if (options.device != Device::kAuto || processor.gpu() == nullptr) {
-    place_model(options, processor, promised_gpu_bytes, plan);
+  CpuShare share = named_cpu_share(options, plan.report.architecture);
+  const Gpu* gpu = processor.gpu();
+  if (gpu == nullptr && !share.empty())
+    log_info("--cpu-layers and --cpu-experts have no effect: all of the model is on the CPU.");
+  if (options.device != Device::kAuto || gpu == nullptr) {
+    place_model(options, processor, promised_gpu_bytes, share, plan);
+    require_room_on_host(options, plan.report);
     return plan;
   }
+  if (!options.cpu_layers && !options.cpu_experts && options.tensor_parallel_size == 1 &&
+      !gpu->report().shares_host_memory) {
+    share = least_cpu_share(options, processor, promised_gpu_bytes, plan);
+  }
   const std::string obstacle = failure_of([&] {
-    require_usable_gpu(options, place_model(options, processor, promised_gpu_bytes, plan), plan);
+    require_room_on_gpu(options, place_model(options, processor, promised_gpu_bytes, share, plan),
+                        plan);
+    require_room_on_host(options, plan.report);
+    processor.gpu()->open();
   });
   if (obstacle.empty()) return plan;
   processor.gpu()->close();
   // First, since the fault may be none of the GPU's.
-  place_model(options, Processor(), 0, plan);
+  place_model(options, Processor(), 0, {}, plan);
   warn_of_unused_gpu(obstacle);
   return plan;
 }

@@ -8,7 +8,12 @@
 namespace octavo {
 
 std::string ModelReport::describe_processor() const {
-  if (gpu) return fmt::format("{} ({})", gpu->id(), gpu->name);
+  if (gpu && cpu_share.empty()) return fmt::format("{} ({})", gpu->id(), gpu->name);
+  if (gpu) {
+    return fmt::format("{} ({}), with {} on the CPU by --cpu-experts {} --cpu-layers {}", gpu->id(),
+                       gpu->name, format_bytes(cpu_share_bytes), cpu_share.experts,
+                       cpu_share.layers);
+  }
   return fmt::format("{} on {} thread{}", instruction_set, threads, threads == 1 ? "" : "s");
 }
 
@@ -26,7 +31,9 @@ std::string ModelReport::advice_for_fitting(const EngineOptions& options) const 
                      can_narrow ? "--quantization int8, or a lower --max-model-len"
                                 : "a lower --max-model-len or --max-num-batched-tokens, or a "
                                   "smaller model",
-                     gpu ? "; or more GPUs with --tensor-parallel-size, or --device cpu" : "");
+                     gpu ? "; or --cpu-experts or --cpu-layers, more GPUs with "
+                           "--tensor-parallel-size, or --device cpu"
+                         : "");
 }
 
 ModelReport inspect_model(const EngineOptions& options) {

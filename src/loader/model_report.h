@@ -46,6 +46,8 @@ struct ModelReport {
 
   // If set, the model runs there, and the sizes above are of its memory.
   std::optional<GpuReport> gpu;
+  CpuShare cpu_share;
+  uint64_t cpu_share_bytes = 0;
   // Such as "avx2".
   std::string instruction_set;
   int threads = 0;

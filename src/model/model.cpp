@@ -108,9 +108,11 @@ void Model::build_layers(ModelBuilder& builder) {
     if (model.layer_inputs && part.layers > 0)
       add_layer_inputs(builder, *model.layer_inputs, embedded);
   }
-  for (const LayerLayout& layer : std::span(model.layers).subspan(part.first_layer, part.layers)) {
-    add_layer(builder, layer);
+  for (int index = part.first_layer; index < part.first_layer + part.layers; ++index) {
+    builder.store.begin_layer(model.layer_count() - index);
+    add_layer(builder, model.layers[index]);
   }
+  builder.store.begin_layer(0);
   calls_ = builder.take_calls();
 }
 

@@ -11,6 +11,7 @@ class ForwardingBackend : public Backend {
  public:
   explicit ForwardingBackend(std::unique_ptr<Backend> inner) : inner_(std::move(inner)) {}
 
+  void begin_layer(int from_end) override { inner_->begin_layer(from_end); }
   std::unique_ptr<EmbeddingWeights> store_embedding(const QuantizedTensor& table) override {
     return inner_->store_embedding(table);
   }

@@ -257,6 +257,8 @@ class WeightStore {
  public:
   virtual ~WeightStore() = default;
 
+  // What is stored next is of this layer: 1 for the last, or 0 for none.
+  virtual void begin_layer(int /*from_end*/) {}
   virtual std::unique_ptr<EmbeddingWeights> store_embedding(const QuantizedTensor& table) = 0;
   virtual std::unique_ptr<LinearWeights> store_linear(const LinearSpec& spec) = 0;
   virtual std::unique_ptr<AttentionWeights> store_attention(const AttentionSpec& spec) = 0;

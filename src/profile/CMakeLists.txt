@@ -1,1 +1,1 @@
-octavo_library(octavo_profile PUBLIC octavo_loader)
+octavo_library(octavo_profile PUBLIC octavo_loader PRIVATE octavo_backend_gpu)

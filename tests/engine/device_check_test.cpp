@@ -20,7 +20,7 @@ void serve_on(const std::shared_ptr<gpu::Device>& device, const EngineOptions& o
   model.allocate_caches(*backend, 1, 1);
   backend->allocate_state(model.state_shape(), 1);
   Scratch scratch = model.make_scratch(*backend, kTinyContext);
-  const SamplingParams params = {.top_k = 100, .top_p = 0.9F, .repetition_penalty = 1.1F};
+  const SamplingParams params = {.top_p = 0.9F, .repetition_penalty = 1.1F};
   int position = 0;
   for (const int count : {200, 6, 1}) {
     const std::vector<TokenId> tokens(count);
@@ -71,6 +71,40 @@ TEST(DeviceCheck, LaunchesEveryKernelThatAModelDoesInEachOfItsFormats) {
   // So a new kernel fails here until both the check and these models reach it.
   for (const gpu::KernelInfo& kernel : gpu::kKernels) {
     EXPECT_TRUE(by_models->names.contains(kernel.name)) << kernel.name;
+  }
+}
+
+// Its layers and heads. Widths choose no kernel, up to the 4,096 of its widest input.
+TEST(Launches, OfOneTokenOfQwen35BAreAtMost250WithOneWait) {
+  const TinyModel tiny(R"("model_type": "qwen3_5_moe_text", "num_hidden_layers": 40,
+      "linear_num_key_heads": 16, "linear_num_value_heads": 32, "linear_key_head_dim": 8,
+      "linear_value_head_dim": 128, "num_experts": 16, "num_experts_per_tok": 8,
+      "moe_intermediate_size": 8, "shared_expert_intermediate_size": 8)");
+  EngineOptions options = tiny.options();
+  options.quantization = "int8";
+  options.hf_overrides =
+      R"({"hidden_size": 64, "num_attention_heads": 16, "num_key_value_heads": 2, "head_dim": 256})";
+  const ModelPlan plan = plan_model(options);
+  const auto device = std::make_shared<LaunchRecorder>();
+  const auto backend = make_gpu_backend(device, plan.numerics, 1);
+  const Model model(plan.report.architecture, *open_planned_weights(plan, LoadFormat::kDummy),
+                    *backend);
+  model.allocate_caches(*backend, 1, 1);
+  backend->allocate_state(model.state_shape(), 1);
+  Scratch scratch = model.make_scratch(*backend, 1);
+  const std::vector<TokenId> tokens(4096);
+  const SamplingParams params = {.top_p = 0.9F, .repetition_penalty = 1.1F};
+  const SampleRow row = {.params = &params, .history = tokens, .top_logprobs = 2};
+  for (const int position : {1, 512, 4095}) {
+    device->launch_count = device->waits = 0;
+    Batch batch;
+    batch.add_part(tokens, position, 1, std::vector<PageId>(tokens.size() / kPageTokens), SlotId{});
+    model.forward(*backend, batch, scratch);
+    model.compute_logits(*backend, std::array{0}, scratch);
+    SampleResult result;
+    backend->sample(*scratch.logits, {&row, 1}, {&result, 1});
+    EXPECT_THAT(device->launch_count, testing::AllOf(testing::Gt(40U), testing::Le(250U)));
+    EXPECT_EQ(device->waits, 1);
   }
 }
 

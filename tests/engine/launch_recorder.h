@@ -22,10 +22,12 @@ class LaunchRecorder final : public gpu::Device {
   void upload(std::span<const std::byte> /*bytes*/, const gpu::Buffer& /*to*/,
               size_t /*offset_bytes*/) override {}
   void download(const gpu::Buffer& /*from*/, std::span<std::byte> bytes) override {
+    ++waits;
     std::ranges::fill(bytes, std::byte{});
   }
 
   void submit(std::span<const gpu::Launch> launches) override {
+    launch_count += launches.size();
     for (const gpu::Launch& launch : launches) {
       const std::string name = gpu::kKernels[static_cast<size_t>(launch.kernel)].name;
       names.insert(name);
@@ -33,6 +35,8 @@ class LaunchRecorder final : public gpu::Device {
     }
   }
 
+  size_t launch_count = 0;
+  int waits = 0;
   std::set<std::string> names;
   // With each name, what chooses among the kernel's own branches: mostly a number format.
   std::set<std::string> variants;
@@ -50,10 +54,10 @@ class LaunchRecorder final : public gpu::Device {
       return 10 * arguments.shape.format + arguments.split;
     }
     if (name == "round_rows") return launch.arguments_as<gpu::RoundArgs>().format;
-    return name == "sample_floor" ? launch.arguments_as<gpu::SampleArgs>().by_weight : 0;
+    return 0;
   }
 
-  gpu::DeviceInfo info_ = {.max_buffer_bytes = 1 << 30};
+  gpu::DeviceInfo info_ = {.max_buffer_bytes = 1 << 30, .groups_meet = true};
 };
 
 inline MakeBackend backends_on(const std::shared_ptr<gpu::Device>& device) {

@@ -175,12 +175,30 @@ def test_a_model_writes_its_own_samples_on_the_device(tiny_qwen3, tmp_path):
 
 def test_self_test_passes_on_opencl_and_on_the_cpu(tmp_path):
     for device in ("opencl", "cpu"):
-        result = octavo("self-test", "--device", device, "--quick", TMPDIR=str(tmp_path))
+        flags = ["--device", device, "--quick", "--report", tmp_path / "report.txt"]
+        result = octavo("self-test", *flags, TMPDIR=str(tmp_path))
+        assert result.stdout.startswith((tmp_path / "report.txt").read_text() or "nothing")
+        assert ("so 250 with all 40 layers" in result.stdout) == (device == "opencl")
         assert result.returncode == 0, result.stdout + result.stderr
         assert re.search(rf"^Testing +{device}", result.stdout, re.MULTILINE)
-        assert result.stdout.count("ok: error") == 17 and "FAILED" not in result.stdout
+        assert result.stdout.count("ok: error") == 23 and "FAILED" not in result.stdout
         assert re.search(r"tiny, int8( +[1-9][\d.]*){3}\n", result.stdout)
     assert not list(tmp_path.glob("octavo*"))
+    (tmp_path / "notes.txt").write_text("Mine.")
+    assert "new file" in octavo("self-test", "--report", tmp_path / "notes.txt").stderr
+
+
+@pytest.mark.parametrize("share", [["--cpu-experts", 3], ["--cpu-layers", 2]])
+def test_a_model_split_with_the_cpu_answers_as_the_cpu_alone(tiny_qwen3_5_moe, share):
+    def logprobs(*flags):
+        body = {"prompt": PROSE, "max_tokens": 8, "temperature": 0, "logprobs": 0}
+        with serve(
+            tiny_qwen3_5_moe, "--dtype", "float32", "--max-model-len", 256, *flags
+        ) as server:
+            assert ("on the CPU by --cpu-experts" in server.log()) == bool(flags)
+            return server.post("/v1/completions", body)["choices"][0]["logprobs"]["token_logprobs"]
+
+    assert logprobs(*OPENCL, *share) == pytest.approx(logprobs(), abs=TOLERANCE)
 
 
 def test_bench_records_the_device_and_no_limits_of_the_cpu(tmp_path):

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <bit>
+#include <numeric>
 #include <vector>
 
+#include "backend/gpu/linear.h"
 #include "base/arithmetic.h"
 
 namespace octavo::gpu {
@@ -30,6 +32,13 @@ std::vector<float> constants_of(const KeyChoiceSpec& spec) {
     constants.insert(constants.end(), part->begin(), part->end());
   }
   return constants;
+}
+
+bool is_lone_projection(const Launch* launch, const DeviceActivations& qkv) {
+  if (launch == nullptr || launch->kernel != Kernel::kMultiplyTokenInt8) return false;
+  const auto args = launch->arguments_as<TwoProductsArgs>();
+  return launch->buffers[kTokenOut] == qkv.buffer() && args.side_groups == 0 &&
+         args.main.product.gate == kNoActivation;
 }
 
 }  // namespace
@@ -113,31 +122,71 @@ void AttentionOp::run(const Batch& batch, const DeviceAttention& layer, const Ca
   batch_.set(batch);
   const Buffer* queries = context_.first.floats(out.max_rows(), shape.heads * shape.padded_dim);
   const Buffer* partials = room_for_partials(shape, out);
-  const Buffer* words = batch_.buffer();
-  const std::span<const Memory> pool = cache.heads().pieces(layer.cache_layer);
+  store_heads(layer, cache, angles, qkv, batch.rows(), queries);
 
-  StoreHeadsArgs store = layer.args;
-  store.pool = cache.heads().shape();
-  store.rotary_pairs = angles.width() / 2;
-  context_.queue.launch(
-      Kernel::kStoreHeads, {out.rows(), shape.heads + (layer.stores ? 2 * shape.kv_heads : 0)},
-      {words, qkv.buffer(), angles.buffer(), layer.constants.get(), queries}, store, pool);
+  // While a device has room for it, each query and segment gets a work-group, and no launch
+  // follows. Beyond that the queries of a KV head share what they read.
+  constexpr int kMostLoneQueries = 512;
+  const auto& [split, whole] = batch_.tiles();
+  const bool are_lone =
+      whole.count == 0 && out.rows() * shape.heads * split.segments <= kMostLoneQueries;
+  const bool chooses = layer.choice.heads > 0;
+  const Queue::Buffers buffers = {batch_.buffer(),
+                                  queries,
+                                  partials,
+                                  chooses ? choices_ : nullptr,
+                                  qkv.buffer(),
+                                  out.buffer(),
+                                  context_.counters.get()};
+  const std::span<const Memory> pool = cache.heads().pieces(layer.cache_layer);
   for (const DeviceBatch::Tiles& tiles : batch_.tiles()) {
-    const int blocks = divide_up(tiles.most_rows * (shape.heads / shape.kv_heads), kGroupQueries);
-    context_.queue.launch(Kernel::kAttend,
-                          {tiles.count * blocks, shape.kv_heads, std::max(tiles.segments, 1)},
-                          {words, queries, partials, layer.choice.heads > 0 ? choices_ : nullptr},
-                          AttendArgs{.shape = shape,
-                                     .pool = cache.heads().shape(),
-                                     .tiles_at = tiles.at,
-                                     .split = tiles.segments > 0 ? 1 : 0,
-                                     .query_blocks = blocks,
-                                     .block_tokens = layer.choice.block_tokens,
-                                     .choice_words = layer.choice.heads > 0 ? choice_words_ : 0},
-                          pool);
+    const int group_queries = are_lone ? 1 : kGroupQueries;
+    const int blocks = divide_up(tiles.most_rows * (shape.heads / shape.kv_heads), group_queries);
+    const Grid grid = {tiles.count * blocks, shape.kv_heads, std::max(tiles.segments, 1)};
+    const AttendArgs args = {.shape = shape,
+                             .pool = cache.heads().shape(),
+                             .tiles_at = tiles.at,
+                             .split = tiles.segments > 0 ? 1 : 0,
+                             .query_blocks = blocks,
+                             .group_queries = group_queries,
+                             .block_tokens = layer.choice.block_tokens,
+                             .choice_words = chooses ? choice_words_ : 0,
+                             .phase = kBeforeMeeting};
+    if (are_lone)
+      return context_.queue.launch_with_meeting(Kernel::kAttend, grid, buffers, args, pool);
+    context_.queue.launch(Kernel::kAttend, grid, buffers, args, pool);
   }
   context_.queue.launch(Kernel::kFinishAttention, {out.rows(), shape.heads},
-                        {words, partials, qkv.buffer(), out.buffer()}, shape);
+                        {batch_.buffer(), partials, qkv.buffer(), out.buffer()}, shape);
+}
+
+// A lone token's projection, if that came just before, does it in the same launch.
+void AttentionOp::store_heads(const DeviceAttention& layer, const Cache& cache,
+                              const DeviceActivations& angles, const DeviceActivations& qkv,
+                              int rows, const Buffer* queries) {
+  Queue& queue = context_.queue;
+  const std::span<const Memory> pool = cache.heads().pieces(layer.cache_layer);
+  StoreHeadsArgs args = layer.args;
+  args.pool = cache.heads().shape();
+  args.rotary_pairs = angles.width() / 2;
+  const HeadShape& shape = args.shape;
+  const int heads = shape.heads + (layer.stores ? 2 * shape.kv_heads : 0);
+  const bool has_own_rows = args.values_are_keys == 0 && shape.head_dim % kPanelRows == 0;
+  if (!has_own_rows || !is_lone_projection(queue.last_launch(), qkv)) {
+    return queue.launch(
+        Kernel::kStoreHeads, {rows, heads},
+        {batch_.buffer(), qkv.buffer(), angles.buffer(), layer.constants.get(), queries}, args,
+        pool);
+  }
+  const Launch product = queue.take_last_launch();
+  TokenArgs token = product.arguments_as<TwoProductsArgs>().main;
+  token.panels = std::gcd(token.panels, shape.head_dim / kPanelRows);
+  const auto& own = product.buffers;
+  queue.launch_with_meeting(
+      Kernel::kProjectHeads, token_grid(token),
+      {own[kTokenWeights], own[kTokenFactors], own[kTokenIn], own[kTokenGains], own[kTokenOut],
+       context_.counters.get(), batch_.buffer(), angles.buffer(), layer.constants.get(), queries},
+      ProjectHeadsArgs{token, args}, pool);
 }
 
 }  // namespace octavo::gpu

@@ -28,6 +28,9 @@ class AttentionOp {
            const DeviceActivations& angles, const DeviceActivations& qkv, DeviceActivations& out);
 
  private:
+  void store_heads(const DeviceAttention& layer, const Cache& cache,
+                   const DeviceActivations& angles, const DeviceActivations& qkv, int rows,
+                   const Buffer* queries);
   const Buffer* room_for_partials(const HeadShape& shape, const DeviceActivations& out);
 
   Context& context_;

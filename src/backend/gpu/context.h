@@ -29,6 +29,8 @@ class DeviceActivations : public Activations {
   int rows_ = 0;
 };
 
+inline constexpr int kMeetingCounters = 1 << 15;
+
 // What every operation runs on. Nothing in the scratch buffers outlasts an operation, and
 // scratch_bytes() bounds their sizes.
 struct Context {
@@ -46,6 +48,8 @@ struct Context {
   Scratch top{queue};
   // The step's rows at position 0.
   StepInput first_rows{queue};
+  // For kernels/meeting.cl. They are 0 between launches.
+  Memory counters = queue.store(std::vector<uint32_t>(kMeetingCounters));
 };
 
 // Partial results that split rows may have beyond one each. Further rows are not split: with that

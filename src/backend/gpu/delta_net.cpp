@@ -1,5 +1,6 @@
 #include "backend/gpu/delta_net.h"
 
+#include <algorithm>
 #include <cmath>
 #include <vector>
 
@@ -20,6 +21,15 @@ std::vector<float> constants_of(const DeltaNetSpec& spec) {
   constants.insert(constants.end(), spec.step_biases.begin(), spec.step_biases.end());
   constants.insert(constants.end(), spec.output_norm.gains.begin(), spec.output_norm.gains.end());
   return constants;
+}
+
+bool is_plain_decode(const Batch& batch) {
+  const auto is_one_token = [](const Span& span) {
+    return span.token_count == 1 && span.draft_count == 0 && span.accepted_drafts == 0;
+  };
+  return std::ranges::all_of(batch.spans, is_one_token) &&
+         std::ranges::all_of(batch.snapshot_slots,
+                             [](SlotId slot) { return static_cast<int>(slot) < 0; });
 }
 
 }  // namespace
@@ -67,11 +77,16 @@ void DeltaNetOp::run(const Batch& batch, const DeviceDeltaNet& layer, const Devi
                           .output_gate = static_cast<int>(layer.output_gate)};
 
   Queue& queue = context_.queue;
+  const Grid columns = {spans, shape.value_heads, divide_up(shape.value_dim, kDeltaColumns)};
+  if (is_plain_decode(batch) && spans * shape.key_heads <= kMeetingCounters) {
+    return queue.launch_with_meeting(
+        Kernel::kDeltaStep, columns,
+        {words, qkvz.buffer(), gates.buffer(), constants, out.buffer(), context_.counters.get()},
+        args, pool);
+  }
   queue.launch(Kernel::kDeltaMix, {rows, 2 * shape.key_heads + shape.value_heads},
                {words, qkvz.buffer(), gates.buffer(), constants, mixed}, args, pool);
-  queue.launch(Kernel::kDeltaRecur,
-               {spans, shape.value_heads, divide_up(shape.value_dim, kDeltaColumns)},
-               {words, mixed, out.buffer()}, args, pool);
+  queue.launch(Kernel::kDeltaRecur, columns, {words, mixed, out.buffer()}, args, pool);
   queue.launch(Kernel::kDeltaKeep, {spans, divide_up(mixed_width, kSmallGroup)},
                {words, qkvz.buffer(), mixed}, args, pool);
   queue.launch(Kernel::kDeltaFinish, {rows, shape.value_heads},

@@ -1,6 +1,7 @@
 // What the GPU back end needs of OpenCL or CUDA.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -24,6 +25,8 @@ struct DeviceInfo {
   // When the device was listed or opened. The total, if the driver does not tell.
   uint64_t free_bytes = 0;
   uint64_t max_buffer_bytes = 0;
+  // It orders memory between work-groups, as kernels/meeting.cl needs. Known once it is open.
+  bool groups_meet = false;
 };
 
 // The device or its driver failed. Nothing on it can be trusted afterwards.
@@ -41,6 +44,10 @@ class Buffer {
   Buffer(const Buffer&) = delete;
   Buffer& operator=(const Buffer&) = delete;
 };
+
+// What a device may add to the portable kernels: three sets of twins on its matrix units, and
+// replaying a whole list of launches.
+enum class FastPath { kInt8Products, kFloatProducts, kAttention, kReplay };
 
 // One in-order queue. One thread at a time calls it, but not always the same one. Every call may
 // throw DeviceLost.
@@ -61,6 +68,27 @@ class Device {
   virtual void submit(std::span<const Launch> launches) = 0;
   // Waits for all earlier work, and reads from the buffer's start.
   virtual void download(const Buffer& from, std::span<std::byte> bytes) = 0;
+
+  // Whether it has the path, and by its rated speeds would be faster with it.
+  virtual bool gains_from(FastPath /*path*/) const { return false; }
+  // Each is off until then.
+  virtual void enable(FastPath path, bool on) { state_of(path).enabled = on; }
+  bool is_enabled(FastPath path) const { return paths_[static_cast<size_t>(path)].enabled; }
+  // How many launches have taken it.
+  uint64_t uses(FastPath path) const { return paths_[static_cast<size_t>(path)].uses; }
+
+ protected:
+  void count_uses(FastPath path, uint64_t launches) { state_of(path).uses += launches; }
+
+ private:
+  struct PathState {
+    bool enabled = false;
+    uint64_t uses = 0;
+  };
+
+  PathState& state_of(FastPath path) { return paths_[static_cast<size_t>(path)]; }
+
+  std::array<PathState, static_cast<size_t>(FastPath::kReplay) + 1> paths_{};
 };
 
 }  // namespace octavo::gpu

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <tuple>
 #include <vector>
 
@@ -43,7 +44,8 @@ MultiplyArgs multiply_args(const Product& product, const Matrix::Piece& piece,
           .outputs = product.outputs,
           .gate = static_cast<int>(product.gate),
           .add_to_out = rows.epilogue == Epilogue::kAddResidual ? 1 : 0,
-          .experts = rows.experts};
+          .experts = rows.experts,
+          .keeps_order = product.is_gate ? 1 : 0};
 }
 
 int used_rows(const Product& product) {
@@ -134,10 +136,44 @@ void multiply_int4(Context& context, const Product& product, const ProductRows& 
   }
 }
 
+// Gates that were made from the same input just before share the launch.
+void multiply_token(Context& context, const Product& product, const ProductRows& rows) {
+  Queue& queue = context.queue;
+  const Launch* last = queue.last_launch();
+  const auto is_apart = [&](const Buffer* gates) { return gates != rows.in && gates != rows.out; };
+  const bool has_side = last != nullptr && last->kernel == Kernel::kMultiplyTokenFloat &&
+                        last->buffers[kTokenIn] == rows.in && is_apart(last->buffers[kTokenOut]);
+  const Launch side = has_side ? queue.take_last_launch() : Launch{.grid = {0}};
+  const TokenArgs args = token_args(product, rows);
+  queue.launch(Kernel::kMultiplyTokenInt8, {side.grid.x + token_grid(args).x},
+               {product.matrix->pieces.front().values.get(), product.matrix->row_factors.get(),
+                rows.in, gains_of(rows), rows.out, side.buffers[kTokenWeights],
+                side.buffers[kTokenFactors], side.buffers[kTokenGains], side.buffers[kTokenOut]},
+               TwoProductsArgs{args, side.arguments_as<TokenArgs>(), side.grid.x});
+}
+
+void multiply_dense(Context& context, const Product& product, const ProductRows& rows) {
+  const Matrix& matrix = *product.matrix;
+  // Work-groups would read what others have written.
+  if (rows.in == rows.out) return multiply(context, product, rows);
+  if (rows.count == 1 && takes_lone_tokens(context, product))
+    return multiply_token(context, product, rows);
+  if (!product.is_gate || rows.count > kFewRows || product.rounding || matrix.pieces.size() > 1)
+    return multiply(context, product, rows);
+  context.queue.launch(Kernel::kMultiplyTokenFloat,
+                       {divide_up(used_rows(product), kPanelRows), rows.count},
+                       {matrix.pieces.front().values.get(), matrix.row_factors.get(), rows.in,
+                        gains_of(rows), rows.out},
+                       token_args(product, rows));
+}
+
 void rescore(Context& context, const DeviceLinear& layer, const ProductRows& rows) {
   const int width = layer.product.outputs;
   const Buffer* in = float_input(context, layer.product, rows);
-  const Buffer* top = find_largest(context, rows.out, rows.count, rows.max_count, width);
+  const auto [folded, top, grid] = LargestSearch(context, rows.count, rows.max_count, width);
+  context.queue.launch_with_meeting(Kernel::kFindLargest, grid,
+                                    {rows.out, folded, top, context.counters.get()},
+                                    LargestArgs{width});
   for (const Matrix::Piece& piece : layer.rescoring_rows->pieces) {
     context.queue.launch(Kernel::kRescore, {kTopCount, rows.count},
                          {piece.values.get(), in, top, rows.out}, TableArgs{piece.shape, width});
@@ -159,6 +195,7 @@ Product::Product(std::span<const LinearSpec* const> stack, const Numerics& numer
       outputs(stack.front()->outputs()),
       gate(stack.front()->gate),
       spares_first_rows(numerics.spares_first_rows(*stack.front())),
+      is_gate(stack.front()->role == LinearSpec::Role::kGate),
       rounding(numerics.input_rounding(*stack.front())) {
   matrix->require_finite();
   if (!rounding || !rounding->static_scale) return;
@@ -198,6 +235,26 @@ void multiply(Context& context, const Product& product, const ProductRows& rows)
   }
 }
 
+bool takes_lone_tokens(const Context& context, const Product& product) {
+  const Matrix& matrix = *product.matrix;
+  return matrix.dtype == DType::kInt8 && matrix.pieces.size() == 1 &&
+         matrix.columns <= kWidestTokenRow &&
+         !(product.spares_first_rows && context.first_rows.size() > 0);
+}
+
+TokenArgs token_args(const Product& product, const ProductRows& rows) {
+  // More panels share the work on the input, but a large card needs this many work-groups.
+  constexpr int kFewestGroups = 128;
+  const int panels = divide_up(used_rows(product), kPanelRows) * rows.count / kFewestGroups;
+  return {multiply_args(product, product.matrix->pieces.front(), rows), prepare_args(product, rows),
+          static_cast<int>(std::bit_floor<uint32_t>(std::clamp(panels, 1, kMostTokenPanels)))};
+}
+
+Grid token_grid(const TokenArgs& args) {
+  const int rows = args.product.outputs * (args.product.gate != kNoActivation ? 2 : 1);
+  return {divide_up(rows, args.panels * kPanelRows), args.product.rows};
+}
+
 DeviceLinear::DeviceLinear(const LinearSpec& spec, const Numerics& numerics, MatrixPacker& packer,
                            Queue& queue)
     : product(std::array{&spec}, numerics, packer, queue, packer.peak_columns_of(spec, numerics)),
@@ -217,19 +274,15 @@ void linear(Context& context, const DeviceActivations& in, const DeviceLinear& l
                             .tiles = divide_up(in.rows(), tile_rows),
                             .out = out.buffer(),
                             .epilogue = epilogue};
-  multiply(context, layer.product, rows);
+  multiply_dense(context, layer.product, rows);
   if (layer.rescoring_rows) rescore(context, layer, rows);
 }
 
-const Buffer* find_largest(Context& context, const Buffer* logits, int rows, int max_rows,
-                           int width) {
-  const Buffer* folded = context.folded.at_least(sizeof(uint64_t) * max_rows * kFoldedLogits);
-  const Buffer* top = context.top.at_least(sizeof(uint64_t) * max_rows * kTopCount);
-  context.queue.launch(Kernel::kFoldLogits,
-                       {divide_up(std::min(width, kFoldedLogits), kLargeGroup), rows},
-                       {logits, folded}, WidthArgs{width});
-  context.queue.launch(Kernel::kFindLargest, {rows}, {logits, folded, top}, WidthArgs{width});
-  return top;
+LargestSearch::LargestSearch(Context& context, int rows, int max_rows, int width)
+    : folded(context.folded.at_least(sizeof(uint64_t) * max_rows * kFoldedLogits)),
+      top(context.top.at_least(sizeof(uint64_t) * max_rows * kTopCount)),
+      grid{divide_up(std::min(width, kFoldedLogits), kLargeGroup), rows} {
+  OCTAVO_CHECK(rows <= kMeetingCounters);
 }
 
 }  // namespace octavo::gpu

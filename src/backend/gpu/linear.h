@@ -32,6 +32,8 @@ struct Product {
   int outputs;
   Activation gate;
   bool spares_first_rows;
+  // A router or another small float layer, which takes few rows in one launch.
+  bool is_gate;
   std::optional<InputRounding> rounding;
   // One for each expert, if the rounding has them.
   Memory static_scales;
@@ -63,6 +65,12 @@ inline constexpr int kMostFewRows = 4 * kFewRows;
 
 void multiply(Context& context, const Product& product, const ProductRows& rows);
 
+// For the kernels of token.cl, whose first buffers are these.
+enum TokenBuffer { kTokenWeights, kTokenFactors, kTokenIn, kTokenGains, kTokenOut };
+bool takes_lone_tokens(const Context& context, const Product& product);
+TokenArgs token_args(const Product& product, const ProductRows& rows);
+Grid token_grid(const TokenArgs& args);
+
 struct DeviceLinear : LinearWeights {
   DeviceLinear(const LinearSpec& spec, const Numerics& numerics, MatrixPacker& packer,
                Queue& queue);
@@ -75,8 +83,13 @@ struct DeviceLinear : LinearWeights {
 void linear(Context& context, const DeviceActivations& in, const DeviceLinear& layer,
             DeviceActivations& out, Epilogue epilogue);
 
-// Leaves each row's kTopCount best candidates, best first, in the buffer that it returns.
-const Buffer* find_largest(Context& context, const Buffer* logits, int rows, int max_rows,
-                           int width);
+// For the kernels that leave each row's kTopCount best candidates in `top`, best first.
+struct LargestSearch {
+  LargestSearch(Context& context, int rows, int max_rows, int width);
+
+  const Buffer* folded;
+  const Buffer* top;
+  Grid grid;
+};
 
 }  // namespace octavo::gpu

@@ -36,6 +36,12 @@ void Queue::record(Kernel kernel, Grid grid, Buffers buffers, std::span<const st
   std::memcpy(launch.arguments.data(), arguments.data(), arguments.size());
 }
 
+Launch Queue::take_last_launch() {
+  const Launch last = launches_.back();
+  launches_.pop_back();
+  return last;
+}
+
 void Queue::submit() {
   if (launches_.empty()) return;
   device_->submit(launches_);

@@ -39,6 +39,21 @@ class Queue : public std::enable_shared_from_this<Queue> {
     record(kernel, grid, buffers, std::as_bytes(std::span(&arguments, 1)), pool);
   }
 
+  // For a kernel with a meeting, whose arguments have a `phase`.
+  template <class Arguments>
+  void launch_with_meeting(Kernel kernel, Grid grid, Buffers buffers, Arguments arguments,
+                           std::span<const Memory> pool = {}) {
+    const bool meet = device_->info().groups_meet;
+    arguments.phase = meet ? kWithMeeting : kBeforeMeeting;
+    launch(kernel, grid, buffers, arguments, pool);
+    arguments.phase = kAfterMeeting;
+    if (!meet) launch(kernel, grid, buffers, arguments, pool);
+  }
+
+  // An operation may fuse the launch before it into its own. Null if all have been submitted.
+  const Launch* last_launch() const { return launches_.empty() ? nullptr : &launches_.back(); }
+  Launch take_last_launch();
+
   void submit();
   // Comes after every recorded launch that names the buffer.
   void upload(std::span<const std::byte> bytes, const Buffer& to);

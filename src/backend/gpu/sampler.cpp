@@ -130,29 +130,21 @@ const Buffer* Sampler::launch_kernels(const DeviceActivations& logits) {
   const Buffer* tasks = input_.buffer();
   const Buffer* copies = context_.second.floats(2 * max_rows, width);
   const Buffer* outcomes = outcomes_room_.at_least(sizeof(SampleOutcome) * max_rows);
-  const SampleArgs args = {.width = width, .rows = rows};
+  const bool scores = any_row([](const SampleTask& task) { return task.top_logprobs >= 0; });
+  const auto [folded, top, grid] =
+      LargestSearch(context_, scores ? 2 * rows : rows, 2 * max_rows, width);
+  const bool weighs = width <= kLargeGroup * kWeighedTokens && any_row([](const SampleTask& task) {
+                        return task.temperature > 0 && (task.top_k == 0 || task.top_k == kTopCount);
+                      });
+  const SampleArgs args = {width, rows, weighs ? divide_up(width, kWeighedTokens) : 0};
 
   Queue& queue = context_.queue;
-  queue.launch(Kernel::kSampleMask, {divide_up(width, kLargeGroup), rows},
-               {tasks, logits.buffer(), copies, outcomes}, args);
-  if (any_row([](const SampleTask& task) { return task.adjustments > 0; })) {
-    queue.launch(Kernel::kSampleAdjust, {rows}, {tasks, copies}, args);
-  }
-  const bool scores = any_row([](const SampleTask& task) { return task.top_logprobs >= 0; });
-  const Buffer* top = find_largest(context_, copies, scores ? 2 * rows : rows, 2 * max_rows, width);
-  const auto for_each_row = [&](Kernel kernel, int by_weight) {
-    queue.launch(kernel, {rows}, {tasks, copies, top, outcomes},
-                 SampleArgs{width, rows, by_weight});
-  };
-  if (any_row(
-          [](const SampleTask& task) { return task.temperature > 0 && task.top_k > kTopCount; })) {
-    for_each_row(Kernel::kSampleFloor, 0);
-  }
-  if (any_row([](const SampleTask& task) { return task.temperature > 0 && task.top_p < 1; })) {
-    for_each_row(Kernel::kSampleFloor, 1);
-  }
-  for_each_row(Kernel::kSampleDraw, 0);
-  if (scores) for_each_row(Kernel::kSampleScore, 0);
+  queue.launch_with_meeting(Kernel::kSamplePrepare, grid,
+                            {tasks, logits.buffer(), copies, folded, top, context_.counters.get()},
+                            args);
+  queue.launch(Kernel::kSampleWeigh, {args.weighed_parts, rows}, {tasks, copies, top, folded},
+               args);
+  queue.launch(Kernel::kSampleFinish, {rows}, {tasks, copies, top, folded, outcomes}, args);
   return outcomes;
 }
 

@@ -124,7 +124,7 @@ TEST_F(Driver, RequestsGetTheSameBitsEagerAloneAndGraphedInABatch) {
 
 TEST_F(Driver, AGraphGoesWithAnyBuffer) {
   const auto device = gpu::open_cuda_device(0);
-  device->enable(FastPath::kGraphs, true);
+  device->enable(FastPath::kReplay, true);
   const std::array<float, 2> values = {3, 4};
   const auto rows = device->allocate(sizeof(int));
   const auto in = device->allocate(sizeof values);
@@ -138,7 +138,7 @@ TEST_F(Driver, AGraphGoesWithAnyBuffer) {
                                                 .buffers = {rows.get(), in.get(), out.get()},
                                                 .arguments = {1}});
     for (int step = 0; step < 3; ++step) device->submit(launches);
-    EXPECT_EQ(device->uses(FastPath::kGraphs), round * 2 * launches.size());
+    EXPECT_EQ(device->uses(FastPath::kReplay), round * 2 * launches.size());
     float got = 0;
     device->download(*out, std::as_writable_bytes(std::span(&got, 1)));
     EXPECT_EQ(got, 4);
@@ -207,10 +207,40 @@ TEST_F(Driver, AutoPassesOverACardThatCannotRunTheModel) {
   options_.max_num_seqs = 1;
   options_.enable_prefix_caching = false;
   options_.max_model_len = 2000;
+  options_.cpu_layers = 0;
   set("OCTAVO_MOCK_BYTES", std::to_string(plan_model(options_).report.needed_bytes * 10 / 9));
   EXPECT_EQ(kind_with(long_context), Device::kCuda);
   options_.max_model_len.reset();
   EXPECT_EQ(kind_with(long_context), Device::kCpu);
+}
+
+TEST_F(Driver, AutoLeavesOnTheCpuOnlyWhatDoesNotFit) {
+  set("OCTAVO_CUDA_TWINS", "0");
+  options_.hf_overrides =
+      R"({"num_hidden_layers": 4, "num_experts": 64, "moe_intermediate_size": 256})";
+  options_.max_num_seqs = 1;
+  options_.enable_prefix_caching = false;
+  options_.gpu_memory_utilization = 1;
+  const auto needed_with = [&](int experts, int layers) {
+    EngineOptions named = options_;
+    named.cpu_experts = experts;
+    named.cpu_layers = layers;
+    return plan_model(named).report.needed_bytes;
+  };
+  for (const auto& [experts, layers] : {std::pair{0, 0}, {3, 0}, {4, 2}}) {
+    set("OCTAVO_MOCK_BYTES", "400000000");
+    set("OCTAVO_MOCK_BYTES", std::to_string(needed_with(experts, layers)));
+    EngineOptions automatic = options_;
+    automatic.device = Device::kAuto;
+    const ModelReport report = plan_model(automatic).report;
+    ASSERT_TRUE(report.gpu);
+    EXPECT_EQ(std::pair(report.cpu_share.experts, report.cpu_share.layers),
+              std::pair(experts, layers));
+    if (layers == 0) continue;
+    EXPECT_THAT(report.describe_processor(), HasSubstr("--cpu-experts 4 --cpu-layers 2"));
+    Engine engine(automatic);
+    EXPECT_EQ(answer(engine, random_request(1, 5, 3)).tokens.size(), 3);
+  }
 }
 
 TEST_F(Driver, ADraftModelFollowsItsModelToTheCpu) {

@@ -20,7 +20,7 @@ std::string missing_card() {
 TestedBackend on_first_card(std::string name, bool fast) {
   const auto make = [fast](const Numerics& numerics, int threads) {
     const std::shared_ptr<gpu::CudaDevice> device = gpu::open_cuda_device(0);
-    for (const auto path : {kInt8Products, kFloatProducts, kAttention, kGraphs}) {
+    for (const auto path : {kInt8Products, kFloatProducts, kAttention, kReplay}) {
       device->enable(path, fast);
     }
     return make_gpu_backend(device, numerics, threads);

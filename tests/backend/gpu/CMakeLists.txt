@@ -23,16 +23,19 @@ endfunction()
 octavo_spoiled_build_test(AFailedBuildShowsTheDriversLog -Dembed=1
                           "cannot compile the kernels: CL_BUILD_PROGRAM_FAILURE.*rows.cl")
 octavo_spoiled_build_test(RunsWithoutADotProductThatFails -DDOT_WORD=no_such_instruction
-                          "without its dot product instructions.*PASSED  . 1 test")
+                          "without its own instructions.*PASSED  . 1 test")
 
 get_target_property(program octavo_backend_opencl PROGRAM)
-set(compile_for ${CMAKE_CURRENT_SOURCE_DIR}/compile_for.sh)
-add_test(NAME OpenCl.CompilesForAmdWave64 COMMAND ${compile_for} amd ${program} gfx90a)
-add_test(NAME OpenCl.CompilesForAmdWave32 COMMAND ${compile_for} amd ${program} gfx1030)
-add_test(NAME OpenCl.CompilesForIntelArc COMMAND ${compile_for} intel ${program} dg2)
+function(octavo_compile_test name vendor)
+  add_test(NAME OpenCl.CompilesFor${name}
+           COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/compile_for.sh ${vendor} ${program} ${ARGN})
+  set_tests_properties(OpenCl.CompilesFor${name} PROPERTIES SKIP_RETURN_CODE 77 LABELS slow)
+endfunction()
+octavo_compile_test(AmdWave64 amd gfx942 v_mfma_i32_16x16x32_i8)
+octavo_compile_test(AmdWave32 amd gfx1100 v_wmma_i32_16x16x16_iu8)
+octavo_compile_test(IntelArc intel dg2 dpas -DINTEL_LANES=8 -DMATRIX_LANES=8)
+octavo_compile_test(IntelBattlemage intel bmg dpas -DINTEL_LANES=16 -DMATRIX_LANES=16)
 add_test(NAME OpenCl.HasNoRaceOrOverrunInOclgrind
          COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/oclgrind.sh $<TARGET_FILE:octavo_opencl_test>
                  Steps.ReachEveryKernel/*:Steps.MergeSegments*:DeltaNet.TakesWideHeads/*)
-set_tests_properties(OpenCl.CompilesForAmdWave64 OpenCl.CompilesForAmdWave32
-                     OpenCl.CompilesForIntelArc OpenCl.HasNoRaceOrOverrunInOclgrind
-                     PROPERTIES SKIP_RETURN_CODE 77 LABELS slow)
+set_tests_properties(OpenCl.HasNoRaceOrOverrunInOclgrind PROPERTIES SKIP_RETURN_CODE 77 LABELS slow)

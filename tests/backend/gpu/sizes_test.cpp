@@ -47,7 +47,7 @@ class GpuSizes : public testing::Test {
 
   std::unique_ptr<Activations> rows_of(int max_rows, int width) {
     auto rows = backend_->make_activations(max_rows, width);
-    backend_->hand_over(*rows, 1);
+    backend_->hand_over(*rows, gpu::kFewRows + 1);
     return rows;
   }
 
@@ -57,15 +57,16 @@ class GpuSizes : public testing::Test {
 
 TEST_F(GpuSizes, OfWeightsAndPoolsAreExactAndATiedHeadSharesItsTable) {
   const StateShape state = {.layers = 2, .layer = {1, 2, 12, 21, 4}, .max_drafts = 3};
+  const uint64_t before = device_->live_bytes;
   const QuantizedTensor table = random_matrix(300, 40, 1);
   const auto embedding = backend_->store_embedding(table);
   const auto head = backend_->store_linear({.parts = {table}, .role = LinearSpec::Role::kHead});
   backend_->allocate_cache({3, 2, 20}, 5);
   backend_->allocate_state(state, 7);
-  EXPECT_EQ(device_->live_bytes, gpu::matrix_bytes(300, 40, gpu::table_dtype(table)) +
-                                     gpu::matrix_bytes(300, 40, DType::kInt8) +
-                                     5 * backend_->page_bytes({3, 2, 20}) +
-                                     7 * backend_->slot_bytes(state));
+  EXPECT_EQ(device_->live_bytes - before, gpu::matrix_bytes(300, 40, gpu::table_dtype(table)) +
+                                              gpu::matrix_bytes(300, 40, DType::kInt8) +
+                                              5 * backend_->page_bytes({3, 2, 20}) +
+                                              7 * backend_->slot_bytes(state));
 }
 
 TEST_F(GpuSizes, BoundAProductsScratch) {

@@ -10,15 +10,15 @@ namespace octavo {
 
 class SmallModel {
  public:
-  static constexpr int kHidden = 40;
+  static constexpr int kHidden = 48;
   static constexpr int kVocabulary = 300;
   static constexpr int kMaxTokens = 24;
   static constexpr int kLogitRows = 2;
   static constexpr int kConvolved = 5;
   static constexpr DeltaNetShape kDelta = {
-      .key_heads = 1, .value_heads = 2, .key_dim = 12, .value_dim = 20, .taps = 4};
+      .key_heads = 1, .value_heads = 2, .key_dim = 12, .value_dim = 24, .taps = 4};
   static constexpr KvCacheShape kCache = {
-      .layers = 1, .kv_heads = 1, .head_dim = 20, .row_floats = 6};
+      .layers = 1, .kv_heads = 1, .head_dim = 24, .row_floats = 6};
   static constexpr StateShape kState = {.layers = 1, .layer = kDelta, .max_drafts = 2};
 
   SmallModel(std::unique_ptr<Backend> backend, int pages, int slots)
@@ -36,7 +36,8 @@ class SmallModel {
     on.choose_keys(batch, *attention_, project(choosing_));
     on.attention(batch, *attention_, *angles_, project(qkv_), *mixed_);
     on.linear(*mixed_, *out_, *hidden_, Epilogue::kAddResidual);
-    on.delta_net(batch, *delta_net_, project(qkvz_), project(gates_), *mixed_);
+    project(gates_);
+    on.delta_net(batch, *delta_net_, project(qkvz_), *gates_.out, *mixed_);
     on.linear(*mixed_, *out_, *hidden_, Epilogue::kAddResidual);
     project(router_);
     on.convolve(batch, *convolution_, project(convolved_), *router_.out);
@@ -93,12 +94,12 @@ class SmallModel {
   QuantizedTensor table_ = random_matrix(kVocabulary, kHidden, 1);
   std::unique_ptr<EmbeddingWeights> embedding_ = backend_->store_embedding(table_);
   std::unique_ptr<RopeWeights> rope_ = backend_->store_rope({.frequencies = {1, 0.1F}});
-  Projection qkv_ = projection(120);
+  Projection qkv_ = projection(144);
   std::unique_ptr<AttentionWeights> attention_ =
       backend_->store_attention({.heads = 2,
                                  .kv_heads = 1,
-                                 .head_dim = 20,
-                                 .key_norm = norm(20),
+                                 .head_dim = 24,
+                                 .key_norm = norm(24),
                                  .gated = true,
                                  .key_choice = KeyChoiceSpec{.heads = 2,
                                                              .head_dim = 6,

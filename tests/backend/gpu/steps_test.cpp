@@ -96,6 +96,23 @@ TEST_P(Steps, GiveTheSameBitsAloneAndBatched) {
   }
 }
 
+TEST_P(Steps, GiveTheSameBitsWhereWorkGroupsCannotMeet) {
+  const Values usual = last_logits(watched(kInt8), 19, 2);
+  device_->forbid_meetings();
+  EXPECT_TRUE(same_bits(last_logits(watched(kInt8), 1), usual));
+}
+
+TEST_P(Steps, GiveTheSameBitsReplayed) {
+  const std::shared_ptr<gpu::Device> device = tested_device();
+  if (!device->gains_from(gpu::FastPath::kReplay))
+    GTEST_SKIP() << "The driver has no command buffers";
+  const Values usual = last_logits(watched(kInt8), 19);
+  device->enable(gpu::FastPath::kReplay, true);
+  EXPECT_TRUE(same_bits(last_logits(watched(kInt8), 1), usual));
+  EXPECT_GT(device->uses(gpu::FastPath::kReplay), 0);
+  device->enable(gpu::FastPath::kReplay, false);
+}
+
 TEST_P(Steps, GiveTheSameBitsWithMatricesAndPoolsInPieces) {
   for (const auto& [numerics, limit] :
        {std::pair{kInt8, "19000"}, {kInt4, "19000"}, {kFloat32, "70000"}}) {
@@ -111,31 +128,33 @@ TEST_P(Steps, GiveTheSameBitsWithMatricesAndPoolsInPieces) {
     EXPECT_TRUE(launched(kernel, later_piece));
   }
   const auto has_pieces = [](int count) {
-    return [count](const gpu::Launch& launch) { return launch.buffers[3 + count - 1] != nullptr; };
+    return [count](const gpu::Launch& launch) {
+      return launch.buffers[launch.buffer_count - gpu::kPoolPieces + count - 1] != nullptr;
+    };
   };
   EXPECT_TRUE(launched(gpu::Kernel::kAttend, has_pieces(gpu::kPoolPieces)));
   EXPECT_TRUE(launched(gpu::Kernel::kDeltaRecur, has_pieces(4)));
 }
 
 TEST_P(Steps, KeepToTheDevicesOwnLimit) {
-  const LinearSpec spec = {.parts = {random_matrix(200, 64, 1)}};
+  const LinearSpec spec = {.parts = {random_matrix(1600, 64, 1)}};
   const auto apply = [&](const std::unique_ptr<Backend>& backend) {
-    const auto out = backend->make_activations(18, 200);
+    const auto out = backend->make_activations(18, 1600);
     backend->linear(*upload(*backend, normal_values(18 * 64, 2), 64), *backend->store_linear(spec),
                     *out, Epilogue::kStore);
-    return download(*backend, *out, 18 * 200);
+    return download(*backend, *out, 18 * 1600);
   };
   const Values whole = apply(watched({}));
-  device_ = std::make_shared<WatchedDevice>(tested_device(), 20'000);
+  device_ = std::make_shared<WatchedDevice>(tested_device(), 160'000);
   EXPECT_TRUE(same_bits(apply(watched({})), whole));
 
-  EXPECT_NE(input_error_of([&] { watched({})->make_activations(100, 200); }).find("20 kB"),
+  EXPECT_NE(input_error_of([&] { watched({})->make_activations(100, 1600); }).find("160 kB"),
             std::string::npos);
   EXPECT_NE(
-      input_error_of([&] { watched({})->allocate_cache({1, 1, 64}, 17); }).find("17 KV pages"),
+      input_error_of([&] { watched({})->allocate_cache({1, 1, 64}, 160); }).find("160 KV pages"),
       std::string::npos);
   EXPECT_TRUE(input_error_of([&] {
-                watched({})->store_linear({.parts = {random_matrix(1, 100, 1)}});
+                watched({})->store_linear({.parts = {random_matrix(1, 800, 1)}});
               }).starts_with("the test's matrix needs buffers of at least"));
 }
 
@@ -245,6 +264,14 @@ TEST_P(Steps, ReachEveryKernel) {
     model.forward(batch);
     EXPECT_EQ(model.sample(1, row).top_count, 3);
   }
+  SmallModel model(watched(kInt8), kPages, kSlots);
+  for (const int position : {0, 1}) {
+    Batch batch;
+    add_tokens(batch, 0, position, 1);
+    model.forward(batch);
+  }
+  const SamplingParams plain;
+  EXPECT_TRUE(model.sample(0, {.params = &plain}).finite);
   for (size_t kernel = 0; kernel < gpu::kKernels.size(); ++kernel) {
     EXPECT_TRUE(launched(static_cast<gpu::Kernel>(kernel), [](const auto&) { return true; }))
         << gpu::kKernels[kernel].name;

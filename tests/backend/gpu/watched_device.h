@@ -18,6 +18,8 @@ class WatchedDevice : public gpu::Device {
     info_.max_buffer_bytes = max_buffer_bytes;
   }
 
+  void forbid_meetings() { info_.groups_meet = false; }
+
   const gpu::DeviceInfo& info() const override { return info_; }
 
   std::unique_ptr<gpu::Buffer> allocate(size_t size_bytes) override {

@@ -41,7 +41,8 @@ Card read_card(const Driver& driver, int ordinal) {
                .is_gpu = true,
                .total_bytes = bytes,
                .free_bytes = bytes,
-               .max_buffer_bytes = bytes};
+               .max_buffer_bytes = bytes,
+               .groups_meet = true};
   card.info.shares_host_memory = attribute(CU_DEVICE_ATTRIBUTE_INTEGRATED) != 0;
   return card;
 }
@@ -106,8 +107,8 @@ class OpenCard final : public CudaDevice {
     const auto launch_each = [this, &launches] {
       for (const Launch& launch : launches) start(launch);
     };
-    if (!is_enabled(FastPath::kGraphs)) return launch_each();
-    if (graphs_.run(launches, launch_each)) state_of(FastPath::kGraphs).uses += launches.size();
+    if (!is_enabled(FastPath::kReplay)) return launch_each();
+    if (graphs_.run(launches, launch_each)) count_uses(FastPath::kReplay, launches.size());
   }
 
   void download(const Buffer& from, std::span<std::byte> bytes) override {
@@ -119,29 +120,18 @@ class OpenCard final : public CudaDevice {
   }
 
   bool gains_from(FastPath path) const override {
-    return fast_tf32_ || path == FastPath::kInt8Products || path == FastPath::kGraphs;
+    return fast_tf32_ || path == FastPath::kInt8Products || path == FastPath::kReplay;
   }
   void enable(FastPath path, bool on) override {
     graphs_.clear();
-    state_of(path).enabled = on;
+    Device::enable(path, on);
   }
-  bool is_enabled(FastPath path) const override {
-    return paths_[static_cast<size_t>(path)].enabled;
-  }
-  uint64_t uses(FastPath path) const override { return paths_[static_cast<size_t>(path)].uses; }
 
   std::unique_ptr<Collective> join_ranks(NcclPlace place) override {
     return join_with_nccl(queue_, std::move(place));
   }
 
  private:
-  struct PathState {
-    bool enabled = false;
-    uint64_t uses = 0;
-  };
-
-  PathState& state_of(FastPath path) { return paths_[static_cast<size_t>(path)]; }
-
   void start(const Launch& launch) {
     constexpr size_t kMostBuffers = std::tuple_size_v<decltype(launch.buffers)>;
     std::array<CUdeviceptr, kMostBuffers> addresses{};
@@ -156,7 +146,7 @@ class OpenCard final : public CudaDevice {
     for (size_t i = 0; i < kTwins.size(); ++i) {
       const Twin& twin = kTwins[i];
       if (twin.portable != launch.kernel || !is_enabled(twin.path) || !twin.takes(launch)) continue;
-      ++state_of(twin.path).uses;
+      count_uses(twin.path, 1);
       return queue_.launch(twins_[i], launch.grid, kTwinGroup, parameters);
     }
     const auto kernel = static_cast<size_t>(launch.kernel);
@@ -170,7 +160,6 @@ class OpenCard final : public CudaDevice {
   // In the order of Kernel, and of kTwins.
   std::vector<CUfunction> portable_;
   std::vector<CUfunction> twins_;
-  std::array<PathState, static_cast<size_t>(FastPath::kGraphs) + 1> paths_{};
 };
 
 }  // namespace

@@ -11,9 +11,6 @@
 
 namespace octavo::gpu {
 
-// What CUDA adds to the portable kernels: three sets of twins on the matrix units, and graphs.
-enum class FastPath { kInt8Products, kFloatProducts, kAttention, kGraphs };
-
 // What all ranks must give NCCL to find one another.
 using NcclId = std::array<char, 128>;
 
@@ -36,14 +33,6 @@ class Collective {
 
 class CudaDevice : public Device {
  public:
-  // By its rated speeds.
-  virtual bool gains_from(FastPath path) const = 0;
-  // Each is off until then.
-  virtual void enable(FastPath path, bool on) = 0;
-  virtual bool is_enabled(FastPath path) const = 0;
-  // How many launches have taken it.
-  virtual uint64_t uses(FastPath path) const = 0;
-
   // All ranks call it at once, each with a device of its own. Throws an InputError.
   virtual std::unique_ptr<Collective> join_ranks(NcclPlace place) = 0;
 };

@@ -18,7 +18,8 @@ struct Twin {
 
 template <int Format>
 bool multiplies(const Launch& launch) {
-  return launch.arguments_as<MultiplyArgs>().piece.format == Format;
+  const auto args = launch.arguments_as<MultiplyArgs>();
+  return args.piece.format == Format && args.keeps_order == 0;
 }
 
 inline bool fits_registers(const Launch& launch) {

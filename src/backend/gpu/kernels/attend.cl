@@ -123,9 +123,7 @@ FUNCTION void sum_values(POOL_PARAMETERS, struct AttendArgs args, GLOBAL const i
   }
 }
 
-KERNEL(kMediumGroup)
-attend(GLOBAL const int* batch, GLOBAL const float* queries, GLOBAL float* partials, GLOBAL const u32* choices,
-       POOL_PARAMETERS, struct AttendArgs args) {
+KERNEL(kMediumGroup) attend(ATTEND_PARAMETERS) {
   LOCAL_ARRAY float4 staged[kQuads * kQuadStride];
   LOCAL_ARRAY float4 weights[kQuads * kQuadStride];
   LOCAL_ARRAY float value_scales[kSegmentKeys];
@@ -133,12 +131,13 @@ attend(GLOBAL const int* batch, GLOBAL const float* queries, GLOBAL float* parti
   LOCAL_ARRAY float totals[kMediumGroup];
   LOCAL_ARRAY struct Query own[kGroupQueries];
   LOCAL_ARRAY struct Merge merges[kGroupQueries];
+  LOCAL_ARRAY u32 flag;
   const struct HeadShape shape = args.shape;
   GLOBAL const struct QueryTile* tile =
       (GLOBAL const struct QueryTile*)(batch + args.tiles_at) + GROUP_X / args.query_blocks;
   const int sharing = shape.heads / shape.kv_heads;
-  const int first_query = GROUP_X % args.query_blocks * kGroupQueries;
-  const int count = min(tile->rows * sharing - first_query, (int)kGroupQueries);
+  const int first_query = GROUP_X % args.query_blocks * args.group_queries;
+  const int count = min(tile->rows * sharing - first_query, args.group_queries);
   GLOBAL const struct BatchRow* last_row =
       batch_row(batch, tile->first_row + (first_query + count - 1) / sharing);
   const int end = last_row->position + 1;
@@ -159,7 +158,8 @@ attend(GLOBAL const int* batch, GLOBAL const float* queries, GLOBAL float* parti
   }
 
   const float4 zeros = four_floats(0.0f, 0.0f, 0.0f, 0.0f);
-  for (int start = first_key; start < (args.split ? first_key + 1 : end); start += kSegmentKeys) {
+  const int last_start = args.phase == kAfterMeeting ? -1 : args.split ? first_key : end - 1;
+  for (int start = first_key; start <= last_start; start += kSegmentKeys) {
     const int keys = min(end - start, (int)kSegmentKeys);
     const int skipped = max(first_held - start, 0);
     const bool has_key = THREAD >= skipped && THREAD < keys;
@@ -208,5 +208,7 @@ attend(GLOBAL const int* batch, GLOBAL const float* queries, GLOBAL float* parti
       }
     }
   }
+  finish_if_last(batch, partials, qkv, out, counters, args, tile->first_row, first_query,
+                 (LOCAL float*)staged, &flag);
   REJOIN();
 }

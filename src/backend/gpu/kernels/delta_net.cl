@@ -40,12 +40,38 @@ FUNCTION float channel_input(GLOBAL const float* qkvz, GLOBAL const float* sourc
 
 FUNCTION float softplus(float x) { return fmax(x, 0.0f) + log1p(exp(-fabs(x))); }
 
+FUNCTION float convolved(GLOBAL const float* qkvz, GLOBAL const float* source,
+                         GLOBAL const float* constants, struct DeltaArgs args, struct BatchSpan span,
+                         int token, int channel) {
+  float sum = 0.0f;
+  for (int tap = 0; tap < args.taps; ++tap) {
+    sum = fma(constants[tap * delta_channels(args) + channel],
+              channel_input(qkvz, source, args, span, token - (args.taps - 1) + tap, channel), sum);
+  }
+  return silu(sum);
+}
+
+// What gives a key or a query its length.
+FUNCTION float unit_factor(float squares, bool is_query, struct DeltaArgs args) {
+  return (is_query ? 1.0f / sqrt((float)args.key_dim) : 1.0f) / sqrt(squares + 1e-6f);
+}
+
+FUNCTION float decay_of(GLOBAL const float* gates, GLOBAL const float* constants,
+                        struct DeltaArgs args, int row, int head) {
+  GLOBAL const float* own = constants + args.taps * delta_channels(args) + head;
+  return exp(-own[0] * softplus(gates[(size_t)row * 2 * args.value_heads + head] + own[args.value_heads]));
+}
+
+FUNCTION float rate_of(GLOBAL const float* gates, struct DeltaArgs args, int row, int head) {
+  return sigmoid(gates[((size_t)row * 2 + 1) * args.value_heads + head]);
+}
+
 // Makes the mixed rows. Along x are the rows, and along y the query, key and value heads.
-KERNEL(kSmallGroup)
+KERNEL(kMediumGroup)
 delta_mix(GLOBAL const int* batch, GLOBAL const float* qkvz, GLOBAL const float* gates,
           GLOBAL const float* constants, GLOBAL float* mixed, POOL_PARAMETERS,
           struct DeltaArgs args) {
-  LOCAL_ARRAY float room[kSmallGroup + kFanIn];
+  LOCAL_ARRAY float room[kMediumGroup + kFanIn];
   const struct BatchSpan span = batch_span(batch, args, batch_row(batch, GROUP_X)->span);
   GLOBAL const float* source = slot_of(POOL, args, span.source_slot);
   GLOBAL float* row = mixed + (size_t)GROUP_X * mixed_width(args);
@@ -56,28 +82,19 @@ delta_mix(GLOBAL const int* batch, GLOBAL const float* qkvz, GLOBAL const float*
   const int end = first + (value_head < 0 ? args.key_dim : args.value_dim);
 
   float squares = 0.0f;
-  for (int channel = first + THREAD; channel < end; channel += kSmallGroup) {
-    float sum = 0.0f;
-    for (int tap = 0; tap < args.taps; ++tap) {
-      const int token = GROUP_X - span.first_row - (args.taps - 1) + tap;
-      sum = fma(constants[tap * channels + channel],
-                channel_input(qkvz, source, args, span, token, channel), sum);
-    }
-    const float value = silu(sum);
+  for (int channel = first + THREAD; channel < end; channel += kMediumGroup) {
+    const float value = convolved(qkvz, source, constants, args, span, GROUP_X - span.first_row, channel);
     row[channel] = value;
     squares = fma(value, value, squares);
   }
-  squares = group_sum(squares, room, kSmallGroup);
+  squares = group_sum(squares, room, kMediumGroup);
 
   if (value_head < 0) {
-    const float length = GROUP_Y < args.key_heads ? 1.0f / sqrt((float)args.key_dim) : 1.0f;
-    const float factor = length / sqrt(squares + 1e-6f);
-    for (int i = first + THREAD; i < end; i += kSmallGroup) row[i] *= factor;
+    const float factor = unit_factor(squares, GROUP_Y < args.key_heads, args);
+    for (int i = first + THREAD; i < end; i += kMediumGroup) row[i] *= factor;
   } else if (THREAD == 0) {
-    GLOBAL const float* own_gates = gates + (size_t)GROUP_X * 2 * args.value_heads + value_head;
-    GLOBAL const float* own = constants + args.taps * channels + value_head;
-    row[channels + value_head] = exp(-own[0] * softplus(own_gates[0] + own[args.value_heads]));
-    row[channels + args.value_heads + value_head] = sigmoid(own_gates[args.value_heads]);
+    row[channels + value_head] = decay_of(gates, constants, args, GROUP_X, value_head);
+    row[channels + args.value_heads + value_head] = rate_of(gates, args, GROUP_X, value_head);
   }
 }
 
@@ -265,17 +282,24 @@ delta_keep(GLOBAL const int* batch, GLOBAL const float* qkvz, GLOBAL const float
   save_history(qkvz, source, slot, args, span, kept, span.drafts, channel);
 }
 
-// The norm and the output gate. Along x are the rows, and along y the value heads.
-KERNEL(kSmallGroup)
-delta_finish(GLOBAL const float* qkvz, GLOBAL const float* constants, GLOBAL float* out,
-             struct DeltaArgs args) {
-  LOCAL_ARRAY float room[kSmallGroup + kFanIn];
-  GLOBAL float* head = out + ((size_t)GROUP_X * args.value_heads + GROUP_Y) * args.value_dim;
+// The norm and the output gate.
+FUNCTION void finish_value_head(GLOBAL const float* qkvz, GLOBAL const float* constants,
+                                GLOBAL float* out, struct DeltaArgs args, int row, int index,
+                                LOCAL float* room) {
+  GLOBAL float* head = out + ((size_t)row * args.value_heads + index) * args.value_dim;
   GLOBAL const float* gates =
-      qkvz + (size_t)GROUP_X * qkvz_width(args) + delta_channels(args) + GROUP_Y * args.value_dim;
+      qkvz + (size_t)row * qkvz_width(args) + delta_channels(args) + index * args.value_dim;
   GLOBAL const float* gains = constants + args.taps * delta_channels(args) + 2 * args.value_heads;
-  const float factor = norm_factor(head, args.value_dim, args.epsilon, room, kSmallGroup);
-  for (int i = THREAD; i < args.value_dim; i += kSmallGroup) {
+  const float factor = norm_factor(head, args.value_dim, args.epsilon, room, kMediumGroup);
+  for (int i = THREAD; i < args.value_dim; i += kMediumGroup) {
     head[i] = head[i] * factor * gains[i] * activated(args.output_gate, gates[i]);
   }
+}
+
+// Along x are the rows, and along y the value heads.
+KERNEL(kMediumGroup)
+delta_finish(GLOBAL const float* qkvz, GLOBAL const float* constants, GLOBAL float* out,
+             struct DeltaArgs args) {
+  LOCAL_ARRAY float room[kMediumGroup + kFanIn];
+  finish_value_head(qkvz, constants, out, args, GROUP_X, GROUP_Y, room);
 }

@@ -9,25 +9,33 @@ FUNCTION void put_tile(GLOBAL int* routing, int pairs, int tile, int expert, int
   own->count = count;
 }
 
-// A work-group for each token. One whose scores are not finite gets no experts, and weights of NaN.
-KERNEL(kLargeGroup)
-route(GLOBAL const float* all_scores, GLOBAL int* routing, struct RouteArgs args) {
-  LOCAL_ARRAY float sum_room[kLargeGroup + kFanIn];
-  LOCAL_ARRAY u32 max_room[kLargeGroup + kFanIn];
-  LOCAL_ARRAY int chosen[kLargeGroup];
+struct Choice {
+  int expert;
+  float weight;
+};
+
+FUNCTION void put_choice(GLOBAL int* routing, int pairs, int pair, struct Choice choice) {
+  routing[pair] = choice.expert;
+  routing[pairs + pair] = (int)bits_of(choice.weight);
+}
+
+// Gives thread i the token's i-th pair. One whose scores are not finite gets no experts, and weights
+// of NaN.
+FUNCTION struct Choice choose_experts(GLOBAL const float* all_scores, struct RouteArgs args, int token,
+                                      LOCAL float* sum_room, LOCAL u32* max_room, LOCAL int* chosen) {
   const int width = args.routed + args.has_shared;
-  GLOBAL const float* scores = all_scores + (size_t)(args.first_row + GROUP_X) * width;
+  GLOBAL const float* scores = all_scores + (size_t)(args.first_row + token) * width;
 
   u32 largest_key = 0;
-  for (int expert = THREAD; expert < width; expert += kLargeGroup) {
+  for (int expert = THREAD; expert < width; expert += kMediumGroup) {
     const float score = is_finite(scores[expert]) ? scores[expert] : INFINITY;
     if (expert < args.routed || !is_finite(score)) largest_key = max(largest_key, rank_key(score));
   }
-  const float largest = value_of_key(group_max(largest_key, max_room, kLargeGroup));
+  const float largest = value_of_key(group_max(largest_key, max_room, kMediumGroup));
   const bool finite = is_finite(largest);
 
   float total = 0.0f;
-  for (int expert = THREAD; expert < args.routed && finite; expert += kLargeGroup) {
+  for (int expert = THREAD; expert < args.routed && finite; expert += kMediumGroup) {
     const float score = scores[expert];
     int place = 0;
     UNROLL_BY_4 for (int other = 0; other < args.routed; ++other) {
@@ -36,26 +44,34 @@ route(GLOBAL const float* all_scores, GLOBAL int* routing, struct RouteArgs args
     if (place < args.chosen) chosen[place] = expert;
     if (place < args.chosen || !args.renormalize) total += exp(score - largest);
   }
-  total = group_sum(total, sum_room, kLargeGroup);
+  total = group_sum(total, sum_room, kMediumGroup);
 
+  struct Choice choice = {-1, NAN};
+  if (finite && THREAD < args.chosen) {
+    const int own = chosen[THREAD] - args.first_expert;
+    choice.expert = own >= 0 && own < args.own_experts ? own : -1;
+    choice.weight = exp(scores[chosen[THREAD]] - largest) / total;
+  } else if (finite && args.has_shared) {
+    choice.expert = args.own_experts;
+    choice.weight = sigmoid(scores[args.routed]);
+  }
+  return choice;
+}
+
+// A work-group for each token.
+KERNEL(kMediumGroup)
+route(GLOBAL const float* scores, GLOBAL int* routing, struct RouteArgs args) {
+  LOCAL_ARRAY float sum_room[kMediumGroup + kFanIn];
+  LOCAL_ARRAY u32 max_room[kMediumGroup + kFanIn];
+  LOCAL_ARRAY int chosen[kMediumGroup];
+  const struct Choice own = choose_experts(scores, args, GROUP_X, sum_room, max_room, chosen);
   const int choices = args.chosen + args.has_shared;
   if (THREAD >= choices) return;
-  int expert = -1;
-  float weight = NAN;
-  if (finite && THREAD == args.chosen) {
-    expert = args.own_experts;
-    weight = sigmoid(scores[args.routed]);
-  } else if (finite) {
-    const int own = chosen[THREAD] - args.first_expert;
-    expert = own >= 0 && own < args.own_experts ? own : -1;
-    weight = exp(scores[chosen[THREAD]] - largest) / total;
-  }
   const int pair = GROUP_X * choices + THREAD;
-  routing[pair] = expert;
-  routing[args.pairs + pair] = (int)bits_of(weight);
+  put_choice(routing, args.pairs, pair, own);
   if (args.ungrouped) {
     routing[order_at(args.pairs) + pair] = pair;
-    put_tile(routing, args.pairs, pair, expert, pair, expert < 0 ? 0 : 1);
+    put_tile(routing, args.pairs, pair, own.expert, pair, own.expert < 0 ? 0 : 1);
   }
 }
 
@@ -87,17 +103,21 @@ KERNEL(kLargeGroup) group_pairs(GLOBAL int* routing, struct GroupArgs args) {
   }
 }
 
+FUNCTION void combine_column(GLOBAL const int* routing, GLOBAL const float* results, GLOBAL float* out,
+                             struct CombineArgs args, int token, int column) {
+  if (column >= args.width) return;
+  float sum = 0.0f;
+  for (int pair = token * args.choices; pair < (token + 1) * args.choices; ++pair) {
+    const float result = routing[pair] < 0 ? 0.0f : results[(size_t)pair * args.width + column];
+    sum = fma(float_of((u32)routing[args.pairs + pair]), result, sum);
+  }
+  GLOBAL float* at = out + (size_t)(args.first_row + token) * args.width + column;
+  *at = args.add_to_out ? *at + sum : sum;
+}
+
 // Along x are the tokens, and along y the columns.
 KERNEL(kLargeGroup)
 combine(GLOBAL const int* routing, GLOBAL const float* results, GLOBAL float* out,
         struct CombineArgs args) {
-  const int column = GROUP_Y * kLargeGroup + THREAD;
-  if (column >= args.width) return;
-  float sum = 0.0f;
-  for (int pair = GROUP_X * args.choices; pair < (GROUP_X + 1) * args.choices; ++pair) {
-    const float result = routing[pair] < 0 ? 0.0f : results[(size_t)pair * args.width + column];
-    sum = fma(float_of((u32)routing[args.pairs + pair]), result, sum);
-  }
-  GLOBAL float* at = out + (size_t)(args.first_row + GROUP_X) * args.width + column;
-  *at = args.add_to_out ? *at + sum : sum;
+  combine_column(routing, results, out, args, GROUP_X, GROUP_Y * kLargeGroup + THREAD);
 }

@@ -9,7 +9,7 @@ FUNCTION float rotate_head(LOCAL float* head, struct HeadShape shape) {
   const int width = shape.format == kFormatInt8 ? shape.padded_dim & -shape.padded_dim : 1;
   BARRIER();
   for (int distance = 1; distance < width; distance *= 2) {
-    for (int pair = THREAD; pair < shape.padded_dim / 2; pair += kSmallGroup) {
+    for (int pair = THREAD; pair < shape.padded_dim / 2; pair += kMediumGroup) {
       const int i = 2 * pair - (pair & (distance - 1));
       const float first = head[i];
       const float second = head[i + distance];
@@ -56,20 +56,17 @@ FUNCTION void store_cached(GLOBAL uint4* units, int index, int format, float val
 
 // The heads are the queries, the keys and then the values. Applies the norms and RoPE, and leaves
 // each head in the cache's basis: queries in `queries`, and the others in the cache.
-KERNEL(kSmallGroup)
-store_heads(GLOBAL const int* batch, GLOBAL const float* qkv, GLOBAL const float* angles,
-            GLOBAL const float* constants, GLOBAL float* queries, POOL_PARAMETERS,
-            struct StoreHeadsArgs args) {
-  LOCAL_ARRAY float head[kLargestHead];
-  LOCAL_ARRAY float sum_room[kSmallGroup + kFanIn];
-  LOCAL_ARRAY u32 max_room[kSmallGroup + kFanIn];
+FUNCTION void store_head(GLOBAL const int* batch, GLOBAL const float* qkv, GLOBAL const float* angles,
+                         GLOBAL const float* constants, GLOBAL float* queries, POOL_PARAMETERS,
+                         struct StoreHeadsArgs args, int at, int index, LOCAL float* head,
+                         LOCAL float* sum_room, LOCAL u32* max_room) {
   const struct HeadShape shape = args.shape;
-  const int cached = GROUP_Y - shape.heads;
+  const int cached = index - shape.heads;
   const bool is_query = cached < 0;
   const bool is_value = cached >= shape.kv_heads;
   const int projected = is_value && args.values_are_keys ? cached - shape.kv_heads : max(cached, 0);
-  GLOBAL const float* values = qkv + (size_t)GROUP_X * shape.qkv_width +
-                               query_start(shape, min(GROUP_Y, shape.heads)) +
+  GLOBAL const float* values = qkv + (size_t)at * shape.qkv_width +
+                               query_start(shape, min(index, shape.heads)) +
                                projected * shape.head_dim;
 
   const bool has_norm = is_query ? args.has_query_norm : is_value ? args.has_value_norm : args.has_key_norm;
@@ -78,10 +75,10 @@ store_heads(GLOBAL const int* batch, GLOBAL const float* qkv, GLOBAL const float
   const float epsilon = is_query ? args.query_epsilon : is_value ? args.value_epsilon : args.key_epsilon;
   const float factor = norm_factor(values, has_norm ? shape.head_dim : 0,
                                    epsilon, sum_room,
-                                   kSmallGroup);
+                                   kMediumGroup);
   const int pairs = is_value ? 0 : args.rotary_pairs;
-  GLOBAL const float* turns = angles + (size_t)GROUP_X * 2 * pairs;
-  for (int i = THREAD; i < shape.padded_dim; i += kSmallGroup) {
+  GLOBAL const float* turns = angles + (size_t)at * 2 * pairs;
+  for (int i = THREAD; i < shape.padded_dim; i += kMediumGroup) {
     float value = i < shape.head_dim ? gained(values, gains, has_norm, factor, i) : 0.0f;
     if (i < 2 * pairs) {
       const int pair = i < pairs ? i : i - pairs;
@@ -92,18 +89,18 @@ store_heads(GLOBAL const int* batch, GLOBAL const float* qkv, GLOBAL const float
   const float rotation = rotate_head(head, shape);
 
   u32 largest_bits = 0;
-  for (int i = THREAD; i < shape.padded_dim; i += kSmallGroup) {
+  for (int i = THREAD; i < shape.padded_dim; i += kMediumGroup) {
     largest_bits = max(largest_bits, magnitude_bits(head[i] * rotation));
   }
-  const float largest = float_of(group_max(largest_bits, max_room, kSmallGroup));
+  const float largest = float_of(group_max(largest_bits, max_room, kMediumGroup));
 
-  GLOBAL const struct BatchRow* row = batch_row(batch, GROUP_X);
+  GLOBAL const struct BatchRow* row = batch_row(batch, at);
   if (is_query) {
-    GLOBAL float* query = queries + ((size_t)GROUP_X * shape.heads + GROUP_Y) * shape.padded_dim;
+    GLOBAL float* query = queries + ((size_t)at * shape.heads + index) * shape.padded_dim;
     const int periods = row->position / args.growth_period;
     const float growth = fma(args.query_growth, log1p((float)periods), 1.0f);
     const float scale = rotation * growth / sqrt((float)shape.head_dim);
-    for (int i = THREAD; i < shape.padded_dim; i += kSmallGroup) query[i] = head[i] * scale;
+    for (int i = THREAD; i < shape.padded_dim; i += kMediumGroup) query[i] = head[i] * scale;
     return;
   }
   const int token = row->position % kPageKeys;
@@ -112,12 +109,22 @@ store_heads(GLOBAL const int* batch, GLOBAL const float* qkv, GLOBAL const float
                 cached % shape.kv_heads);
   const float scale = cache_scale(shape.format, largest, constants[2 * shape.head_dim + cached]);
   if (THREAD == 0) page[(is_value ? kPageKeys : 0) + token] = scale;
-  for (int i = THREAD; i < shape.padded_dim; i += kSmallGroup) {
-    const int index = is_value ? (token / kUnit * shape.padded_dim + i) * kUnit + token % kUnit
+  for (int i = THREAD; i < shape.padded_dim; i += kMediumGroup) {
+    const int place = is_value ? (token / kUnit * shape.padded_dim + i) * kUnit + token % kUnit
                                : (i / kUnit * kPageKeys + token) * kUnit + i % kUnit;
-    store_cached(is_value ? values_of(page, shape) : keys_of(page), index, shape.format,
+    store_cached(is_value ? values_of(page, shape) : keys_of(page), place, shape.format,
                  head[i] * rotation, largest, scale);
   }
+}
+
+KERNEL(kMediumGroup)
+store_heads(GLOBAL const int* batch, GLOBAL const float* qkv, GLOBAL const float* angles,
+            GLOBAL const float* constants, GLOBAL float* queries, POOL_PARAMETERS,
+            struct StoreHeadsArgs args) {
+  LOCAL_ARRAY float head[kLargestHead];
+  LOCAL_ARRAY float sum_room[kMediumGroup + kFanIn];
+  LOCAL_ARRAY u32 max_room[kMediumGroup + kFanIn];
+  store_head(batch, qkv, angles, constants, queries, POOL, args, GROUP_X, GROUP_Y, head, sum_room, max_room);
 }
 
 // How the partial result of the next segment joins that of all before it.
@@ -139,16 +146,16 @@ FUNCTION float merged(struct Merge merge, float old_sum, float new_sum) {
 
 // One channel over a head's partial results. Several are read at once, to hide their latency.
 FUNCTION float merged_average(GLOBAL const float* partials, struct HeadShape shape, int first,
-                              int count, int channel) {
+                              int count, int head, int channel) {
   enum { kAhead = 8 };
-  GLOBAL const float* own = partials + partial_at(shape, first, GROUP_Y);
+  GLOBAL const float* own = partials + partial_at(shape, first, head);
   float sum = own[channel];
   float largest = own[shape.padded_dim];
   float total = own[shape.padded_dim + 1];
   for (int done = 1; done < count; done += kAhead) {
     float4 ahead[kAhead];
     UNROLL for (int i = 0; i < kAhead; ++i) {
-      own = partials + partial_at(shape, first + min(done + i, count - 1), GROUP_Y);
+      own = partials + partial_at(shape, first + min(done + i, count - 1), head);
       ahead[i] = four_floats(own[channel], own[shape.padded_dim], own[shape.padded_dim + 1], 0.0f);
     }
     UNROLL for (int i = 0; i < kAhead; ++i) {
@@ -162,24 +169,52 @@ FUNCTION float merged_average(GLOBAL const float* partials, struct HeadShape sha
   return sum / total;
 }
 
-// Merges a row's partial results, leaves the cache's basis, and applies the gates.
-KERNEL(kSmallGroup)
-finish_attention(GLOBAL const int* batch, GLOBAL const float* partials, GLOBAL const float* qkv,
-                 GLOBAL float* out, struct HeadShape shape) {
-  LOCAL_ARRAY float head[kLargestHead];
-  GLOBAL const struct BatchRow* row = batch_row(batch, GROUP_X);
-  const int unseen = min(first_visible(shape, row->position) / kSegmentKeys, row->partials - 1);
-  const int first = row->first_partial + unseen;
-  const int count = row->partials - unseen;
-  for (int i = THREAD; i < shape.padded_dim; i += kSmallGroup) {
-    head[i] = merged_average(partials, shape, first, count, i);
+// How many of a row's partial results lie before its window.
+FUNCTION int unseen_partials(struct HeadShape shape, GLOBAL const struct BatchRow* row) {
+  return min(first_visible(shape, row->position) / kSegmentKeys, row->partials - 1);
+}
+
+// Merges a head's partial results, leaves the cache's basis, and applies the gates.
+FUNCTION void finish_head(GLOBAL const int* batch, GLOBAL const float* partials, GLOBAL const float* qkv,
+                          GLOBAL float* out, struct HeadShape shape, int at, int index, LOCAL float* head) {
+  GLOBAL const struct BatchRow* row = batch_row(batch, at);
+  const int unseen = unseen_partials(shape, row);
+  for (int i = THREAD; i < shape.padded_dim; i += kMediumGroup) {
+    head[i] = merged_average(partials, shape, row->first_partial + unseen, row->partials - unseen, index, i);
   }
   const float rotation = rotate_head(head, shape);
 
-  const size_t gates_at =
-      (size_t)GROUP_X * shape.qkv_width + query_start(shape, GROUP_Y) + shape.head_dim;
-  for (int i = THREAD; i < shape.head_dim; i += kSmallGroup) {
+  const size_t gates_at = (size_t)at * shape.qkv_width + query_start(shape, index) + shape.head_dim;
+  for (int i = THREAD; i < shape.head_dim; i += kMediumGroup) {
     const float gate = shape.gated ? sigmoid(qkv[gates_at + i]) : 1.0f;
-    out[((size_t)GROUP_X * shape.heads + GROUP_Y) * shape.head_dim + i] = head[i] * rotation * gate;
+    out[((size_t)at * shape.heads + index) * shape.head_dim + i] = head[i] * rotation * gate;
+  }
+}
+
+KERNEL(kMediumGroup)
+finish_attention(GLOBAL const int* batch, GLOBAL const float* partials, GLOBAL const float* qkv,
+                 GLOBAL float* out, struct HeadShape shape) {
+  LOCAL_ARRAY float head[kLargestHead];
+  finish_head(batch, partials, qkv, out, shape, GROUP_X, GROUP_Y, head);
+}
+
+#define ATTEND_PARAMETERS                                                                  \
+  GLOBAL const int *batch, GLOBAL const float *queries, GLOBAL float *partials,            \
+      GLOBAL const u32 *choices, GLOBAL const float *qkv, GLOBAL float *out,               \
+      GLOBAL u32 *counters, POOL_PARAMETERS, struct AttendArgs args
+
+// The end of `attend`, where the segments of the tile's query number `query` meet.
+FUNCTION void finish_if_last(GLOBAL const int* batch, GLOBAL const float* partials,
+                             GLOBAL const float* qkv, GLOBAL float* out, GLOBAL u32* counters,
+                             struct AttendArgs args, int first_row, int query, LOCAL float* head,
+                             LOCAL u32* flag) {
+  const int sharing = args.shape.heads / args.shape.kv_heads;
+  const int at = first_row + query / sharing;
+  const int index = GROUP_Y * sharing + query % sharing;
+  const int unseen = unseen_partials(args.shape, batch_row(batch, at));
+  if (goes_on(args.phase, counters + at * args.shape.heads + index,
+              batch_row(batch, at)->partials - unseen, GROUP_Z == unseen, flag)) {
+    finish_head(batch, partials, qkv, out, args.shape, at, index, head);
+    REJOIN();
   }
 }

@@ -86,14 +86,8 @@ quantize_blocks(GLOBAL const float* in, GLOBAL const float* gains, GLOBAL const 
     BARRIER();
     if (THREAD < count) {
       const float range = float_of(max(peaks[THREAD], peaks[THREAD ^ 1]));
-      u32 words[4];
-      UNROLL for (int i = 0; i < 4; ++i) {
-        words[i] = int8_word(
-            four_floats(values[4 * i], values[4 * i + 1], values[4 * i + 2], values[4 * i + 3]),
-            int8_factor(range));
-      }
       const size_t at = (size_t)GROUP_X * units + first + THREAD;
-      codes[at] = four_words(words[0], words[1], words[2], words[3]);
+      codes[at] = int8_unit(values, int8_factor(range));
       if (THREAD % 2 == 0) block_scales[at / 2] = is_finite(range) ? range / 127.0f : NAN;
     }
     BARRIER();
@@ -157,7 +151,7 @@ KERNEL(kLargeGroup) multiply_tiled_int4(INT4_PRODUCT_PARAMETERS) {
   const struct Share share = share_of(routing, args, GROUP_X * kBlock, GROUP_Y, kBlock);
   if (share.tokens == 0) return;
   const int units = args.piece.columns / kUnit;
-  const int across = THREAD % kTileSide;
+  const int row_place = THREAD % kTileSide;
   const int down = THREAD / kTileSide * 4;
   const int staged_row = THREAD % kBlock;
   const int place = staged_row % 2 * (kBlock / 2) + staged_row / 2;
@@ -175,7 +169,7 @@ KERNEL(kLargeGroup) multiply_tiled_int4(INT4_PRODUCT_PARAMETERS) {
     BARRIER();
     if (down < share.tokens) {
       UNROLL for (int i = 0; i < 16; ++i) {
-        const int row = across + i % 4 * kTileSide;
+        const int row = row_place + i % 4 * kTileSide;
         const int token = down + i / 4;
         float block = 0.0f;
         UNROLL for (int unit = 0; unit < kBlockUnits; unit += 2) {

@@ -15,33 +15,27 @@ FUNCTION u64 best_logit(GLOBAL const float* logits, int width, int start, int st
   return best;
 }
 
-// Many work-groups, along x, read a row, so that find_largest has little left to read.
-KERNEL(kLargeGroup)
-fold_logits(GLOBAL const float* logits, GLOBAL u64* folded, struct WidthArgs args) {
-  const int start = GROUP_X * kLargeGroup + THREAD;
-  folded[(size_t)GROUP_Y * kFoldedLogits + start] =
-      best_logit(logits + (size_t)GROUP_Y * args.width, args.width, start, kFoldedLogits);
-}
+struct LargestRooms {
+  u64 bests[kLargeGroup];
+  u64 leaders[kTopCount];
+  u32 flag;
+};
 
 // Each thread takes every stride-th logit. The best kTopCount of all lie with the threads whose own
 // best are best, so their logits are shared out again, until each thread has one.
-KERNEL(kLargeGroup)
-find_largest(GLOBAL const float* logits, GLOBAL const u64* folded, GLOBAL u64* top,
-             struct WidthArgs args) {
-  LOCAL_ARRAY u64 bests[kLargeGroup];
-  LOCAL_ARRAY u64 leaders[kTopCount];
+FUNCTION void find_top(GLOBAL const float* row, GLOBAL const u64* folded, GLOBAL u64* top, int width,
+                       LOCAL u64* bests, LOCAL u64* leaders) {
   const int heirs = kLargeGroup / kTopCount;
   int start = THREAD;
-  for (int stride = kLargeGroup; stride == kLargeGroup || stride / heirs < args.width;
+  for (int stride = kLargeGroup; stride == kLargeGroup || stride / heirs < width;
        stride *= heirs) {
     // Even the threads without a logit differ, so no two get one rank.
     u64 best = THREAD;
     if (stride > kFoldedLogits) {
-      GLOBAL const float* row = logits + (size_t)GROUP_X * args.width;
-      best = max(best, best_logit(row, args.width, start, stride));
+      best = max(best, best_logit(row, width, start, stride));
     } else {
-      UNROLL_BY_4 for (int i = start; i < min(args.width, (int)kFoldedLogits); i += stride) {
-        best = max(best, folded[(size_t)GROUP_X * kFoldedLogits + i]);
+      UNROLL_BY_4 for (int i = start; i < min(width, (int)kFoldedLogits); i += stride) {
+        best = max(best, folded[i]);
       }
     }
     bests[THREAD] = best;
@@ -51,9 +45,31 @@ find_largest(GLOBAL const float* logits, GLOBAL const u64* folded, GLOBAL u64* t
     if (rank < kTopCount) leaders[rank] = best;
     BARRIER();
     const u64 leader = leaders[THREAD / heirs];
-    start = key_of(leader) == 0 ? args.width : token_of(leader) % stride + THREAD % heirs * stride;
+    start = key_of(leader) == 0 ? width : token_of(leader) % stride + THREAD % heirs * stride;
   }
-  if (THREAD < kTopCount) top[GROUP_X * kTopCount + THREAD] = leaders[THREAD];
+  if (THREAD < kTopCount) top[THREAD] = leaders[THREAD];
+}
+
+// Along y are the rows. Many work-groups, along x, fold a row, so that the last has little to read.
+FUNCTION void fold_and_find(GLOBAL const float* logits, GLOBAL u64* folded, GLOBAL u64* top,
+                            GLOBAL u32* counters, int width, int phase, LOCAL struct LargestRooms* rooms) {
+  GLOBAL const float* row = logits + (size_t)GROUP_Y * width;
+  folded += (size_t)GROUP_Y * kFoldedLogits;
+  const int start = GROUP_X * kLargeGroup + THREAD;
+  if (phase != kAfterMeeting) folded[start] = best_logit(row, width, start, kFoldedLogits);
+  const int groups = groups_of(min(width, (int)kFoldedLogits), kLargeGroup);
+  if (goes_on(phase, counters + GROUP_Y, groups, GROUP_X == 0, &rooms->flag)) {
+    find_top(row, folded, top + GROUP_Y * kTopCount, width, rooms->bests, rooms->leaders);
+    REJOIN();
+  }
+}
+
+KERNEL(kLargeGroup)
+find_largest(GLOBAL const float* logits, GLOBAL u64* folded, GLOBAL u64* top, GLOBAL u32* counters,
+             struct LargestArgs args) {
+  LOCAL_ARRAY struct LargestRooms rooms;
+  fold_and_find(logits, folded, top, counters, args.width, args.phase, &rooms);
+  REJOIN();
 }
 
 // Along x are a row's candidates, and along y the rows. `in` is a float product's input.

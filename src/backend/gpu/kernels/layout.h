@@ -76,6 +76,15 @@ OCTAVO_CONSTANT(kBlock, 64);
 // The rows that a work-group of a product for few rows takes.
 OCTAVO_CONSTANT(kFewRows, 4);
 
+// A product for one token holds a row of this many columns, and a work-group takes so many panels.
+OCTAVO_CONSTANT(kWidestTokenRow, 4096);
+OCTAVO_CONSTANT(kMostTokenPanels, 8);
+
+// Which part of a kernel with a meeting runs: see meeting.cl.
+OCTAVO_CONSTANT(kBeforeMeeting, 0);
+OCTAVO_CONSTANT(kAfterMeeting, 1);
+OCTAVO_CONSTANT(kWithMeeting, 2);
+
 OCTAVO_CONSTANT(kPoolPieces, 8);
 OCTAVO_CONSTANT(kPageKeys, 32);
 OCTAVO_CONSTANT(kSegmentKeys, 128);
@@ -92,6 +101,8 @@ OCTAVO_CONSTANT(kDeltaColumns, 16);
 // How many of a row's largest logits are found, and to how many candidates it is folded first.
 OCTAVO_CONSTANT(kTopCount, 32);
 OCTAVO_CONSTANT(kFoldedLogits, 16384);
+// The tokens whose weights one work-group adds up.
+OCTAVO_CONSTANT(kWeighedTokens, 4096);
 
 struct BatchRow {
   int token;
@@ -162,6 +173,11 @@ struct TableArgs {
 
 struct WidthArgs {
   int width;
+};
+
+struct LargestArgs {
+  int width;
+  int phase;
 };
 
 struct RopeArgs {
@@ -267,6 +283,21 @@ struct MultiplyArgs {
   int gate;
   int add_to_out;
   struct ExpertRange experts;
+  // Some steps take this matrix to multiply_token_float, so no twin may sum in another order.
+  int keeps_order;
+};
+
+struct TokenArgs {
+  struct MultiplyArgs product;
+  struct PrepareArgs input;
+  // For each work-group: 1, 2, 4 or 8.
+  int panels;
+};
+
+struct TwoProductsArgs {
+  struct TokenArgs main;
+  struct TokenArgs side;
+  int side_groups;
 };
 
 // The product's rows of token t are (t - first_token) * choices and the next ones.
@@ -305,6 +336,12 @@ struct StoreHeadsArgs {
   int growth_period;
 };
 
+struct ProjectHeadsArgs {
+  struct TokenArgs token;
+  struct StoreHeadsArgs heads;
+  int phase;
+};
+
 // Queries are FP32 [row][head][D], already divided by sqrt(head_dim). Partial results are
 // [partial][head][D + kPartialExtra].
 struct AttendArgs {
@@ -314,11 +351,14 @@ struct AttendArgs {
   int tiles_at;
   // If set, a work-group takes one segment. If not, it takes all and merges them.
   int split;
-  // Work-groups for each tile and KV head.
+  // Work-groups for each tile and KV head, and the queries of each.
   int query_blocks;
+  int group_queries;
   // Of a key choice, or 0.
   int block_tokens;
   int choice_words;
+  // With one query for each work-group, its segments meet and do what finish_attention would.
+  int phase;
 };
 
 // A slot is FP32: the memory as [value head][key_dim][value_dim], then taps - 1 + max_drafts rows
@@ -336,6 +376,7 @@ struct DeltaArgs {
   int max_drafts;
   float epsilon;
   int output_gate;
+  int phase;
 };
 
 struct RouteArgs {
@@ -364,6 +405,17 @@ struct CombineArgs {
   int choices;
   int width;
   int add_to_out;
+};
+
+struct ExpertsUpArgs {
+  struct TokenArgs token;
+  struct RouteArgs route;
+};
+
+struct ExpertsDownArgs {
+  struct TokenArgs token;
+  struct CombineArgs combine;
+  int phase;
 };
 
 // The sampler's input is 32-bit words: a SampleTask for each row, then what they point to.
@@ -398,13 +450,12 @@ struct Adjustment {
 struct SampleArgs {
   int width;
   int rows;
-  // For sample_floor: top_p and not top_k.
-  int by_weight;
+  // How many sums sample_weigh has left for each row, or 0.
+  int weighed_parts;
+  int phase;
 };
 
 struct SampleOutcome {
-  // The rank key of the lowest logit that top_k and top_p keep.
-  unsigned int floor;
   int finite;
   int token;
   float logprob;

@@ -94,7 +94,7 @@ KERNEL(kMediumGroup) multiply_few_int8(PRODUCT_PARAMETERS) {
     }
   }
   UNROLL for (int token = 0; token < kFewRows; ++token) {
-    if (token < share.tokens) parts[token][THREAD] = finish_dot(sums[token]);
+    parts[token][THREAD] = join_row(finish_dot(sums[token]));
   }
   BARRIER();
 
@@ -103,9 +103,9 @@ KERNEL(kMediumGroup) multiply_few_int8(PRODUCT_PARAMETERS) {
   if (token < share.tokens) {
     int first = 0;
     int second = 0;
-    UNROLL for (int i = 0; i < kRoundBlocks; ++i) {
-      first += parts[token][i * kPanelRows + row];
-      second += parts[token][i * kPanelRows + row + 1];
+    UNROLL for (int i = 0; i < kMediumGroup; i += kJoinedThreads) {
+      first += parts[token][i + row];
+      second += parts[token][i + row + 1];
     }
     const int at = token_row(routing, args, share, token);
     finish_pair(row_factors, out, args, share, row, at, in_scales[at], (float)first, (float)second);
@@ -186,7 +186,7 @@ FUNCTION void finish_tile_row(GLOBAL const float* row_factors, GLOBAL const floa
   }
 }
 
-// A thread's rows are the pairs `across` and `across + kTileSide`. Even rows are staged before odd
+// A thread's rows are the pairs `row_place` and `row_place + kTileSide`. Even rows are staged before odd
 // ones, so that neighbouring threads read neighbouring units.
 KERNEL(kLargeGroup) multiply_tiled_int8(PRODUCT_PARAMETERS) {
   LOCAL_ARRAY uint4 rows[kBlockUnits][kBlock];
@@ -194,7 +194,7 @@ KERNEL(kLargeGroup) multiply_tiled_int8(PRODUCT_PARAMETERS) {
   const struct Share share = share_of(routing, args, GROUP_X * kBlock, GROUP_Y, kBlock);
   if (share.tokens == 0) return;
   const int units = args.piece.columns / kUnit;
-  const int across = THREAD % kTileSide;
+  const int row_place = THREAD % kTileSide;
   const int down = THREAD / kTileSide * 4;
   const int staged_row = THREAD % kBlock;
   GLOBAL const uint4* next_row = weights + THREAD / kBlock * kPanelRows +
@@ -219,7 +219,7 @@ KERNEL(kLargeGroup) multiply_tiled_int8(PRODUCT_PARAMETERS) {
       UNROLL for (int i = 0; i < 16; ++i) dots[i / 4][i % 4] = start_dot(sums[i / 4][i % 4]);
       UNROLL for (int unit = 0; unit < kBlockUnits; ++unit) {
         UNROLL for (int i = 0; i < 16; ++i) {
-          dots[i / 4][i % 4] = dot_unit(rows[unit][across + i % 4 * kTileSide],
+          dots[i / 4][i % 4] = dot_unit(rows[unit][row_place + i % 4 * kTileSide],
                                         tokens[unit][down + i / 4], dots[i / 4][i % 4]);
         }
       }
@@ -244,7 +244,7 @@ KERNEL(kLargeGroup) multiply_tiled_float(PRODUCT_PARAMETERS) {
   const struct Share share = share_of(routing, args, GROUP_X * kBlock, GROUP_Y, kBlock);
   if (share.tokens == 0) return;
   const int units = args.piece.columns / kUnit;
-  const int across = THREAD % kTileSide;
+  const int row_place = THREAD % kTileSide;
   const int down = THREAD / kTileSide;
   const int staged_row = THREAD % kBlock;
   const int staged_unit = THREAD / kBlock % 2;
@@ -267,7 +267,7 @@ KERNEL(kLargeGroup) multiply_tiled_float(PRODUCT_PARAMETERS) {
     BARRIER();
     if (4 * down < share.tokens) {
       UNROLL for (int column = 0; column < kStagedColumns; ++column) {
-        const float4 rows = staged[0][column][across];
+        const float4 rows = staged[0][column][row_place];
         float tokens[4];
         put_four(staged[1][column][down], tokens);
         UNROLL for (int i = 0; i < 4; ++i) block[i] = fma4(tokens[i], rows, block[i]);
@@ -285,8 +285,8 @@ KERNEL(kLargeGroup) multiply_tiled_float(PRODUCT_PARAMETERS) {
   UNROLL for (int i = 0; i < 4; ++i) {
     if (4 * down + i >= share.tokens) continue;
     const int at = token_row(routing, args, share, 4 * down + i);
-    finish_pair(row_factors, out, args, share, 4 * across, at, 1.0f, sums[i].x, sums[i].y);
-    finish_pair(row_factors, out, args, share, 4 * across + 2, at, 1.0f, sums[i].z, sums[i].w);
+    finish_pair(row_factors, out, args, share, 4 * row_place, at, 1.0f, sums[i].x, sums[i].y);
+    finish_pair(row_factors, out, args, share, 4 * row_place + 2, at, 1.0f, sums[i].z, sums[i].w);
   }
   REJOIN();
 }

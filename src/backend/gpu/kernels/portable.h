@@ -1,11 +1,13 @@
 // The words in which one source is both OpenCL C 1.2 and CUDA.
 //
-// Kernels use only work-groups, local memory and barriers, so no width of a warp or sub-group
-// matters. A barrier orders only local memory. Nothing may be contracted: nvcc needs --fmad=false.
+// If LANES is defined, so many neighbouring threads exchange values without local memory. No result
+// depends on it. BARRIER orders only local memory. Nothing may be contracted: nvcc needs
+// --fmad=false.
 #ifndef OCTAVO_BACKEND_GPU_KERNELS_PORTABLE_H
 #define OCTAVO_BACKEND_GPU_KERNELS_PORTABLE_H
 
 #define UNROLL _Pragma("unroll")
+#define UNROLL_BY_2 _Pragma("unroll 2")
 #define UNROLL_BY_4 _Pragma("unroll 4")
 
 #ifdef __CUDACC__
@@ -26,7 +28,10 @@
 #define GROUP_Y ((int)blockIdx.y)
 #define GROUP_Z ((int)blockIdx.z)
 #define BARRIER() __syncthreads()
+#define GLOBAL_BARRIER() __syncthreads()
+#define DEVICE_FENCE() __threadfence()
 #define REJOIN()
+#define LANES 32
 
 typedef unsigned char u8;
 typedef unsigned short u16;
@@ -57,13 +62,32 @@ FUNCTION void store_half(float value, u16* out) { *out = __half_as_ushort(__floa
 
 FUNCTION int dot_word(u32 a, u32 b, int sum) { return __dp4a((int)a, (int)b, sum); }
 
+// The value of the thread whose number is this one's xor `distance`.
+FUNCTION u32 across(u32 value, int distance) {
+  return bits_of(__shfl_xor_sync(~0u, float_of(value), distance));
+}
+
+FUNCTION bool arrives_last(u32* counter, u32 expected) {
+  return atomicInc(counter, expected - 1) == expected - 1;
+}
+
 #else
 
 #pragma OPENCL FP_CONTRACT OFF
 // A loop that stays rolled is no news for a user's terminal.
 #pragma clang diagnostic ignored "-Wpass-failed"
 
-#define KERNEL(group_size) __kernel __attribute__((reqd_work_group_size(group_size, 1, 1))) void
+// The host defines INTEL_LANES and GROUPS_MEET if the device has those. For a second try it defines
+// only PLAIN, since a driver may name an instruction that it lacks.
+#ifdef INTEL_LANES
+#define LANES INTEL_LANES
+#define SUB_GROUP_SIZE __attribute__((intel_reqd_sub_group_size(INTEL_LANES)))
+#else
+#define SUB_GROUP_SIZE
+#endif
+
+#define KERNEL(group_size) \
+  __kernel __attribute__((reqd_work_group_size(group_size, 1, 1))) SUB_GROUP_SIZE void
 #define FUNCTION static inline __attribute__((always_inline))
 #define GLOBAL __global
 #define LOCAL_ARRAY __local
@@ -74,8 +98,9 @@ FUNCTION int dot_word(u32 a, u32 b, int sum) { return __dp4a((int)a, (int)b, sum
 #define GROUP_Y ((int)get_group_id(1))
 #define GROUP_Z ((int)get_group_id(2))
 #define BARRIER() barrier(CLK_LOCAL_MEM_FENCE)
-// Ends a kernel that a whole group may leave before a barrier. Without it, PoCL 3 sends every
-// thread down the first one's side of the last branches.
+#define GLOBAL_BARRIER() barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)
+// Ends a kernel that a whole group may leave before a barrier, and a branch with a barrier in it.
+// Without it, PoCL sends every thread down the first one's side of the last branches.
 #define REJOIN() BARRIER()
 
 typedef uchar u8;
@@ -100,6 +125,43 @@ FUNCTION void store_half(float value, GLOBAL u16* out) {
   vstore_half_rte(value, 0, (GLOBAL half*)out);
 }
 
+#ifdef GROUPS_MEET
+#define DEVICE_FENCE() \
+  atomic_work_item_fence(CLK_GLOBAL_MEM_FENCE, memory_order_acq_rel, memory_scope_device)
+
+FUNCTION bool arrives_last(GLOBAL u32* counter, u32 expected) {
+  volatile GLOBAL atomic_uint* shared = (volatile GLOBAL atomic_uint*)counter;
+  const u32 before =
+      atomic_fetch_add_explicit(shared, 1u, memory_order_acq_rel, memory_scope_device);
+  if (before + 1 == expected)
+    atomic_store_explicit(shared, 0u, memory_order_relaxed, memory_scope_device);
+  return before + 1 == expected;
+}
+#else
+// The host then asks for no meeting.
+#define DEVICE_FENCE()
+#define arrives_last(counter, expected) false
+#endif
+
+#if defined(INTEL_LANES)
+FUNCTION u32 across(u32 value, int distance) {
+  return intel_sub_group_shuffle_xor(value, distance);
+}
+#elif defined(__AMDGCN__) && !defined(PLAIN)
+// A wave is one or two of these.
+#define LANES 32
+FUNCTION u32 across(u32 value, int distance) {
+  const int lane = __builtin_amdgcn_mbcnt_hi(~0u, __builtin_amdgcn_mbcnt_lo(~0u, 0u));
+  return __builtin_amdgcn_ds_bpermute(4 * (lane ^ distance), value);
+}
+#if __has_builtin(__builtin_amdgcn_wmma_i32_16x16x16_iu8_w32) && defined(__GFX11__)
+#define MATRIX_LANES 32
+#elif __has_builtin(__builtin_amdgcn_mfma_i32_16x16x32_i8) && \
+    (defined(__gfx942__) || defined(__gfx950__))
+#define MATRIX_LANES 64
+#endif
+#endif
+
 #if defined(__AMDGCN__)
 #if __has_builtin(__builtin_amdgcn_sdot4)
 #define DOT_WORD(a, b, sum) __builtin_amdgcn_sdot4(a, b, sum, false)
@@ -110,9 +172,8 @@ FUNCTION void store_half(float value, GLOBAL u16* out) {
 #define DOT_WORD(a, b, sum) ((sum) + dot_4x8packed_ss_int(a, b))
 #endif
 
-// The host defines PLAIN_DOT for a second try, if a driver names an instruction that it lacks.
 FUNCTION int dot_word(u32 a, u32 b, int sum) {
-#if defined(DOT_WORD) && !defined(PLAIN_DOT)
+#if defined(DOT_WORD) && !defined(PLAIN)
   return DOT_WORD(a, b, sum);
 #else
   const int4 products = convert_int4(as_char4(a)) * convert_int4(as_char4(b));

@@ -130,6 +130,15 @@ FUNCTION u32 int8_word(float4 values, float factor) {
          int8_code(values.z, factor) << 16 | int8_code(values.w, factor) << 24;
 }
 
+FUNCTION uint4 int8_unit(const float* values, float factor) {
+  u32 words[4];
+  UNROLL for (int i = 0; i < 4; ++i) {
+    words[i] = int8_word(
+        four_floats(values[4 * i], values[4 * i + 1], values[4 * i + 2], values[4 * i + 3]), factor);
+  }
+  return four_words(words[0], words[1], words[2], words[3]);
+}
+
 // Normalises, rotates and rounds to int8. A thread leaves its units in `rotated` until the row's
 // largest value is known.
 KERNEL(kMediumGroup)

@@ -20,7 +20,8 @@ file(CONFIGURE OUTPUT program.inc CONTENT "R\"program(@program@)program\"\n" @ON
 set_target_properties(octavo_backend_opencl PROPERTIES PROGRAM ${CMAKE_CURRENT_BINARY_DIR}/program.cl)
 
 if(OCTAVO_OPENCL AND OCTAVO_OPENCL_HEADERS)
-  target_sources(octavo_backend_opencl PRIVATE library.cpp listing.cpp opencl_device.cpp program.cpp)
+  target_sources(octavo_backend_opencl PRIVATE command_buffers.cpp library.cpp listing.cpp
+                 opencl_device.cpp program.cpp)
   target_include_directories(octavo_backend_opencl PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
   target_include_directories(octavo_backend_opencl SYSTEM PRIVATE ${OCTAVO_OPENCL_HEADERS})
 else()

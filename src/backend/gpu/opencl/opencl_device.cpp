@@ -3,6 +3,7 @@
 #include <array>
 #include <utility>
 
+#include "backend/gpu/opencl/command_buffers.h"
 #include "backend/gpu/opencl/program.h"
 #include "base/printable.h"
 
@@ -12,7 +13,9 @@ namespace {
 
 class OpenClBuffer : public Buffer {
  public:
-  explicit OpenClBuffer(cl_mem memory) : memory_(memory, cl().clReleaseMemObject) {}
+  OpenClBuffer(cl_mem memory, CommandBuffers& recordings)
+      : memory_(memory, cl().clReleaseMemObject), recordings_(recordings) {}
+  ~OpenClBuffer() override { recordings_.clear(); }
 
   static cl_mem memory_of(const Buffer* buffer) {
     return buffer != nullptr ? static_cast<const OpenClBuffer*>(buffer)->memory_.get() : nullptr;
@@ -21,11 +24,12 @@ class OpenClBuffer : public Buffer {
  private:
   // The driver keeps it for as long as queued commands use it.
   Owned<cl_mem> memory_;
+  CommandBuffers& recordings_;
 };
 
 class OpenClDevice final : public Device {
  public:
-  explicit OpenClDevice(const FoundDevice& device) : info_(device.info) {
+  OpenClDevice(const FoundDevice& device, std::string_view preamble) : info_(device.info) {
     if (const auto most = device_value<size_t>(device.id, CL_DEVICE_MAX_WORK_GROUP_SIZE);
         most < kLargeGroup) {
       throw_input_error("{} has work-groups of {}, and the kernels need {}. Use --device cpu.",
@@ -36,12 +40,16 @@ class OpenClDevice final : public Device {
     check_start(status, "a context");
     queue_.reset(cl().clCreateCommandQueue(context_.get(), device.id, 0, &status));
     check_start(status, "a queue");
-    const Owned<cl_program> program = build_program(context_.get(), device);
+    recordings_ = std::make_unique<CommandBuffers>(device.id, queue_.get());
+    const auto [program, groups_meet] = build_program(context_.get(), device, preamble);
+    info_.groups_meet = groups_meet;
     for (const KernelInfo& kernel : kKernels) {
       kernels_.emplace_back(cl().clCreateKernel(program.get(), kernel.name, &status),
                             cl().clReleaseKernel);
       check_start(status, kernel.name);
     }
+    // The program has it only if the device has matrix units.
+    matrix_product_.reset(cl().clCreateKernel(program.get(), "multiply_tiled_matrix", &status));
   }
 
   // A driver's threads must not be at work when the process ends.
@@ -52,7 +60,8 @@ class OpenClDevice final : public Device {
   std::unique_ptr<Buffer> allocate(size_t size_bytes) override {
     cl_int status = CL_SUCCESS;
     auto buffer = std::make_unique<OpenClBuffer>(
-        cl().clCreateBuffer(context_.get(), CL_MEM_READ_WRITE, size_bytes, nullptr, &status));
+        cl().clCreateBuffer(context_.get(), CL_MEM_READ_WRITE, size_bytes, nullptr, &status),
+        *recordings_);
     // Drivers allocate at the first use, which should not be in the middle of a step.
     if (status == CL_SUCCESS) status = write(std::array{std::byte{}}, *buffer, 0);
     if (status == CL_MEM_OBJECT_ALLOCATION_FAILURE || status == CL_OUT_OF_HOST_MEMORY ||
@@ -71,7 +80,12 @@ class OpenClDevice final : public Device {
   }
 
   void submit(std::span<const Launch> launches) override {
-    for (const Launch& launch : launches) enqueue(launch);
+    const auto ready = [this](const Launch& launch) { return make_ready(launch); };
+    if (is_enabled(FastPath::kReplay) && recordings_->replay(launches, ready)) {
+      count_uses(FastPath::kReplay, launches.size());
+    } else {
+      for (const Launch& launch : launches) enqueue(launch);
+    }
     check(cl().clFlush(queue_.get()), "a step");
   }
 
@@ -79,6 +93,17 @@ class OpenClDevice final : public Device {
     check(cl().clEnqueueReadBuffer(queue_.get(), OpenClBuffer::memory_of(&from), CL_TRUE, 0,
                                    bytes.size(), bytes.data(), 0, nullptr, nullptr),
           "a step");
+    recordings_->note_wait();
+  }
+
+  bool gains_from(FastPath path) const override {
+    return (path == FastPath::kInt8Products && matrix_product_) ||
+           (path == FastPath::kReplay && recordings_->are_offered());
+  }
+
+  void enable(FastPath path, bool on) override {
+    recordings_->clear();
+    Device::enable(path, on);
   }
 
  private:
@@ -98,9 +123,13 @@ class OpenClDevice final : public Device {
                                      offset_bytes, bytes.size(), bytes.data(), 0, nullptr, nullptr);
   }
 
-  void enqueue(const Launch& launch) const {
+  ReadyKernel make_ready(const Launch& launch) {
     const auto [name, group_size] = kKernels[static_cast<size_t>(launch.kernel)];
     cl_kernel kernel = kernels_[static_cast<size_t>(launch.kernel)].get();
+    if (launch.kernel == Kernel::kMultiplyTiledInt8 && is_enabled(FastPath::kInt8Products)) {
+      kernel = matrix_product_.get();
+      count_uses(FastPath::kInt8Products, 1);
+    }
     for (int i = 0; i < launch.buffer_count; ++i) {
       cl_mem memory = OpenClBuffer::memory_of(launch.buffers[i]);
       check(cl().clSetKernelArg(kernel, i, sizeof(cl_mem), static_cast<const void*>(&memory)),
@@ -112,15 +141,22 @@ class OpenClDevice final : public Device {
     const std::array<size_t, 3> group = {static_cast<size_t>(group_size), 1, 1};
     const std::array<size_t, 3> all = {group[0] * launch.grid.x, static_cast<size_t>(launch.grid.y),
                                        static_cast<size_t>(launch.grid.z)};
+    return {kernel, all, group};
+  }
+
+  void enqueue(const Launch& launch) {
+    const auto [kernel, all, group] = make_ready(launch);
     check(cl().clEnqueueNDRangeKernel(queue_.get(), kernel, all.size(), nullptr, all.data(),
                                       group.data(), 0, nullptr, nullptr),
-          name);
+          kKernels[static_cast<size_t>(launch.kernel)].name);
   }
 
   DeviceInfo info_;
   Owned<cl_context> context_{nullptr, cl().clReleaseContext};
   Owned<cl_command_queue> queue_{nullptr, cl().clReleaseCommandQueue};
   std::vector<Owned<cl_kernel>> kernels_;
+  Owned<cl_kernel> matrix_product_{nullptr, cl().clReleaseKernel};
+  std::unique_ptr<CommandBuffers> recordings_;
 };
 
 }  // namespace
@@ -139,7 +175,7 @@ std::vector<DeviceInfo> list_opencl_devices() {
   return devices;
 }
 
-std::unique_ptr<Device> open_opencl_device(int index) {
+std::unique_ptr<Device> open_opencl_device(int index, std::string_view preamble) {
   const std::vector<opencl::FoundDevice> devices = opencl::find_devices();
   if (devices.empty()) {
     throw_input_error(
@@ -150,7 +186,7 @@ std::unique_ptr<Device> open_opencl_device(int index) {
     throw_input_error("There is no OpenCL device {}: they are numbered 0 to {}.", index,
                       devices.size() - 1);
   }
-  return std::make_unique<opencl::OpenClDevice>(devices[index]);
+  return std::make_unique<opencl::OpenClDevice>(devices[index], preamble);
 }
 
 }  // namespace octavo::gpu

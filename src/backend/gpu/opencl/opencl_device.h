@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <string_view>
 #include <vector>
 
 #include "backend/gpu/device.h"
@@ -15,7 +16,8 @@ bool has_opencl();
 std::vector<DeviceInfo> list_opencl_devices();
 
 // Takes an index into that list, and compiles the kernels. Throws an InputError that says what is
-// missing if there is no such device, or if it cannot run them.
-std::unique_ptr<Device> open_opencl_device(int index);
+// missing if there is no such device, or if it cannot run them. `preamble` goes before their text,
+// and can stand in for instructions that the device lacks.
+std::unique_ptr<Device> open_opencl_device(int index, std::string_view preamble = {});
 
 }  // namespace octavo::gpu

@@ -54,6 +54,13 @@ inline float __half2float(uint16_t half) { return octavo::from_float16(half); }
 inline uint16_t __float2half_rn(float value) { return octavo::to_float16(value); }
 
 inline void __syncthreads() { octavo::mock::wait_for_group(); }
+// One group runs at a time.
+inline void __threadfence() {}
+inline unsigned atomicInc(unsigned* counter, unsigned last) {
+  const unsigned before = *counter;
+  *counter = before >= last ? 0 : before + 1;
+  return before;
+}
 inline float __shfl_xor_sync(unsigned /*all_lanes*/, float value, unsigned distance) {
   using namespace octavo::mock;
   return __uint_as_float(run_with_warp(shuffle_xor, {{__float_as_uint(value)}, {distance}}).c[0]);

@@ -132,7 +132,7 @@ std::optional<std::chrono::microseconds> stated_time(const HostKernel& kernel, v
       static_cast<const gpu::PrepareArgs*>(arguments)->width == kTimedWidth) {
     return std::chrono::microseconds(0);
   }
-  if (!name.starts_with("multiply_few") && !name.starts_with("multiply_tiled")) return std::nullopt;
+  if (!name.starts_with("multiply_") || name == "multiply_unrounded") return std::nullopt;
   const auto& product = *static_cast<const gpu::MultiplyArgs*>(arguments);
   if (product.piece.columns != kTimedWidth) return std::nullopt;
   int first_row = 0;

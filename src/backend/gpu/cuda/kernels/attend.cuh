@@ -137,15 +137,14 @@ FUNCTION void sum_channels(POOL_PARAMETERS, AttendArgs args, Segment segment, in
   }
 }
 
-KERNEL(kTwinGroup)
-attend_twin(const int* batch, const float* queries, float* partials, const u32* /*choices*/, POOL_PARAMETERS,
-            AttendArgs args) {
+KERNEL(kTwinGroup) attend_twin(ATTEND_PARAMETERS) {
+  LOCAL_ARRAY u32 flag;
   LOCAL_ARRAY float4 weights[kTileTokens][kWeightQuads];
   const HeadShape shape = args.shape;
   const QueryTile tile = ((const QueryTile*)(batch + args.tiles_at))[GROUP_X / args.query_blocks];
   const int sharing = shape.heads / shape.kv_heads;
-  const int first_query = GROUP_X % args.query_blocks * kGroupQueries;
-  const int last_query = min(tile.rows * sharing, first_query + kGroupQueries) - 1;
+  const int first_query = GROUP_X % args.query_blocks * args.group_queries;
+  const int last_query = min(tile.rows * sharing, first_query + args.group_queries) - 1;
   const BatchRow last_row = *batch_row(batch, tile.first_row + last_query / sharing);
   const int first_key = GROUP_Z * kSegmentKeys;
   if (last_query < first_query || first_key > last_row.position) return;
@@ -181,4 +180,6 @@ attend_twin(const int* batch, const float* queries, float* partials, const u32* 
       }
     }
   }
+  finish_if_last(batch, partials, qkv, out, counters, args, tile.first_row, first_query,
+                 (float*)weights, &flag);
 }

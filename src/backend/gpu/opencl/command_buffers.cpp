@@ -1,0 +1,53 @@
+#include "backend/gpu/opencl/command_buffers.h"
+
+namespace octavo::gpu::opencl {
+
+CommandBuffers::CommandBuffers(cl_device_id device, cl_command_queue queue) : queue_(queue) {
+  if (!has_extension(device, "cl_khr_command_buffer")) return;
+  const auto address_of = cl().file.find<decltype(::clGetExtensionFunctionAddressForPlatform)>(
+      "clGetExtensionFunctionAddressForPlatform");
+  auto* platform = device_value<cl_platform_id>(device, CL_DEVICE_PLATFORM);
+  const auto find = [&]<class Function>(Function& function, const char* name) {
+    function = reinterpret_cast<Function>(address_of(platform, name));
+  };
+  find(create_, "clCreateCommandBufferKHR");
+  find(add_kernel_, "clCommandNDRangeKernelKHR");
+  find(finalize_, "clFinalizeCommandBufferKHR");
+  find(enqueue_, "clEnqueueCommandBufferKHR");
+  find(release_, "clReleaseCommandBufferKHR");
+}
+
+bool CommandBuffers::replay(std::span<const Launch> launches,
+                            const std::function<ReadyKernel(const Launch&)>& ready) {
+  if (recordings_.is_full()) clear();
+  Recording* found = recordings_.find(launches, [&] { return record(launches, ready); });
+  if (found == nullptr || !found->commands || waits_ < found->free_after_waits) return false;
+  found->free_after_waits = waits_ + 1;
+  return enqueue_(0, nullptr, found->commands.get(), 0, nullptr, nullptr) == CL_SUCCESS;
+}
+
+void CommandBuffers::clear() {
+  if (recordings_.empty()) return;
+  cl().clFinish(queue_);
+  recordings_.clear();
+}
+
+CommandBuffers::Recording CommandBuffers::record(
+    std::span<const Launch> launches,
+    const std::function<ReadyKernel(const Launch&)>& ready) const {
+  cl_int status = CL_SUCCESS;
+  Owned<Commands*> commands(create_(1, &queue_, nullptr, &status), release_);
+  // Early versions order commands only by these.
+  std::optional<SyncPoint> before;
+  for (size_t i = 0; i < launches.size() && status == CL_SUCCESS; ++i) {
+    const auto [kernel, all, group] = ready(launches[i]);
+    SyncPoint own = 0;
+    status = add_kernel_(commands.get(), nullptr, nullptr, kernel, all.size(), nullptr, all.data(),
+                         group.data(), before ? 1 : 0, before ? &*before : nullptr, &own, nullptr);
+    before = own;
+  }
+  if (status != CL_SUCCESS || finalize_(commands.get()) != CL_SUCCESS) commands.reset();
+  return {std::move(commands)};
+}
+
+}  // namespace octavo::gpu::opencl
