@@ -27,6 +27,8 @@ struct EngineStats {
   uint64_t steps = 0;
   // Steps that held more than one request.
   uint64_t shared_steps = 0;
+  // Those whose forward pass was queued before the host had its tokens.
+  uint64_t steps_run_ahead = 0;
   uint64_t preemptions = 0;
   // Prompt tokens that were looked for in the prefix cache, and found there.
   uint64_t prefix_cache_queries = 0;

@@ -64,19 +64,29 @@ void StepRunner::abort_all(FinishReason reason, const std::string& error) {
   queue_.clear();
 }
 
-void StepRunner::step() {
+StepPlan StepRunner::plan_next_step() {
+  if (!rows_ahead_.empty()) {
+    const std::span counts = std::span(plan_storage_).first(rows_ahead_.size());
+    std::ranges::fill(counts, 1);
+    return {.token_counts = counts};
+  }
   counters_.preemptions += share_out(queue_, cache_);
-  const StepPlan plan = plan_step(
-      queue_, cache_, {.max_tokens = model_.max_step_tokens, .costs = &costs_}, plan_storage_);
+  return plan_step(queue_, cache_, {.max_tokens = model_.max_step_tokens, .costs = &costs_},
+                   plan_storage_);
+}
+
+void StepRunner::step() {
+  const bool is_begun = !rows_ahead_.empty();
+  const StepPlan plan = plan_next_step();
   OCTAVO_CHECK(!plan.token_counts.empty());
   start_step(plan, queue_, cache_);
   list_jobs(plan);
   if (speculator_) speculator_->add_drafts(jobs_, cache_);
   fill_batch();
   const auto start = std::chrono::steady_clock::now();
-  model_.model.forward(*model_.backend, batch_, model_.scratch);
+  if (!is_begun) model_.model.forward(*model_.backend, batch_, model_.scratch);
   const int logit_rows = vector_width_ > 0 ? give_vectors() : sample_wanted_rows();
-  learn_costs(logit_rows, std::chrono::steady_clock::now() - start);
+  if (!is_begun) learn_costs(logit_rows, std::chrono::steady_clock::now() - start);
   if (speculator_) speculator_->follow(jobs_);
   count_drafts(plan);
   finish_step(plan, queue_, cache_);
@@ -88,6 +98,7 @@ void StepRunner::step() {
     remove(queue_[i].id);
   }
   ++counters_.steps;
+  counters_.steps_run_ahead += is_begun ? 1 : 0;
   counters_.shared_steps += jobs_.size() > 1 ? 1 : 0;
   counters_.preemptions += plan.preempted_count;
 }
@@ -133,6 +144,39 @@ void StepRunner::fill_batch() {
   }
 }
 
+// Only if the scheduler has nothing to decide: all sequences decode, none waits, and none needs a
+// page or a snapshot. Drafts follow from the token, so they need it on the host.
+bool StepRunner::can_run_ahead() const {
+  if (speculator_ || !model_.backend->runs_ahead() || model_.model.reads_tokens_on_host() ||
+      wanted_count_ != std::ssize(queue_) || jobs_.size() != queue_.size()) {
+    return false;
+  }
+  for (int i = 0; i < wanted_count_; ++i) {
+    const Sequence& sequence = queue_[i];
+    const int position = sequence.known_tokens();
+    const bool draws = batch_.span_of_row[wanted_[i].row] == i && !sample_rows_[i].given_token;
+    if (!draws || jobs_[i].tokens_left <= 1 || (position + 1) % kPageTokens <= 1 ||
+        position == cache_.long_after) {
+      return false;
+    }
+  }
+  return true;
+}
+
+// A sequence that ends with the token in flight leaves behind only what nobody reads: a row of a
+// page that is not full, and the state in its own slot.
+void StepRunner::run_ahead() {
+  batch_ahead_.clear();
+  for (const Sequence& sequence : queue_) {
+    rows_ahead_.push_back({sequence.id, batch_ahead_.rows()});
+    batch_ahead_.add_span({&kTokenInFlight, 1}, sequence.known_tokens(), sequence.pages,
+                          *sequence.slot);
+    if (cache_.windows) batch_ahead_.set_window_pages(sequence.window.pages);
+    add_image_rows(generation_of(sequence).request().images, batch_ahead_);
+  }
+  model_.model.forward(*model_.backend, batch_ahead_, model_.scratch);
+}
+
 void StepRunner::learn_costs(int logit_rows, std::chrono::duration<double> time) {
   // A smaller model's time goes to overheads, which the costs leave out.
   constexpr double kLeastWeightBytes = 32 << 20;
@@ -170,6 +214,9 @@ int StepRunner::sample_wanted_rows() {
       logit_rows += 1 + job.draft_count;
     }
   }
+  // Sequences that have ended since then left gaps in a pass that ran ahead.
+  for (int i = 0; i < row_count_ && !rows_ahead_.empty(); ++i) rows_[i] = rows_ahead_[rows_[i]].row;
+  rows_ahead_.clear();
   if (row_count_ > 0) sample_collected();
   return logit_rows;
 }
@@ -190,9 +237,16 @@ bool StepRunner::want(Generation& generation, int row, int logits_row) {
 void StepRunner::sample_collected() {
   const std::span rows = std::span(rows_).first(std::exchange(row_count_, 0));
   model_.model.compute_logits(*model_.backend, rows, model_.scratch);
+  const bool goes_on = can_run_ahead();
   while (const size_t count = std::exchange(wanted_count_, 0)) {
-    model_.backend->sample(*model_.scratch.logits, std::span(sample_rows_).first(count),
-                           std::span(results_).first(count));
+    const std::span wanted_rows = std::span(sample_rows_).first(count);
+    const std::span results = std::span(results_).first(count);
+    if (goes_on) {
+      model_.backend->sample_and_run_ahead(*model_.scratch.logits, wanted_rows, results,
+                                           [this] { run_ahead(); });
+    } else {
+      model_.backend->sample(*model_.scratch.logits, wanted_rows, results);
+    }
     for (size_t i = 0; i < count; ++i) {
       const Wanted wanted = wanted_[i];
       learn_from(wanted.row, results_[i]);
@@ -249,6 +303,7 @@ void StepRunner::remove(SequenceId id) {
   const bool failed = generations_.at(id)->finish_reason() == FinishReason::kError;
   remove_sequence(id, queue_, cache_, failed ? Pages::kForget : Pages::kKeep);
   generations_.erase(id);
+  std::erase_if(rows_ahead_, [&](const RowAhead& ahead) { return ahead.id == id; });
 }
 
 }  // namespace octavo

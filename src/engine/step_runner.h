@@ -39,9 +39,18 @@ class StepRunner {
     int row;
   };
 
+  // A sequence whose next token has had its forward pass queued, and its row in that.
+  struct RowAhead {
+    SequenceId id;
+    int32_t row;
+  };
+
+  StepPlan plan_next_step();
   Generation& generation_of(const Sequence& sequence) const;
   void list_jobs(const StepPlan& plan);
   void fill_batch();
+  bool can_run_ahead() const;
+  void run_ahead();
   void learn_costs(int logit_rows, std::chrono::duration<double> time);
   // These two return how many rows of logits they took.
   int give_vectors();
@@ -73,6 +82,9 @@ class StepRunner {
   // One for each span of the batch.
   std::vector<DraftJob> jobs_;
   Batch batch_;
+  Batch batch_ahead_;
+  // They lead the queue, and make up the next step.
+  std::vector<RowAhead> rows_ahead_;
   // The rows whose logits are computed together, and those of them that can be sampled now.
   int row_count_ = 0;
   std::array<int32_t, kMaxLogitRows> rows_{};

@@ -32,6 +32,8 @@ class Model {
 
   // Runs the batch through every block. `backend` is the one that stored the weights.
   void forward(Backend& backend, const Batch& batch, Scratch& s) const;
+  // Whether `forward` looks the tokens up in a table that stays with the host.
+  bool reads_tokens_on_host() const { return looked_up_width_ > 0; }
   // After forward, fills s.logits for up to kMaxLogitRows of the batch's rows, with the
   // shard's part of the vocabulary.
   void compute_logits(Backend& backend, std::span<const int32_t> rows, Scratch& s) const;

@@ -2,10 +2,12 @@
 
 #include <array>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
 
+#include "base/error.h"
 #include "ops/batch.h"
 #include "ops/sampling.h"
 #include "ops/weights.h"
@@ -59,6 +61,9 @@ struct SampleRow {
 
 // Chosen when the masks leave nothing.
 inline constexpr TokenId kNoTokenLeft = -1;
+
+// In a batch that runs ahead: the token that is being sampled for the row with the same index.
+inline constexpr TokenId kTokenInFlight = -1;
 
 struct SampleResult {
   // False if the logits hold a NaN or an infinity. Nothing else is then set.
@@ -116,6 +121,14 @@ class Backend : public WeightStore {
   // Overwrites those rows of the logits.
   virtual void sample(Activations& logits, std::span<const SampleRow> rows,
                       std::span<SampleResult> results) = 0;
+  // Whether it has the next, which is `sample`, but queues `next_step` before it waits. That is a
+  // forward pass over tokens in flight, which keeps the device busy while the host takes them in.
+  virtual bool runs_ahead() const { return false; }
+  virtual void sample_and_run_ahead(Activations& /*logits*/, std::span<const SampleRow> /*rows*/,
+                                    std::span<SampleResult> /*results*/,
+                                    const std::function<void()>& /*next_step*/) {
+    OCTAVO_CHECK(runs_ahead());
+  }
 
   // Whole rows, one after another.
   virtual void write(std::span<const float> values, Activations& out) = 0;

@@ -97,7 +97,7 @@ def test_a_request_gets_the_same_bits_alone_and_batched(name, request):
 
     flags = ["--max-num-batched-tokens", 96, "--no-enable-prefix-caching", "--max-model-len", 256]
     prompt = list(range(300, 435))
-    with serve(request.getfixturevalue(name), *OPENCL, *flags) as server:
+    with serve(request.getfixturevalue(name), *OPENCL, *flags, "--no-speculation") as server:
         (alone,) = scored([prompt])
         # One request's prompts are queued at once, so they share steps and cut one another.
         with ThreadPoolExecutor() as pool:
@@ -119,7 +119,7 @@ def test_drafts_and_the_prefix_cache_leave_a_hybrids_bits_alone(method, tmp_path
     body = {"prompt": "ab" * 40, "max_tokens": 24, "seed": 1, "logprobs": 2}
     body["logit_bias"] = {ord("a"): 20, ord("b"): 18}
     flags = [*OPENCL, "--load-format", "dummy", "-q", "int8", "--max-model-len", 128]
-    with serve(model, *flags) as server:
+    with serve(model, *flags, "--no-speculation") as server:
         plain = server.post("/v1/completions", body)
     with serve(model, *flags, "--speculative-config", json.dumps(config)) as server:
         cold, warm = (server.post("/v1/completions", body) for _ in range(2))

@@ -4,6 +4,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <span>
 #include <stdexcept>
@@ -68,6 +69,12 @@ class Device {
   virtual void submit(std::span<const Launch> launches) = 0;
   // Waits for all earlier work, and reads from the buffer's start.
   virtual void download(const Buffer& from, std::span<std::byte> bytes) = 0;
+  // The same, but does not wait for what `meanwhile` uploads and submits.
+  virtual void download_while(const Buffer& from, std::span<std::byte> bytes,
+                              const std::function<void()>& meanwhile) {
+    download(from, bytes);
+    meanwhile();
+  }
 
   // Whether it has the path, and by its rated speeds would be faster with it.
   virtual bool gains_from(FastPath /*path*/) const { return false; }

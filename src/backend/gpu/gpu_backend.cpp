@@ -106,9 +106,10 @@ class RecordingBackend final : public GpuBackend {
     on_device(out).set_rows(batch.rows());
     batch_.set(batch);
     for (const Matrix::Piece& piece : StoredEmbedding::of(table)->pieces) {
-      queue_->launch(Kernel::kEmbed, {batch.rows()},
-                     {batch_.buffer(), piece.values.get(), on_device(out).buffer()},
-                     TableArgs{piece.shape, on_device(out).width()});
+      queue_->launch(
+          Kernel::kEmbed, {batch.rows()},
+          {batch_.buffer(), piece.values.get(), sampler_.outcomes(), on_device(out).buffer()},
+          TableArgs{piece.shape, on_device(out).width()});
     }
   }
 
@@ -177,6 +178,14 @@ class RecordingBackend final : public GpuBackend {
   void sample(Activations& logits, std::span<const SampleRow> rows,
               std::span<SampleResult> results) override {
     sampler_.sample(on_device(logits), rows, results);
+  }
+
+  bool runs_ahead() const override { return true; }
+
+  void sample_and_run_ahead(Activations& logits, std::span<const SampleRow> rows,
+                            std::span<SampleResult> results,
+                            const std::function<void()>& next_step) override {
+    sampler_.sample(on_device(logits), rows, results, next_step);
   }
 
   void write(std::span<const float> values, Activations& out) override {

@@ -63,6 +63,15 @@ void Queue::download(const Buffer& from, std::span<std::byte> bytes) {
   if (!bytes.empty()) device_->download(from, bytes);
 }
 
+void Queue::download_while(const Buffer& from, std::span<std::byte> bytes,
+                           const std::function<void()>& meanwhile) {
+  submit();
+  device_->download_while(from, bytes, [&] {
+    meanwhile();
+    submit();
+  });
+}
+
 const Buffer* Scratch::at_least(size_t size_bytes) {
   if (memory_ && size_bytes <= size_bytes_) return memory_.get();
   if (memory_) {

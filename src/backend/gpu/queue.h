@@ -59,6 +59,9 @@ class Queue : public std::enable_shared_from_this<Queue> {
   void upload(std::span<const std::byte> bytes, const Buffer& to);
   // Submits, and waits.
   void download(const Buffer& from, std::span<std::byte> bytes);
+  // Before it waits, it also submits what `meanwhile` records.
+  void download_while(const Buffer& from, std::span<std::byte> bytes,
+                      const std::function<void()>& meanwhile);
 
  private:
   void record(Kernel kernel, Grid grid, Buffers buffers, std::span<const std::byte> arguments,

@@ -44,10 +44,16 @@ SampleResult result_of(const SampleOutcome& outcome) {
 }  // namespace
 
 void Sampler::sample(const DeviceActivations& logits, std::span<const SampleRow> rows,
-                     std::span<SampleResult> results) {
+                     std::span<SampleResult> results, const std::function<void()>& next_step) {
   upload_tasks(rows, logits.width());
   outcomes_.resize(rows.size());
-  context_.queue.download(*launch_kernels(logits), std::as_writable_bytes(std::span(outcomes_)));
+  launch_kernels(logits);
+  const std::span bytes = std::as_writable_bytes(std::span(outcomes_));
+  if (next_step) {
+    context_.queue.download_while(*outcomes_buffer_, bytes, next_step);
+  } else {
+    context_.queue.download(*outcomes_buffer_, bytes);
+  }
   std::ranges::transform(outcomes_, results.begin(), result_of);
 }
 
@@ -121,15 +127,15 @@ void Sampler::add_adjustments(const SampleRow& row, SampleTask& task) {
   for (const Adjustment& adjustment : adjustments_) places_[adjustment.token] = 0;
 }
 
-// A kernel that no row needs is left out. Returns the outcomes.
-const Buffer* Sampler::launch_kernels(const DeviceActivations& logits) {
+// A kernel that no row needs is left out.
+void Sampler::launch_kernels(const DeviceActivations& logits) {
   const auto any_row = [&](auto needs) { return std::ranges::any_of(tasks_, needs); };
   const auto rows = static_cast<int>(tasks_.size());
   const int max_rows = std::max(rows, logits.max_rows());
   const int width = logits.width();
   const Buffer* tasks = input_.buffer();
   const Buffer* copies = context_.second.floats(2 * max_rows, width);
-  const Buffer* outcomes = outcomes_room_.at_least(sizeof(SampleOutcome) * max_rows);
+  outcomes_buffer_ = outcomes_room_.at_least(sizeof(SampleOutcome) * max_rows);
   const bool scores = any_row([](const SampleTask& task) { return task.top_logprobs >= 0; });
   const auto [folded, top, grid] =
       LargestSearch(context_, scores ? 2 * rows : rows, 2 * max_rows, width);
@@ -144,8 +150,7 @@ const Buffer* Sampler::launch_kernels(const DeviceActivations& logits) {
                             args);
   queue.launch(Kernel::kSampleWeigh, {args.weighed_parts, rows}, {tasks, copies, top, folded},
                args);
-  queue.launch(Kernel::kSampleFinish, {rows}, {tasks, copies, top, folded, outcomes}, args);
-  return outcomes;
+  queue.launch(Kernel::kSampleFinish, {rows}, {tasks, copies, top, folded, outcomes_buffer_}, args);
 }
 
 }  // namespace octavo::gpu

@@ -14,7 +14,9 @@ class Sampler {
       : context_(context), input_(context.queue), outcomes_room_(context.queue) {}
 
   void sample(const DeviceActivations& logits, std::span<const SampleRow> rows,
-              std::span<SampleResult> results);
+              std::span<SampleResult> results, const std::function<void()>& next_step = {});
+  // The last ones, on the device. Null before the first.
+  const Buffer* outcomes() const { return outcomes_buffer_; }
 
  private:
   void upload_tasks(std::span<const SampleRow> rows, int width);
@@ -23,11 +25,12 @@ class Sampler {
   int add_allowed_mask(std::span<const TokenId> allowed, int width);
   void add_adjustments(const SampleRow& row, SampleTask& task);
   Adjustment& adjustment_of(TokenId token);
-  const Buffer* launch_kernels(const DeviceActivations& logits);
+  void launch_kernels(const DeviceActivations& logits);
 
   Context& context_;
   StepInput input_;
   Scratch outcomes_room_;
+  const Buffer* outcomes_buffer_ = nullptr;
   std::vector<SampleTask> tasks_;
   std::vector<int32_t> words_;
   std::vector<Adjustment> adjustments_;

@@ -122,6 +122,34 @@ TEST_F(Driver, RequestsGetTheSameBitsEagerAloneAndGraphedInABatch) {
   EXPECT_TRUE(together[1].logprobs == alone.logprobs);
 }
 
+TEST_F(Driver, StepsThatRunAheadLeaveTheBitsAloneWhereverAnAnswerEnds) {
+  set("OCTAVO_CUDA_TWINS", "0");
+  options_.quantization = "int8";
+  // The second crosses a page, and the third goes on from its snapshot.
+  std::vector<Request> requests = {random_request(1, 3, 9), random_request(2, 27, 9)};
+  for (Request& request : requests) {
+    request.logprobs = 1;
+    request.sampling.repetition_penalty = 1.3F;
+  }
+  Engine waiting(options_);
+  requests[0].stop_token_ids = {answer(waiting, requests[0]).tokens.at(2)};
+  const std::vector<Answer> wanted = answer_all(waiting, requests);
+  EXPECT_EQ(waiting.stats().steps_run_ahead, 0);
+
+  options_.speculation = false;
+  Engine ahead(options_);
+  const std::vector<Answer> got = answer_all(ahead, requests);
+  EXPECT_TRUE(got[0].logprobs == wanted[0].logprobs);
+  EXPECT_TRUE(got[1].logprobs == wanted[1].logprobs);
+  Request next = requests[1];
+  next.prompt.insert(next.prompt.end(), got[1].tokens.begin(), got[1].tokens.end());
+  next.max_tokens = 2;
+  const Answer resumed = answer(ahead, next);
+  EXPECT_EQ(resumed.last.cached_tokens, kPageTokens);
+  EXPECT_TRUE(resumed.logprobs == answer(waiting, next).logprobs);
+  EXPECT_GE(ahead.stats().steps_run_ahead, 6);
+}
+
 TEST_F(Driver, AGraphGoesWithAnyBuffer) {
   const auto device = gpu::open_cuda_device(0);
   device->enable(FastPath::kReplay, true);

@@ -35,7 +35,22 @@ compile_for_amd() {
     echo "constant int __oclc_ISA_version = ${digits%??} * 1000 + ${digits: -2:1} * 100 + ${digits: -1};" |
       "${clang[@]}" -nogpulib -emit-llvm -c - -o "$own"
   fi
-  "${clang[@]}" -cl-std=CL2.0 "${options[@]}" -O3 -Wall -Werror -S --rocm-device-lib-path=. "$program" -o kernels.s
+  # A library from an older clang has other names for functions of generic pointers.
+  if grep -qa vload_half4mPU3AS0KDh opencl.bc; then
+    cat >names.h <<'END'
+#define NAMED(name) __asm(name) __attribute__((overloadable))
+#define ORDERED "PU3AS0VU7_Atomicjj12memory_order12memory_scope"
+float4 vload_half4(size_t, const half*) NAMED("_Z11vload_half4mPU3AS0KDh");
+void vstore_half_rte(float, size_t, half*) NAMED("_Z15vstore_half_rtefmPU3AS0Dh");
+void atomic_store_explicit(volatile atomic_uint*, uint, memory_order, memory_scope)
+    NAMED("_Z21atomic_store_explicit" ORDERED);
+uint atomic_fetch_add_explicit(volatile atomic_uint*, uint, memory_order, memory_scope)
+    NAMED("_Z25atomic_fetch_add_explicit" ORDERED);
+END
+    options+=(-include names.h -Xclang -mlink-builtin-bitcode -Xclang oclc_daz_opt_off.bc)
+  fi
+  "${clang[@]}" -cl-std=CL2.0 "${options[@]}" -O3 -Wall -Werror -S -mllvm -amdgpu-internalize-symbols \
+    --rocm-device-lib-path=. "$program" -o kernels.s
   grep -q v_dot4 kernels.s || fail "The int8 products do not use the dot instruction."
   grep -q "$instruction" kernels.s || fail "No kernel has $instruction."
   grep -q '\.private_segment_fixed_size: 0' kernels.s || fail "The compiler reported no kernels."
@@ -49,7 +64,9 @@ compile_for_intel() {
     -options "-cl-std=CL3.0 ${options[*]}" 2>&1 | tee log.txt
   grep -q 'Build succeeded' log.txt || fail "The build failed."
   if grep -qi spill log.txt; then fail "A kernel spills."; fi
-  ocloc disasm -file "$(compgen -G kernels.bin || echo kernels)" -device "$target" -dump assembly >/dev/null
+  # Debian 12's asks for the disassembler without its version.
+  ln -s "$(compgen -G '/usr/lib/*/libiga64.so.?')" libiga64.so
+  LD_LIBRARY_PATH=. ocloc disasm -file "$(compgen -G kernels.bin || echo kernels)" -device "$target" -dump assembly >/dev/null
   grep -rq "$instruction" assembly || fail "No kernel has $instruction."
 }
 

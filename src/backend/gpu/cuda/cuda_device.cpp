@@ -119,6 +119,13 @@ class OpenCard final : public CudaDevice {
     queue_.check(driver.wait(queue_.stream()));
   }
 
+  void download_while(const Buffer& from, std::span<std::byte> bytes,
+                      const std::function<void()>& meanwhile) override {
+    queue_.start_download(CudaBuffer::address_of(&from), bytes.size());
+    meanwhile();
+    queue_.finish_download(bytes);
+  }
+
   bool gains_from(FastPath path) const override {
     return fast_tf32_ || path == FastPath::kInt8Products || path == FastPath::kReplay;
   }

@@ -1,6 +1,7 @@
 #include "backend/gpu/cuda/cuda_queue.h"
 
 #include <algorithm>
+#include <cstring>
 
 #include "base/printable.h"
 
@@ -31,6 +32,9 @@ CudaQueue::CudaQueue(CUdevice card) : context_(card) {
   CUstream stream = nullptr;
   driver_.require(driver_.create_stream(&stream, CU_STREAM_NON_BLOCKING), "create a CUDA stream");
   stream_.reset(stream);
+  CUevent event = nullptr;
+  driver_.require(driver_.create_event(&event, CU_EVENT_DISABLE_TIMING), "create a CUDA event");
+  arrived_.reset(event);
 }
 
 CUfunction CudaQueue::find(const char* kernel) const {
@@ -48,6 +52,23 @@ void CudaQueue::launch(CUfunction kernel, Grid grid, int threads,
                        std::span<void*> parameters) const {
   check(driver_.launch(kernel, grid.x, grid.y, grid.z, threads, 1, 1, /*sharedMemBytes=*/0,
                        stream(), parameters.data(), /*extra=*/nullptr));
+}
+
+void CudaQueue::start_download(CUdeviceptr from, size_t size_bytes) {
+  enter();
+  if (size_bytes > pinned_bytes_) {
+    void* memory = nullptr;
+    check(driver_.allocate_pinned(&memory, size_bytes));
+    pinned_.reset(memory);
+    pinned_bytes_ = size_bytes;
+  }
+  check(driver_.download(pinned_.get(), from, size_bytes, stream()));
+  check(driver_.record_event(arrived_.get(), stream()));
+}
+
+void CudaQueue::finish_download(std::span<std::byte> bytes) const {
+  check(driver_.wait_for_event(arrived_.get()));
+  std::memcpy(bytes.data(), pinned_.get(), bytes.size());
 }
 
 void CudaQueue::drain() const noexcept {

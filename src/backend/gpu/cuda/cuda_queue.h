@@ -50,6 +50,9 @@ class CudaQueue {
   void enter() const { check(context_.enter()); }
   // Each of `parameters` points to one of the kernel's.
   void launch(CUfunction kernel, Grid grid, int threads, std::span<void*> parameters) const;
+  // Between them, more may be queued. The second waits only for what came before the first.
+  void start_download(CUdeviceptr from, size_t size_bytes);
+  void finish_download(std::span<std::byte> bytes) const;
   // Enters and waits. It is for destructors, so a failure is left for the next call to find.
   void drain() const noexcept;
 
@@ -58,6 +61,10 @@ class CudaQueue {
   CudaContext context_;
   Owned<CUmodule> module_{nullptr, driver_.unload_module};
   Owned<CUstream> stream_{nullptr, driver_.destroy_stream};
+  Owned<CUevent> arrived_{nullptr, driver_.destroy_event};
+  // A copy to memory that is not pinned would wait.
+  Owned<void*> pinned_{nullptr, driver_.free_pinned};
+  size_t pinned_bytes_ = 0;
 };
 
 class CudaBuffer : public Buffer {

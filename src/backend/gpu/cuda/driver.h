@@ -28,6 +28,12 @@ namespace octavo::gpu::cuda {
   X(free, cuMemFree)                                \
   X(upload, cuMemcpyHtoDAsync)                      \
   X(download, cuMemcpyDtoHAsync)                    \
+  X(allocate_pinned, cuMemAllocHost)                \
+  X(free_pinned, cuMemFreeHost)                     \
+  X(create_event, cuEventCreate)                    \
+  X(destroy_event, cuEventDestroy)                  \
+  X(record_event, cuEventRecord)                    \
+  X(wait_for_event, cuEventSynchronize)             \
   X(create_stream, cuStreamCreate)                  \
   X(destroy_stream, cuStreamDestroy)                \
   X(wait, cuStreamSynchronize)                      \

@@ -1,9 +1,10 @@
 // Kernels with a work-group for each row, along x.
 
 KERNEL(kSmallGroup)
-embed(GLOBAL const int* batch, GLOBAL const uint4* table, GLOBAL float* out,
-      struct TableArgs args) {
-  const int token = batch_row(batch, GROUP_X)->token;
+embed(GLOBAL const int* batch, GLOBAL const uint4* table, GLOBAL const struct SampleOutcome* sampled,
+      GLOBAL float* out, struct TableArgs args) {
+  const int stated = batch_row(batch, GROUP_X)->token;
+  const int token = stated < 0 ? sampled[GROUP_X].token : stated;
   if (!piece_holds(args.piece, token)) return;
   for (int unit = THREAD; unit * kUnit < args.width; unit += kSmallGroup) {
     float values[kUnit];

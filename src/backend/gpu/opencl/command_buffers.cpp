@@ -20,10 +20,13 @@ CommandBuffers::CommandBuffers(cl_device_id device, cl_command_queue queue) : qu
 bool CommandBuffers::replay(std::span<const Launch> launches,
                             const std::function<ReadyKernel(const Launch&)>& ready) {
   if (recordings_.is_full()) clear();
-  Recording* found = recordings_.find(launches, [&] { return record(launches, ready); });
-  if (found == nullptr || !found->commands || waits_ < found->free_after_waits) return false;
-  found->free_after_waits = waits_ + 1;
-  return enqueue_(0, nullptr, found->commands.get(), 0, nullptr, nullptr) == CL_SUCCESS;
+  auto* pair = recordings_.find(
+      launches, [&] { return std::array{record(launches, ready), record(launches, ready)}; });
+  if (pair == nullptr) return false;
+  Recording& older = *std::ranges::min_element(*pair, {}, &Recording::free_after_replays);
+  if (!older.commands || done_ < older.free_after_replays) return false;
+  older.free_after_replays = ++replays_;
+  return enqueue_(0, nullptr, older.commands.get(), 0, nullptr, nullptr) == CL_SUCCESS;
 }
 
 void CommandBuffers::clear() {

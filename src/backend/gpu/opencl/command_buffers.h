@@ -27,8 +27,9 @@ class CommandBuffers {
   // False if the launches are still to be started, one by one.
   bool replay(std::span<const Launch> launches,
               const std::function<ReadyKernel(const Launch&)>& ready);
-  // The queue has run empty.
-  void note_wait() { ++waits_; }
+  uint64_t replays() const { return replays_; }
+  // That many of the replays have ended.
+  void note_done(uint64_t replays) { done_ = replays; }
   void clear();
 
  private:
@@ -40,7 +41,7 @@ class CommandBuffers {
     // Null if the driver would not record the list.
     Owned<Commands*> commands;
     // It may not be queued again while it may still be running.
-    uint64_t free_after_waits = 0;
+    uint64_t free_after_replays = 0;
   };
 
   Recording record(std::span<const Launch> launches,
@@ -55,8 +56,10 @@ class CommandBuffers {
   cl_int (*enqueue_)(cl_uint, cl_command_queue*, Commands*, cl_uint, const cl_event*,
                      cl_event*) = nullptr;
   cl_int (*release_)(Commands*) = nullptr;
-  ReplayCache<Recording> recordings_;
-  uint64_t waits_ = 0;
+  // Two of each list, since a step that runs ahead is queued while its like still runs.
+  ReplayCache<std::array<Recording, 2>> recordings_;
+  uint64_t replays_ = 0;
+  uint64_t done_ = 0;
 };
 
 }  // namespace octavo::gpu::opencl

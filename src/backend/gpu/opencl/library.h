@@ -38,6 +38,8 @@ struct Library {
   OCTAVO_FUNCTION(clEnqueueWriteBuffer);
   OCTAVO_FUNCTION(clEnqueueReadBuffer);
   OCTAVO_FUNCTION(clEnqueueNDRangeKernel);
+  OCTAVO_FUNCTION(clWaitForEvents);
+  OCTAVO_FUNCTION(clReleaseEvent);
   OCTAVO_FUNCTION(clFlush);
   OCTAVO_FUNCTION(clFinish);
 #undef OCTAVO_FUNCTION

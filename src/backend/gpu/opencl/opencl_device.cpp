@@ -1,6 +1,8 @@
 #include "backend/gpu/opencl/opencl_device.h"
 
+#include <algorithm>
 #include <array>
+#include <deque>
 #include <utility>
 
 #include "backend/gpu/opencl/command_buffers.h"
@@ -76,7 +78,16 @@ class OpenClDevice final : public Device {
   }
 
   void upload(std::span<const std::byte> bytes, const Buffer& to, size_t offset_bytes) override {
-    check(write(bytes, to, offset_bytes), "an upload");
+    // A step's inputs are written from copies, so that the host need not wait for the step before.
+    constexpr size_t kMostCopiedBytes = 64 << 10;
+    constexpr size_t kMostCopies = 64;
+    if (bytes.size() > kMostCopiedBytes) return check(write(bytes, to, offset_bytes), "an upload");
+    if (copies_.size() == kMostCopies) {
+      check(cl().clFinish(queue_.get()), "an upload");
+      dropped_copies_ += std::exchange(copies_, {}).size();
+    }
+    check(write(copies_.emplace_back(bytes.begin(), bytes.end()), to, offset_bytes, CL_FALSE),
+          "an upload");
   }
 
   void submit(std::span<const Launch> launches) override {
@@ -90,10 +101,22 @@ class OpenClDevice final : public Device {
   }
 
   void download(const Buffer& from, std::span<std::byte> bytes) override {
-    check(cl().clEnqueueReadBuffer(queue_.get(), OpenClBuffer::memory_of(&from), CL_TRUE, 0,
-                                   bytes.size(), bytes.data(), 0, nullptr, nullptr),
-          "a step");
-    recordings_->note_wait();
+    read(from, bytes, nullptr);
+    note_done(progress());
+  }
+
+  void download_while(const Buffer& from, std::span<std::byte> bytes,
+                      const std::function<void()>& meanwhile) override {
+    // It outlasts this call, which `meanwhile` may leave before the read ends.
+    arriving_.resize(bytes.size());
+    cl_event event = nullptr;
+    read(from, arriving_, &event);
+    const Owned<cl_event> owner(event, cl().clReleaseEvent);
+    const Progress before = progress();
+    meanwhile();
+    check(cl().clWaitForEvents(1, &event), "a step");
+    note_done(before);
+    std::ranges::copy(arriving_, bytes.begin());
   }
 
   bool gains_from(FastPath path) const override {
@@ -107,6 +130,27 @@ class OpenClDevice final : public Device {
   }
 
  private:
+  // How many of each have been queued.
+  struct Progress {
+    uint64_t copies;
+    uint64_t replays;
+  };
+
+  Progress progress() const { return {dropped_copies_ + copies_.size(), recordings_->replays()}; }
+
+  void note_done(Progress done) {
+    for (; dropped_copies_ < done.copies; ++dropped_copies_) copies_.pop_front();
+    recordings_->note_done(done.replays);
+  }
+
+  // It waits, unless there is an event.
+  void read(const Buffer& from, std::span<std::byte> bytes, cl_event* event) const {
+    check(cl().clEnqueueReadBuffer(queue_.get(), OpenClBuffer::memory_of(&from),
+                                   event == nullptr ? CL_TRUE : CL_FALSE, 0, bytes.size(),
+                                   bytes.data(), 0, nullptr, event),
+          "a step");
+  }
+
   void check_start(cl_int status, const char* what) const {
     if (status == CL_SUCCESS) return;
     throw_input_error("The driver of {} failed to make {}: {}. Update it, or use --device cpu.",
@@ -118,8 +162,9 @@ class OpenClDevice final : public Device {
     throw DeviceLost(fmt::format("{} failed in {}: {}", info_.name, what, error_name(status)));
   }
 
-  cl_int write(std::span<const std::byte> bytes, const Buffer& to, size_t offset_bytes) const {
-    return cl().clEnqueueWriteBuffer(queue_.get(), OpenClBuffer::memory_of(&to), CL_TRUE,
+  cl_int write(std::span<const std::byte> bytes, const Buffer& to, size_t offset_bytes,
+               cl_bool waits = CL_TRUE) const {
+    return cl().clEnqueueWriteBuffer(queue_.get(), OpenClBuffer::memory_of(&to), waits,
                                      offset_bytes, bytes.size(), bytes.data(), 0, nullptr, nullptr);
   }
 
@@ -157,6 +202,9 @@ class OpenClDevice final : public Device {
   std::vector<Owned<cl_kernel>> kernels_;
   Owned<cl_kernel> matrix_product_{nullptr, cl().clReleaseKernel};
   std::unique_ptr<CommandBuffers> recordings_;
+  std::deque<std::vector<std::byte>> copies_;
+  uint64_t dropped_copies_ = 0;
+  std::vector<std::byte> arriving_;
 };
 
 }  // namespace

@@ -243,6 +243,33 @@ CUresult cuMemcpyDtoHAsync(void* to, CUdeviceptr from, size_t size, CUstream str
   return copy(to, on_host(from), size, from, stream);
 }
 
+CUresult cuMemAllocHost(void** memory, size_t size) {
+  return in_context([&] {
+    ++live_objects;
+    return give<void*>(memory, new std::byte[size]);
+  });
+}
+
+CUresult cuMemFreeHost(void* memory) {
+  return in_context([&] {
+    delete[] static_cast<std::byte*>(memory);
+    --live_objects;
+    return CUDA_SUCCESS;
+  });
+}
+
+// An event holds the stream that it was last recorded on.
+CUresult cuEventCreate(CUevent* event, unsigned /*flags*/) { return create(event, CUstream()); }
+CUresult cuEventDestroy(CUevent event) { return destroy<CUstream>(event); }
+
+CUresult cuEventRecord(CUevent event, CUstream stream) {
+  return give(reinterpret_cast<CUstream*>(event), stream);
+}
+
+CUresult cuEventSynchronize(CUevent event) {
+  return cuStreamSynchronize(*reinterpret_cast<CUstream*>(event));
+}
+
 CUresult cuStreamCreate(CUstream* stream, unsigned /*flags*/) { return create(stream, Stream()); }
 CUresult cuStreamDestroy(CUstream stream) { return destroy<Stream>(stream); }
 
