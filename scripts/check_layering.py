@@ -47,7 +47,7 @@ UNKNOWN = {
     "sched": BACKENDS | TEXT | {"checkpoint", "model"},
     "device": TEXT | {"model", "sched"},
     "ranks": TEXT | {"sched"},
-    "engine": BACKENDS | {"device", "profile"},
+    "engine": BACKENDS | {"device"},
     "embed": BACKENDS | {"device", "profile", "sched"},
     "http": set(LAYERS) - {"base", "http"},
     "server": BACKENDS | {"model", "sched", "eval", "quantize"},

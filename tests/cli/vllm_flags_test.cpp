@@ -137,19 +137,19 @@ TEST(DeviceFlag, IsOnEveryCommand) {
 TEST(VllmFlags, HarmlessOnesLeaveANoteWithTheirName) {
   for (const std::string& flag : split_at(
            ';',
-           "--trust-remote-code;--language-model-only;--compilation-config {};"
+           "--trust-remote-code;--max-loras 4;--compilation-config {};"
            "--distributed-executor-backend mp;--enable-chunked-prefill;--async-scheduling;"
            "--block-size 16;--attention-backend FLASH_ATTN;--enable-expert-parallel;"
-           "--disable-custom-all-reduce;--limit-mm-per-prompt.image 0;--mm-encoder-tp-mode data;"
-           "--mm-processor-kwargs.fps=2;--mamba-cache-mode align;--enable-prompt-tokens-details;"
+           "--disable-custom-all-reduce;--mm-encoder-tp-mode data;"
+           "--mamba-cache-mode align;--enable-prompt-tokens-details;"
            "--disable-log-stats;--enable-log-requests;--uvicorn-log-level warning;"
            "--tokenizer-mode auto;--pipeline-parallel-size 1;--data-parallel-size 1;--swap-space 4;"
            "--disable-log-requests;--guided-decoding-backend xgrammar;--enable-reasoning;"
-           "--enable-auto-tool-choice;--cpu-offload-gb 0;--runner generate")) {
+           "--enable-auto-tool-choice;--cpu-offload-gb 0")) {
     EXPECT_THAT(serve(flag + " m").notes, Contains(StartsWith(name_in(flag) + ' '))) << flag;
   }
   for (const std::string flag : {"-O3", "-O 3", "-O.mode=3", "-cc.mode 3", "-cc={}", "-pp=1",
-                                 "--no-enable-lora", "--no-enable-chunked-prefill"}) {
+                                 "--no-enable-chunked-prefill"}) {
     EXPECT_EQ(serve(flag + " m").notes.size(), serve("m").notes.size() + 1) << flag;
   }
 }
@@ -157,9 +157,9 @@ TEST(VllmFlags, HarmlessOnesLeaveANoteWithTheirName) {
 TEST(VllmFlags, OnesThatWouldChangeAnswersOrExposeTheServerAreRefusedByName) {
   for (const std::string& flag : split_at(
            ';',
-           "--enable-lora;--lora-modules a=b c=d;--convert embed;--kv-transfer-config {};"
+           "--convert classify;--kv-transfer-config {};"
            "--logits-processors a;--middleware a;--tool-parser-plugin a;--enable-prompt-embeds;"
-           "--runner pooling;--quantization gguf;--pipeline-parallel-size 2;--data-parallel-size 2;"
+           "--quantization gguf;--pipeline-parallel-size 2;--data-parallel-size 2;"
            "--pp-size 2;--cpu-offload-gb 4;--ssl-keyfile k;--uds u;"
            "--speculative-model m;--speculative-algorithm EAGLE;"
            "--tokenizer-mode cohere")) {

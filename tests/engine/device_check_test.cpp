@@ -74,7 +74,7 @@ TEST(DeviceCheck, LaunchesEveryKernelThatAModelDoesInEachOfItsFormats) {
   }
 }
 
-// Its layers and heads. Widths choose no kernel, up to the 4,096 of its widest input.
+// Its layers and heads. Widths that need no padding choose no kernel, up to its widest, 4,096.
 TEST(Launches, OfOneTokenOfQwen35BAreAtMost250WithOneWait) {
   const TinyModel tiny(R"("model_type": "qwen3_5_moe_text", "num_hidden_layers": 40,
       "linear_num_key_heads": 16, "linear_num_value_heads": 32, "linear_key_head_dim": 8,
@@ -83,7 +83,7 @@ TEST(Launches, OfOneTokenOfQwen35BAreAtMost250WithOneWait) {
   EngineOptions options = tiny.options();
   options.quantization = "int8";
   options.hf_overrides =
-      R"({"hidden_size": 64, "num_attention_heads": 16, "num_key_value_heads": 2, "head_dim": 256})";
+      R"({"hidden_size": 128, "num_attention_heads": 16, "num_key_value_heads": 2, "head_dim": 256})";
   const ModelPlan plan = plan_model(options);
   const auto device = std::make_shared<LaunchRecorder>();
   const auto backend = make_gpu_backend(device, plan.numerics, 1);

@@ -10,8 +10,8 @@ import shutil
 
 import pytest
 from support.dummy_server import serve_dummy
-from support.server import serve, wait_until
 from support.seeing import noise_image, seeing_model
+from support.server import serve, wait_until
 from support.tiny import smollm_snapshot
 
 MARKUP = '<img src="/taken" onerror="document.title = 1"><script>document.title = 1</script>'

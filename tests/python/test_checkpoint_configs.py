@@ -4,7 +4,7 @@ import itertools
 import json
 
 import pytest
-from support.checkpoint_tool import report_of, run_tool
+from support.checkpoint_tool import report_of
 
 LLAMA3 = dict(rope_type="llama3", factor=32.0, low_freq_factor=2.0, high_freq_factor=5.0)
 LONG = dict(max_position_embeddings=131072)

@@ -3,6 +3,7 @@
 import shutil
 
 import numpy as np
+
 from support.model_files import edit_json, edit_tensors
 
 

@@ -260,8 +260,8 @@ def make_tiny(
     """Writes a model of one of FAMILIES, with `overrides` in its config, and returns its folder.
 
     `dtype` is a torch dtype or its name. With `tokenizer=False` nothing needs a download.
-    `stacked` stores a layer's experts in two tensors. A multimodal family has a vision tower, unless
-    "_text" is added to its name.
+    `stacked` stores a layer's experts in two tensors. A multimodal family has a vision tower,
+    unless "_text" is added to its name.
     """
     import torch
 

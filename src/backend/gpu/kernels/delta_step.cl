@@ -52,6 +52,7 @@ delta_step(GLOBAL const int* batch, GLOBAL const float* qkvz, GLOBAL const float
       out[(size_t)span.first_row * args.value_heads * args.value_dim + column] = recalled;
     }
     move_memory(memory, slot, args, true);
+    REJOIN();
   }
 
   if (goes_on(args.phase, counters + GROUP_X * args.key_heads + key_head,

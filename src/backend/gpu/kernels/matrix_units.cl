@@ -37,7 +37,9 @@ FUNCTION int8 row_operand(LOCAL const u8* lines) {
 
 FUNCTION int token_of_sum(int i) { return i; }
 // Older compilers have the instruction, but no header declares it.
+#ifndef intel_sub_group_i8_i8_matrix_mad_k32
 int8 __attribute__((overloadable)) intel_sub_group_i8_i8_matrix_mad_k32(TokenParts, int8, int8);
+#endif
 #define MULTIPLY_UNIT(tokens, rows, sums) intel_sub_group_i8_i8_matrix_mad_k32(tokens, rows, sums)
 
 #elif MATRIX_LANES == 32

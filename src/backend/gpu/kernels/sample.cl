@@ -185,7 +185,8 @@ FUNCTION u32 find_floor(struct SampleTask task, struct SampledRow row, struct Fi
     int probe = 0;
     UNROLL for (int i = 1; i < kProbes; ++i) probe = rooms->kept[i] >= wanted ? i : probe;
     const u32 next_low = probe_key(low, high, probe);
-    high = found != 0 ? found : probe_key(low, high, probe + 1) - 1;
+    // The range must shrink even if a faulty device has left weights that do not add up.
+    high = found != 0 ? found : max(probe_key(low, high, probe + 1), next_low + 1) - 1;
     low = found != 0 ? found : next_low;
   }
   return low;

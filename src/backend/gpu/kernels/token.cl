@@ -73,6 +73,7 @@ FUNCTION void multiply_panels(GLOBAL const uint4* RESTRICT weights, GLOBAL const
     }
     finish_pair(row_factors, out, args.product, share, 2 * THREAD, at, scale, (float)even, (float)odd);
   }
+  REJOIN();
 }
 
 // One panel of a float matrix, for the token along y. `staged` is a TokenRooms' own.
@@ -110,6 +111,7 @@ FUNCTION void multiply_float_panel(GLOBAL const uint4* weights, GLOBAL const flo
   if (THREAD < kPanelPairs) {
     finish_pair(row_factors, out, args.product, share, 2 * THREAD, GROUP_Y, 1.0f, pair[0], pair[1]);
   }
+  REJOIN();
 }
 
 #define TOKEN_PARAMETERS                                                   \

@@ -1,9 +1,28 @@
 #include "backend/gpu/opencl/command_buffers.h"
 
 namespace octavo::gpu::opencl {
+namespace {
+
+// 0 without the extension.
+cl_uint extension_version(cl_device_id device) {
+  constexpr cl_device_info kExtensionsWithVersion = 0x1060;
+  struct Extension {
+    cl_uint version;
+    std::array<char, 64> name;
+  };
+  for (const auto& [version, name] :
+       device_value<std::array<Extension, 256>>(device, kExtensionsWithVersion)) {
+    if (std::string_view(name.data()) == "cl_khr_command_buffer") return version;
+  }
+  return 0;
+}
+
+}  // namespace
 
 CommandBuffers::CommandBuffers(cl_device_id device, cl_command_queue queue) : queue_(queue) {
-  if (!has_extension(device, "cl_khr_command_buffer")) return;
+  // That is 0.9.0, with which PoCL 3 gives wrong results.
+  constexpr cl_uint kFirstDraft = 9 << 12;
+  if (extension_version(device) <= kFirstDraft) return;
   const auto address_of = cl().file.find<decltype(::clGetExtensionFunctionAddressForPlatform)>(
       "clGetExtensionFunctionAddressForPlatform");
   auto* platform = device_value<cl_platform_id>(device, CL_DEVICE_PLATFORM);
@@ -26,7 +45,13 @@ bool CommandBuffers::replay(std::span<const Launch> launches,
   Recording& older = *std::ranges::min_element(*pair, {}, &Recording::free_after_replays);
   if (!older.commands || done_ < older.free_after_replays) return false;
   older.free_after_replays = ++replays_;
-  return enqueue_(0, nullptr, older.commands.get(), 0, nullptr, nullptr) == CL_SUCCESS;
+  cl_event ended = nullptr;
+  if (enqueue_(0, nullptr, older.commands.get(), 0, nullptr, &ended) != CL_SUCCESS) return false;
+  const Owned<cl_event> owner(ended, cl().clReleaseEvent);
+  // PoCL 7 would start what follows before the replay ends.
+  if (cl().clEnqueueBarrierWithWaitList(queue_, 1, &ended, nullptr) != CL_SUCCESS)
+    cl().clWaitForEvents(1, &ended);
+  return true;
 }
 
 void CommandBuffers::clear() {
