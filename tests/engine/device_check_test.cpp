@@ -95,7 +95,7 @@ TEST(Launches, OfOneTokenOfQwen35BAreAtMost250WithOneWait) {
   const std::vector<TokenId> tokens(4096);
   const SamplingParams params = {.top_p = 0.9F, .repetition_penalty = 1.1F};
   const SampleRow row = {.params = &params, .history = tokens, .top_logprobs = 2};
-  for (const int position : {1, 512, 4095}) {
+  const auto step = [&](int position) {
     device->launch_count = device->waits = 0;
     Batch batch;
     batch.add_part(tokens, position, 1, std::vector<PageId>(tokens.size() / kPageTokens), SlotId{});
@@ -103,6 +103,11 @@ TEST(Launches, OfOneTokenOfQwen35BAreAtMost250WithOneWait) {
     model.compute_logits(*backend, std::array{0}, scratch);
     SampleResult result;
     backend->sample(*scratch.logits, {&row, 1}, {&result, 1});
+  };
+  // Working memory grows in this one, which keeps two launches apart.
+  step(4095);
+  for (const int position : {1, 512, 4095}) {
+    step(position);
     EXPECT_THAT(device->launch_count, testing::AllOf(testing::Gt(40U), testing::Le(250U)));
     EXPECT_EQ(device->waits, 1);
   }

@@ -208,6 +208,7 @@ KERNEL(kMediumGroup) attend(ATTEND_PARAMETERS) {
       }
     }
   }
+  REJOIN();
   finish_if_last(batch, partials, qkv, out, counters, args, tile->first_row, first_query,
                  (LOCAL float*)staged, &flag);
   REJOIN();

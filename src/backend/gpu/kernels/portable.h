@@ -99,7 +99,7 @@ FUNCTION bool arrives_last(u32* counter, u32 expected) {
 #define GROUP_Z ((int)get_group_id(2))
 #define BARRIER() barrier(CLK_LOCAL_MEM_FENCE)
 #define GLOBAL_BARRIER() barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)
-// Ends a kernel that a whole group may leave before a barrier, and a branch with a barrier in it.
+// Ends a kernel that a whole group may leave before a barrier, and a branch or loop with one in it.
 // Without it, PoCL sends every thread down the first one's side of the last branches.
 #define REJOIN() BARRIER()
 

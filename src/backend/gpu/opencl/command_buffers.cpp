@@ -45,13 +45,7 @@ bool CommandBuffers::replay(std::span<const Launch> launches,
   Recording& older = *std::ranges::min_element(*pair, {}, &Recording::free_after_replays);
   if (!older.commands || done_ < older.free_after_replays) return false;
   older.free_after_replays = ++replays_;
-  cl_event ended = nullptr;
-  if (enqueue_(0, nullptr, older.commands.get(), 0, nullptr, &ended) != CL_SUCCESS) return false;
-  const Owned<cl_event> owner(ended, cl().clReleaseEvent);
-  // PoCL 7 would start what follows before the replay ends.
-  if (cl().clEnqueueBarrierWithWaitList(queue_, 1, &ended, nullptr) != CL_SUCCESS)
-    cl().clWaitForEvents(1, &ended);
-  return true;
+  return enqueue_(0, nullptr, older.commands.get(), 0, nullptr, nullptr) == CL_SUCCESS;
 }
 
 void CommandBuffers::clear() {

@@ -38,7 +38,6 @@ struct Library {
   OCTAVO_FUNCTION(clEnqueueWriteBuffer);
   OCTAVO_FUNCTION(clEnqueueReadBuffer);
   OCTAVO_FUNCTION(clEnqueueNDRangeKernel);
-  OCTAVO_FUNCTION(clEnqueueBarrierWithWaitList);
   OCTAVO_FUNCTION(clWaitForEvents);
   OCTAVO_FUNCTION(clReleaseEvent);
   OCTAVO_FUNCTION(clFlush);

@@ -37,9 +37,10 @@ std::vector<size_t> sub_group_sizes(cl_device_id device) {
       !has_extension(device, "cl_intel_required_subgroup_size")) {
     return {};
   }
-  const auto offered = device_value<std::array<size_t, 16>>(device, kSubGroupSizesIntel);
   std::vector<size_t> sizes = {8, 16, 32};
-  std::erase_if(sizes, [&](size_t size) { return std::ranges::count(offered, size) == 0; });
+  // PoCL does not say, and takes any.
+  if (const auto offered = told_value<std::array<size_t, 16>>(device, kSubGroupSizesIntel))
+    std::erase_if(sizes, [&](size_t size) { return std::ranges::count(*offered, size) == 0; });
   return sizes;
 }
 

@@ -177,7 +177,6 @@ OCTAVO_IDLE(clEnqueueWriteBuffer, cl_command_queue, cl_mem, cl_bool, size_t, siz
             cl_uint, const cl_event*, cl_event*)
 OCTAVO_IDLE(clEnqueueNDRangeKernel, cl_command_queue, cl_kernel, cl_uint, const size_t*,
             const size_t*, const size_t*, cl_uint, const cl_event*, cl_event*)
-OCTAVO_IDLE(clEnqueueBarrierWithWaitList, cl_command_queue, cl_uint, const cl_event*, cl_event*)
 OCTAVO_IDLE(clWaitForEvents, cl_uint, const cl_event*)
 OCTAVO_IDLE(clReleaseEvent, cl_event)
 OCTAVO_IDLE(clFlush, cl_command_queue)
