@@ -168,17 +168,18 @@ KERNEL(kLargeGroup) multiply_tiled_int4(INT4_PRODUCT_PARAMETERS) {
     token_scales[THREAD % kBlockUnits][THREAD / kBlockUnits] = block_scales[(token_unit + done) / 2];
     BARRIER();
     if (down < share.tokens) {
-      UNROLL for (int i = 0; i < 16; ++i) {
-        const int row = row_place + i % 4 * kTileSide;
-        const int token = down + i / 4;
-        float block = 0.0f;
-        UNROLL for (int unit = 0; unit < kBlockUnits; unit += 2) {
-          block = add_half_block(rows[unit][row], rows[unit + 1][row], tokens[unit][token],
-                                 tokens[unit + 1][token],
-                                 row_scales[unit][row] * token_scales[unit][token], block);
+      float block[16] = {0.0f};
+      // Unrolled, it would need more registers than Battlemage has.
+      _Pragma("unroll 1") for (int unit = 0; unit < kBlockUnits; unit += 2) {
+        UNROLL for (int i = 0; i < 16; ++i) {
+          const int row = row_place + i % 4 * kTileSide;
+          const int token = down + i / 4;
+          block[i] = add_half_block(rows[unit][row], rows[unit + 1][row], tokens[unit][token],
+                                    tokens[unit + 1][token],
+                                    row_scales[unit][row] * token_scales[unit][token], block[i]);
         }
-        sums[i / 4][i % 4] += block;
       }
+      UNROLL for (int i = 0; i < 16; ++i) sums[i / 4][i % 4] += block[i];
     }
     BARRIER();
   }
