@@ -47,7 +47,8 @@ def scores(model, file, *flags, stdin=""):
 def calibrated(model, file, stdin=""):
     flags = ["--scheme", "int8", "--force", "--samples", 2, "--sample-tokens", 32]
     out = model.parent / "out"
-    return report_of(run("quantize", model, "-o", out, *flags, "--calibration", file, stdin=stdin))
+    result = run("quantize", model, "-o", out, *flags, "--calibration", file, stdin=stdin)
+    return report_of(result, "command", "calibration_sha256")
 
 
 def save(path, records):

@@ -85,7 +85,8 @@ def test_text_reads_alike_however_it_was_saved(tiny_qwen3, tmp_path, out, name):
     for file, form in forms:
         (tmp_path / file).write_bytes(form)
         quantize(tiny_qwen3, out, *SMALL, "--force", "--calibration", tmp_path / file)
-        results.append(files_of(out))
+        # The others name the file and give its hash.
+        results.append({name: files_of(out)[name] for name in ("config.json", "model.safetensors")})
     assert all(result == results[0] for result in results)
 
 
@@ -99,6 +100,7 @@ def test_messages_go_through_the_template(tiny_qwen3, tmp_path, out):
         (tmp_path / "text.jsonl").write_text(json.dumps(record))
         flags = ("--calibration", tmp_path / "text.jsonl", "--chat-template", tmp_path / "template")
         reports.append(quantize(tiny_qwen3, out, *SMALL, "--force", *flags))
+    assert reports[0].pop("calibration_sha256") != reports[1].pop("calibration_sha256")
     assert reports[0] == reports[1]
 
 

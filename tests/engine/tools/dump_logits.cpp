@@ -61,6 +61,7 @@ EngineOptions options_of(const std::string& model, std::map<std::string, std::st
           {.device = device_named(settings["device"]),
            .tensor_parallel_size = std::max(std::stoi("0" + settings["ranks"]), 1)},
           {.max_num_seqs = 1},
+          TaskOptions{},
           !settings["draft"].empty(),
           settings["draft"].empty() ? "" : R"({"method": "mtp"})"};
 }

@@ -112,10 +112,10 @@ def _in_config(**values):
 
 
 NAN = float("nan")
-FOUR_BITS = dict(
+TWO_BITS = dict(
     quant_method="compressed-tensors",
     format="pack-quantized",
-    config_groups=dict(group_0=dict(weights=dict(num_bits=4, strategy="group", group_size=128))),
+    config_groups=dict(group_0=dict(weights=dict(num_bits=2, strategy="group", group_size=128))),
 )
 DYNAMIC_ROPE = dict(rope_type="dynamic", factor=2)
 
@@ -142,7 +142,7 @@ DAMAGES = [
     Damage("AWQ", _quantized(quant_method="awq", version="gemv"), CONFIG, ("AWQ",)),
     Damage("GPTQ", _quantized(quant_method="gptq", bits=3), CONFIG, ("3-bit",)),
     Damage("bitsandbytes", _quantized(quant_method="bitsandbytes"), CONFIG, ("bitsandbytes",)),
-    Damage("W4A16", _quantized(**FOUR_BITS), CONFIG, ("4-bit",)),
+    Damage("W2A16", _quantized(**TWO_BITS), CONFIG, ("2-bit",)),
     Damage("NVFP4", _write('{"quantization": {"quant_algo": "NVFP4"}}'), "hf_quant_config.json",
            ("NVFP4",)),
     Damage("impossible top_p", _set(top_p=7), GENERATION, ("top_p", "7")),
