@@ -141,6 +141,7 @@ void choose_excluded(const Architecture& architecture, const QuantizeOptions& op
         const bool excluded = plan.excluded.contains(module);
         if (excluded) list_unquantized(module, plan.format);
         any_left |= !excluded;
+        plan.has_experts |= site.routed;
         plan.has_quantized_experts |= site.routed && !excluded;
       }
     }
@@ -219,7 +220,11 @@ Scheme usual_scheme(const Architecture& architecture) {
 }
 
 bool loads_in_transformers(const OutputPlan& plan) {
-  return !plan.has_quantized_experts || transformers_loads_experts(plan);
+  // With compressed-tensors it looks for the scales of all that it stacks, even of excluded
+  // experts.
+  const bool seeks_scales =
+      plan.has_experts && !plan.stacks_experts && plan.format.dialect != Dialect::kQuark;
+  return !(plan.has_quantized_experts || seeks_scales) || transformers_loads_experts(plan);
 }
 
 std::string describe_loaders(const OutputPlan& plan) {

@@ -16,6 +16,7 @@ struct OutputPlan {
   std::set<std::string> excluded;
   // Tensors outside the language model, such as a vision tower's.
   TensorMap copied;
+  bool has_experts = false;
   bool has_quantized_experts = false;
   bool stacks_experts = false;
 };

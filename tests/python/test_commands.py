@@ -214,8 +214,8 @@ def test_bad_piped_prompt_is_refused_before_the_model_is_read(stdin, words, tmp_
 
 
 def test_usage_error_is_status_2():
-    message = "error: `octavo serve` does not support --max-loras. See `octavo serve --help`.\n"
-    assert octavo("serve", "model", "--max-loras") == (2, "", message)
+    message = "error: `octavo serve` does not support --most-pages. See `octavo serve --help`.\n"
+    assert octavo("serve", "model", "--most-pages") == (2, "", message)
 
 
 def test_full_disk_under_stdout_is_an_error():

@@ -266,7 +266,7 @@ def test_an_ngram_table_in_fp8_with_one_scale(tmp_path):
         ),
         *((each, ("--scheme", "fp8-kv")) for each in ("gemma3", "phi3", "olmo2")),
         *((each, ("--scheme", "fp8-dynamic")) for each in ("gemma3", "qwen4_moe")),
-        ("qwen3_next", ("--scheme", "int8", "--exclude", "*.experts.*")),
+        ("qwen3_next", ("--scheme", "int8", "--format", "quark", "--exclude", "*.experts.*")),
         ("gemma4-experts", ("--scheme", "int8", "--exclude", "*.experts.*")),
     ],
 )
@@ -284,3 +284,14 @@ def test_an_export_loads_in_transformers_and_its_table_is_true(family, flags, tm
         transformers_logits(each, tokens) for each in (float32_model(base), library_model(out))
     )
     assert mean_kl(original, loaded) < 2 * report["checkpoint_numerics"]["kl"] < 0.5
+
+
+@pytest.mark.slow
+def test_the_card_says_that_excluding_experts_does_not_help_transformers(tmp_path):
+    (tmp_path / "a.txt").write_text(CALIBRATION_TEXT)
+    samples = ("--calibration", tmp_path / "a.txt", "--samples", 1, "--sample-tokens", 32)
+    flags = ("--scheme", "int8", "--exclude", "*.experts.*", *samples)
+    quantize(folder_of("qwen3_next"), tmp_path / "out", *flags)
+    assert "not in Transformers" in (tmp_path / "out/README.md").read_text()
+    with pytest.raises(RuntimeError, match="conversion of the weights"):
+        library_model(tmp_path / "out")

@@ -103,7 +103,7 @@ def test_a_lora_adapter_is_called_one(tmp_path, weights, with_config):
     if with_config:
         (tmp_path / "config.json").write_text('{"model_type": "llama"}')
     message = refusal_of("load", tmp_path)
-    assert "LoRA adapter" in message and "merge_and_unload" in message
+    assert "LoRA adapter" in message and "--lora-modules" in message
 
 
 @pytest.mark.parametrize(

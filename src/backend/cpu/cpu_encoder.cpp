@@ -193,8 +193,8 @@ class CpuEncoder final : public Encoder {
   Mlp head_;
 
   std::span<float> stream_;
-  // Each sequence's first and last row. Its markers there have the huge values that a decoder has in
-  // its first token, and are spared rounding likewise.
+  // Each sequence's first and last row. Its markers there have the huge values that a decoder has
+  // in its first token, and are spared rounding likewise.
   std::vector<int32_t> edges_;
   std::vector<int32_t> chunk_edges_;
   // These two have a row for each of a chunk's, and the third one for each thread.

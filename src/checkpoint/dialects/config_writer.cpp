@@ -1,4 +1,5 @@
 // quantization_config, as Quark 0.13 and compressed-tensors 0.21 write it.
+#include <algorithm>
 #include <nlohmann/json.hpp>
 
 #include "base/json.h"
@@ -61,6 +62,14 @@ Json quark_spec(const Spec& spec) {
   return json;
 }
 
+// Quark expects a scale for the cache wherever the glob matches, even in an excluded layer.
+std::string cache_scope(const CheckpointFormat& format) {
+  const auto is_towers = [](const std::string& name) {
+    return name.find("vision") != name.npos && name.ends_with("k_proj");
+  };
+  return std::ranges::any_of(format.excluded, is_towers) ? "*language_model*" : "*";
+}
+
 Json quark_config(const CheckpointFormat& format) {
   Json layer;
   layer["weight"] = quark_spec(weight_spec(format.scheme));
@@ -70,7 +79,8 @@ Json quark_config(const CheckpointFormat& format) {
   Json cache_layers = Json::object();
   Json cache_group = Json::array();
   if (format.fp8_kv_cache) {
-    for (const char* glob : {"*k_proj", "*v_proj"}) {
+    for (const char* module : {"k_proj", "v_proj"}) {
+      const std::string glob = cache_scope(format) + module;
       cache_layers[glob] = layer;
       cache_layers[glob]["output_tensors"] = quark_spec({});
       cache_group.push_back(glob);

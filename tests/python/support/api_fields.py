@@ -80,8 +80,8 @@ SHARED_INERT = {
     "{priority,stream_interval,routed_experts_prompt_start,length_penalty}": 2,
     "{spaces_between_special_tokens,return_mm_kwargs}": False,
     "return_token_offsets": True,
-    "{media_io_kwargs,mm_processor_kwargs}": {"image": {"size": 1}},
 }
+SHARED_LEFT_OUT = {"{media_io_kwargs,mm_processor_kwargs}": {"image": {"size": 1}}}
 SHARED_REFUSED = {
     "model": "other",
     "{use_beam_search,watermarking,return_prompt_text,grammar_lazy}": True,
@@ -120,7 +120,7 @@ COMPLETION_INERT = SHARED_INERT | {
     "response_format[json_schema].json_schema.name": Given("b", WITH_SCHEMA),
     "response_format[json_schema].json_schema.strict": Given(True, WITH_SCHEMA),
 }
-COMPLETION_LEFT_OUT = {
+COMPLETION_LEFT_OUT = SHARED_LEFT_OUT | {
     "response_format[json_schema].json_schema.description": Given("a", WITH_SCHEMA),
     "mirostat": 2,
 }
@@ -325,7 +325,7 @@ RESPONSES = Api(
     inert=SHARED_INERT
     | OPENAI_INERT
     | {
-        "{access_programs,image,storage_routing,client_metadata}": {"a": "b"},
+        "{access_programs,storage_routing,client_metadata}": {"a": "b"},
         "max_tool_calls": 1,
         "prompt_cache_options.comparison_response_id": "a",
         "stream_options.include_obfuscation": Given(True, STREAMED),
@@ -345,7 +345,9 @@ RESPONSES = Api(
         "{content,output}[input_text].prompt_cache_breakpoint": BREAKPOINT,
         "content[output_text].{annotations,logprobs}": [{"a": 1}],
     },
-    left_out={
+    left_out=SHARED_LEFT_OUT
+    | {
+        "image": {"a": "b"},
         "text.verbosity": "low",
         "text.format[json_schema].description": Given("a", {"text": SCHEMA_TEXT}),
         f"tools[{{{HOSTED_TOOLS},clock}}]": {},
@@ -495,7 +497,8 @@ MESSAGES = Api(
         "thinking[adaptive].block_binding": Given({"a": "b"}, ADAPTIVE),
         "resumption[disabled]": {},
     },
-    left_out={
+    left_out=SHARED_LEFT_OUT
+    | {
         "server_timeout_minutes": 15,
         "output_config.task_budget": {"type": "tokens", "total": 1000},
         "content[redacted_thinking]": {"data": "a"},
