@@ -18,6 +18,8 @@ ROOT = Path(__file__).resolve().parents[1]
 PASSES = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "octavo/tidy"
 # Earlier versions also walk the system's headers, which takes three times as long.
 CLANG_TIDY = "clang-tidy-22"
+# The second is for libstdc++ 12's own stable_sort. The compiler still reports ours.
+EXTRA_ARGS = ["--extra-arg=-Wno-unknown-warning-option", "--extra-arg=-Wno-deprecated-declarations"]
 INCLUDE = re.compile(r'^#\s*(?:include|define HWY_TARGET_INCLUDE) ["<]([^">]+)', re.MULTILINE)
 
 
@@ -39,7 +41,7 @@ def check(source: Path, command: str, build: Path, setup: bytes) -> bool:
     if stamp.exists():
         return True
     result = subprocess.run(
-        [CLANG_TIDY, "-p", build, "--quiet", "--extra-arg=-Wno-unknown-warning-option", source],
+        [CLANG_TIDY, "-p", build, "--quiet", *EXTRA_ARGS, source],
         capture_output=True,
         text=True,
     )

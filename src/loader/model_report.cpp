@@ -2,6 +2,7 @@
 
 #include <filesystem>
 
+#include "base/printable.h"
 #include "loader/model_plan.h"
 #include "loader/model_text.h"
 

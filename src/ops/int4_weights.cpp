@@ -62,8 +62,9 @@ constexpr int kTriedOffsets = 5;
 [[gnu::always_inline]] inline uint8_t round_block(const float* block, float per_unit,
                                                   uint8_t* codes) {
   const auto [low, high] = range_of(block);
-  const int usual =
-      std::clamp(static_cast<int>(least_scale(low, high) * per_unit + 0.5F), 1, kLargestBlockScale);
+  // NOLINTNEXTLINE(bugprone-incorrect-roundings): it is never negative, and lround is a call.
+  const auto nearest = static_cast<int>(least_scale(low, high) * per_unit + 0.5F);
+  const int usual = std::clamp(nearest, 1, kLargestBlockScale);
   const float to_levels = per_unit / static_cast<float>(usual);
   const int middle = static_cast<int>(kOffsets / 2.0F + (high + low) / 4 * to_levels);
   const int first_offset = std::clamp(middle - kTriedOffsets / 2, 0, kOffsets - kTriedOffsets);

@@ -42,7 +42,7 @@ struct RankOrder {
     static_assert(std::is_trivially_copyable_v<typename Array::value_type>);
     uint64_t count = 0;
     copy_next(std::as_writable_bytes(std::span(&count, 1)));
-    values.resize(count);
+    values.resize(count, {});
     copy_next(std::as_writable_bytes(std::span(values)));
   }
   void take(Batch& batch) {

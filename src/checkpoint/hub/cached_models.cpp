@@ -35,6 +35,7 @@ void describe_snapshot(CachedModel& model) {
         Settings::read(model.snapshot / "config.json").text("model_type").value_or("");
   } catch (const InputError&) {
     // The cache is shared with programs for other kinds of models.
+    return;
   }
 }
 

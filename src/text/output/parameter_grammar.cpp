@@ -127,7 +127,7 @@ GrammarSpec some_of(std::span<const Parameter> all, const GrammarSpec& comma) {
 
 }  // namespace
 
-const std::string& bare_name(const std::string& name) {
+std::string bare_name(const std::string& name) {
   if (!name.empty() && name.find_first_of("{[(<\n") == std::string::npos) return name;
   throw_input_error("the function name {} does not fit in this model's calls. Rename it.",
                     dump_json(name));

@@ -30,6 +30,6 @@ class CallWriter {
 };
 
 // The name itself. Throws an InputError if a format with bare names could not read it back.
-const std::string& bare_name(const std::string& name);
+std::string bare_name(const std::string& name);
 
 }  // namespace octavo

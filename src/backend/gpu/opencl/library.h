@@ -59,7 +59,8 @@ std::string error_name(cl_int status);
 template <class Value>
 std::optional<Value> told_value(cl_device_id device, cl_device_info name) {
   Value value{};
-  const cl_int status = cl().clGetDeviceInfo(device, name, sizeof value, &value, nullptr);
+  const cl_int status =
+      cl().clGetDeviceInfo(device, name, sizeof(Value), static_cast<void*>(&value), nullptr);
   return status == CL_SUCCESS ? std::optional(value) : std::nullopt;
 }
 
