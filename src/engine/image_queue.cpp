@@ -93,7 +93,8 @@ ImageQueue::Values ImageQueue::see(const Request& request, const Image& image) {
   seen_.push_front({key, values, values});
   size_t bytes = 0;
   for (Seen& each : seen_) {
-    if (each.kept && (bytes += sizeof(float) * each.kept->size()) > kept_bytes_) each.kept.reset();
+    bytes += each.kept ? sizeof(float) * each.kept->size() : 0;
+    if (bytes > kept_bytes_) each.kept.reset();
   }
   seen_.remove_if([](const Seen& each) { return each.values.expired(); });
   return values;

@@ -10,6 +10,7 @@
 
 #include "quantize/quantize_job.h"
 #include "quantize/stream_runner.h"
+#include "quantize/tensor_set.h"
 
 namespace octavo {
 
