@@ -5,6 +5,7 @@ import os
 
 import anthropic
 import pytest
+from support.devices import require_opencl
 from support.evaluation import evaluate
 from support.logits import float32_model, mean_kl, octavo_logits, text_tokens, transformers_logits
 from support.paths import ROOT, wikitext
@@ -193,3 +194,16 @@ def test_granites_int8_checkpoints(tmp_path):
     kl = mean_kl(wanted, transformers_logits(library_model(out), tokens))
     print(f"KL in Transformers: {kl:.4f}")
     assert 0 < kl <= 0.02
+
+
+@large
+@pytest.mark.parametrize("share", [dict(cpu_experts=16), dict(cpu_layers=12)])
+def test_granite_split_with_opencl_is_close_to_the_cpu_alone(share):
+    require_opencl()
+    folder = smollm_snapshot(GRANITE)
+    tokens = text_tokens(folder, wikitext("test").read_text()[:3000])[:256]
+    settings = dict(quantization="int8", decode_tokens=8)
+    alone = octavo_logits(folder, tokens, **settings)
+    kl = mean_kl(alone, octavo_logits(folder, tokens, device="opencl", **settings, **share))
+    print(share, kl)
+    assert 0 < kl < 0.005

@@ -1,9 +1,9 @@
 // Writes a model's logits for every position of one sequence, for comparing with Transformers.
 //
 // usage: dump_logits MODEL [NAME=VALUE]... < token ids as text > logits as FP32
-// The names are dtype, quantization, kv_cache_dtype, numerics, device, ranks and decode_tokens,
-// which is how many of the last tokens go through the model one at a time. With draft=1, the logits
-// are the draft head's, and token 0 follows the last.
+// The names are dtype, quantization, kv_cache_dtype, numerics, device, cpu_layers, cpu_experts,
+// ranks and decode_tokens, which is how many of the last tokens go through the model one at a time.
+// With draft=1, the logits are the draft head's, and token 0 follows the last.
 #include <algorithm>
 #include <cstdio>
 #include <iostream>
@@ -29,6 +29,10 @@ std::optional<DType> dtype_named(const std::string& name) {
 Device device_named(const std::string& name) {
   if (name == "ref") return Device::kReference;
   return name.empty() ? Device::kCpu : parse_device(name).device;
+}
+
+std::optional<int> count_in(const std::string& text) {
+  return text.empty() ? std::nullopt : std::optional(std::stoi(text));
 }
 
 void write_logits(LoadedModel& loaded, int batch_rows, size_t vocab_size,
@@ -59,6 +63,8 @@ EngineOptions options_of(const std::string& model, std::map<std::string, std::st
            .kv_cache_dtype = dtype_named(settings["kv_cache_dtype"]),
            .checkpoint_numerics = settings["numerics"] == "checkpoint"},
           {.device = device_named(settings["device"]),
+           .cpu_layers = count_in(settings["cpu_layers"]),
+           .cpu_experts = count_in(settings["cpu_experts"]),
            .tensor_parallel_size = std::max(std::stoi("0" + settings["ranks"]), 1)},
           {.max_num_seqs = 1},
           TaskOptions{},
