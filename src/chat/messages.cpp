@@ -82,7 +82,7 @@ ChatMessage read_message(const JsonField& field, ChatImages& images) {
 
 }  // namespace
 
-Conversation read_conversation(const JsonField& body, const Json* default_variables,
+Conversation read_conversation(const JsonField& body, const JsonObject& default_variables,
                                bool takes_images) {
   Conversation conversation = {.images = ChatImages(takes_images)};
   if (body["messages"].required().size() == 0) body["messages"].fail("must not be empty");
@@ -148,12 +148,12 @@ Tool read_tool(const JsonField& function, std::string name, const JsonField& par
           schema != nullptr ? *schema : Json(), function["strict"].as_bool().value_or(false)};
 }
 
-Json read_template_variables(const JsonField& body, const Json* defaults) {
+Json read_template_variables(const JsonField& body, const JsonObject& defaults) {
   const JsonField kwargs = body["chat_template_kwargs"];
   for (const char* key : {"messages", "tools", "add_generation_prompt", "chat_template"}) {
     if (kwargs[key].present()) kwargs[key].fail("is not a variable that a request may set here");
   }
-  Json variables = defaults != nullptr ? *defaults : Json::object();
+  Json variables = *defaults;
   if (kwargs.present()) variables.update(*kwargs.as_object());
   if (body["documents"].size() > 0) variables["documents"] = *body["documents"].as_json();
   return variables;

@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "base/json_field.h"
+#include "base/json_object.h"
 #include "chat/conversation.h"
 
 namespace octavo {
@@ -13,7 +14,7 @@ namespace octavo {
 inline constexpr size_t kMaxTools = 1024;
 
 // From `messages`, `tools`, `reasoning_effort` and what `read_template_variables` reads.
-Conversation read_conversation(const JsonField& body, const Json* default_variables = nullptr,
+Conversation read_conversation(const JsonField& body, const JsonObject& default_variables = {},
                                bool takes_images = false);
 
 // The `function` of a tool, a call or a tool choice.
@@ -34,7 +35,7 @@ Json read_arguments(const JsonField& arguments);
 Tool read_tool(const JsonField& function, std::string name, const JsonField& parameters);
 
 // The body's `chat_template_kwargs` and `documents`, over `defaults`.
-Json read_template_variables(const JsonField& body, const Json* defaults);
+Json read_template_variables(const JsonField& body, const JsonObject& defaults);
 // It also turns reasoning on or off, unless the body's own variables do.
 void set_effort(const JsonField& effort, const JsonField& body, Json& variables);
 

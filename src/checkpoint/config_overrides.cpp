@@ -1,7 +1,6 @@
 // config.json under --hf-overrides.
 #include <nlohmann/json.hpp>
 
-#include "base/error.h"
 #include "checkpoint/model_source.h"
 #include "checkpoint/settings.h"
 
@@ -52,9 +51,8 @@ void override_text_config(Json& text_config, Json& overrides) {
 
 Settings ModelSource::read_config() {
   const std::filesystem::path path = require("config.json");
-  if (config_overrides_.empty()) return Settings::read(path);
-  Json overrides = parse_json(config_overrides_, "--hf-overrides");
-  if (!overrides.is_object()) throw_input_error("--hf-overrides: expected a JSON object.");
+  if (!config_overrides_) return Settings::read(path);
+  Json overrides = *config_overrides_;
   Json config = read_json_object(path);
   if (config.contains("text_config") && config["text_config"].is_object()) {
     override_text_config(config["text_config"], overrides);

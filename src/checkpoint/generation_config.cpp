@@ -103,12 +103,12 @@ void apply_defaults(const Settings& settings, std::string_view advice, Generatio
 }  // namespace
 
 GenerationConfig read_generation_config(ModelSource& source) {
-  return choose_generation_config(source, "", "");
+  return choose_generation_config(source, "", {});
 }
 
 GenerationConfig choose_generation_config(ModelSource& source, const std::string& origin,
-                                          const std::string& overrides) {
-  const Json replaced = overrides.empty() ? Json::object() : parse_json(overrides, kOverrideFlag);
+                                          const JsonObject& overrides) {
+  const Json& replaced = *overrides;
   const Settings flag = Settings::of(replaced, kOverrideFlag);
   GenerationConfig config;
   std::optional<std::filesystem::path> path = source.find(kFileName);

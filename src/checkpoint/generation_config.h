@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "base/json_object.h"
 #include "base/token_id.h"
 
 namespace octavo {
@@ -27,9 +28,8 @@ struct GenerationConfig {
 GenerationConfig read_generation_config(ModelSource& source);
 
 // As vLLM's --generation-config and --override-generation-config choose it. `origin` is "vllm" for
-// no sampling defaults, a folder, or empty for the model's own. `overrides` is the text of a JSON
-// object, or empty.
+// no sampling defaults, a folder, or empty for the model's own.
 GenerationConfig choose_generation_config(ModelSource& source, const std::string& origin,
-                                          const std::string& overrides);
+                                          const JsonObject& overrides);
 
 }  // namespace octavo

@@ -8,6 +8,8 @@
 #include <utility>
 #include <vector>
 
+#include "base/json_object.h"
+
 namespace octavo {
 
 class Settings;
@@ -42,15 +44,15 @@ class ModelSource {
   // Throws the InputError for a file that `find` did not find.
   [[noreturn]] void refuse_missing(const std::string& file_name);
 
-  // The keys of `overrides`, the text of a JSON object, then replace those of config.json.
-  void override_config(std::string overrides) { config_overrides_ = std::move(overrides); }
+  // The keys of `overrides` then replace those of config.json.
+  void override_config(JsonObject overrides) { config_overrides_ = std::move(overrides); }
   Settings read_config();
 
  private:
   // A sentence that says why a file may be missing, and what to do.
   virtual std::string advice_for_missing_file() const;
 
-  std::string config_overrides_;
+  JsonObject config_overrides_;
 };
 
 // Whether a name from a file or a server stays inside the folder that it is joined to.

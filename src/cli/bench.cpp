@@ -95,7 +95,7 @@ Measurement measure_url(const BenchCommand& command, const std::optional<Baselin
 EngineOptions options_for_timing(EngineOptions options) {
   options.enable_prefix_caching = false;
   // What drafts gain depends on the text, and the filler repeats itself.
-  options.speculation = options.speculation.value_or(!options.speculative_config.empty());
+  options.speculation = options.speculation.value_or(static_cast<bool>(options.speculative_config));
   return options;
 }
 

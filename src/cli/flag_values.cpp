@@ -93,15 +93,10 @@ std::chrono::milliseconds parse_seconds(std::string_view text, double lowest) {
       std::chrono::duration<double>(parse_number(text, lowest, kDay)));
 }
 
-std::string parse_json_object(const std::string& text) {
-  parse_shared_json_object(text);
-  return text;
-}
-
-std::shared_ptr<const Json> parse_shared_json_object(const std::string& text) {
-  auto json = std::make_shared<const Json>(parse_json(text, "its value"));
-  if (!json->is_object()) refuse_value(text, "a JSON object");
-  return json;
+JsonObject parse_json_object(const std::string& text) {
+  Json json = parse_json(text, "its value");
+  if (!json.is_object()) refuse_value(text, "a JSON object");
+  return JsonObject(std::move(json));
 }
 
 std::vector<std::string> parse_json_strings(const std::string& text) {

@@ -4,7 +4,6 @@
 #include <chrono>
 #include <cstdint>
 #include <initializer_list>
-#include <memory>
 #include <optional>
 #include <stdexcept>
 #include <string>
@@ -12,7 +11,7 @@
 #include <utility>
 #include <vector>
 
-#include "base/json.h"
+#include "base/json_object.h"
 #include "base/number_formats.h"
 #include "loader/engine_options.h"
 
@@ -57,9 +56,7 @@ double parse_number(std::string_view text, double lowest, double highest);
 double parse_share(std::string_view text);
 std::chrono::milliseconds parse_seconds(std::string_view text, double lowest);
 
-// Gives the text back.
-std::string parse_json_object(const std::string& text);
-std::shared_ptr<const Json> parse_shared_json_object(const std::string& text);
+JsonObject parse_json_object(const std::string& text);
 std::vector<std::string> parse_json_strings(const std::string& text);
 
 // As in vLLM: 32k is 32,000, 32K is 32,768 and 1.5g is 1,500,000,000.

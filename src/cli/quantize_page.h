@@ -3,7 +3,7 @@
 #include <span>
 
 #include "bench/saved_record.h"
-#include "quantize/report.h"
+#include "quantize/output/report.h"
 
 namespace octavo {
 

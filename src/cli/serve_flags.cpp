@@ -114,7 +114,7 @@ void add_request_flags(FlagTable& table, ServeCommand& serve) {
             routes.parsers.reasoning, reasoning_format_named);
   table.add_reader(Flag::Kind::kJson, "--default-chat-template-kwargs", "JSON",
                    "Template variables that a request can replace", [&](const std::string& text) {
-                     routes.default_chat_template_kwargs = parse_shared_json_object(text);
+                     routes.default_chat_template_kwargs = parse_json_object(text);
                    });
   table.add("--max-logprobs", "N", "The most alternatives that a request may ask for; 20",
             routes.max_logprobs,

@@ -17,7 +17,7 @@ constexpr int kMostImagesAllowed = 1 << 16;
 AdapterSource parse_adapter(const std::string& text) {
   AdapterSource adapter;
   if (text.starts_with('{')) {
-    const auto json = parse_shared_json_object(text);
+    const auto json = parse_json_object(text);
     adapter = {JsonField(*json)["name"].required_string(),
                JsonField(*json)["path"].required_string()};
   } else if (const size_t equals = text.find('='); equals != text.npos) {
@@ -38,7 +38,7 @@ std::vector<AdapterSource> parse_adapters(const std::vector<std::string>& texts)
 
 // Limits on videos and sound hold already, since none are taken.
 std::optional<int> parse_image_limit(const std::string& text) {
-  const auto json = parse_shared_json_object(text);
+  const auto json = parse_json_object(text);
   const JsonField image = JsonField(*json)["image"];
   const bool has_options = image.present() && image.as_json()->is_object();
   return (has_options ? image["count"] : image).as_int(0, kMostImagesAllowed);

@@ -18,7 +18,7 @@ void note_unused_flags(const EngineOptions& options) {
       {"--kv-cache-dtype", options.kv_cache_dtype.has_value()},
       {"--kv-cache-memory-bytes", options.kv_cache_memory_bytes.has_value()},
       {"--resident-experts", options.resident_experts.has_value()},
-      {"--speculative-config", !options.speculative_config.empty()}};
+      {"--speculative-config", static_cast<bool>(options.speculative_config)}};
   for (const auto& [name, is_given] : flags) {
     if (is_given) log_info("{} has no effect on {}, which is an encoder.", name, options.model);
   }
@@ -84,7 +84,7 @@ std::optional<EmbedderPlan> plan_embedder(const EngineOptions& options) {
   if (BertConfig::describes(config)) {
     plan.encoder = plan_encoder(options, source, config);
   } else if (options.pooling ? !*options.pooling : !has_pooling_files(source)) {
-    if (options.pooler_config.empty()) return std::nullopt;
+    if (!options.pooler_config) return std::nullopt;
     throw_input_error("--pooler-config: {} writes text. Add --runner pooling for its vectors.",
                       source.name());
   }
@@ -92,7 +92,7 @@ std::optional<EmbedderPlan> plan_embedder(const EngineOptions& options) {
   if (!plan.scores()) {
     plan.pooling = read_pooling(source, plan.encoder ? Pooling::Rows::kFirst : Pooling::Rows::kLast,
                                 options.pooler_config);
-  } else if (!options.pooler_config.empty()) {
+  } else if (options.pooler_config) {
     throw_input_error("--pooler-config: {} is a cross-encoder, which pools nothing.",
                       source.name());
   }
@@ -108,7 +108,7 @@ std::optional<EmbedderPlan> plan_embedder(const EngineOptions& options) {
 EngineOptions options_for_vectors(EngineOptions options) {
   options.pooling = true;
   options.speculation = false;
-  options.speculative_config.clear();
+  options.speculative_config = {};
   return options;
 }
 

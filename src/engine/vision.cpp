@@ -29,7 +29,7 @@ std::unique_ptr<Vision> Vision::find(const EngineOptions& options, const ModelPl
     log_info("The vision tower runs on the CPU, and is loaded with the first image.");
     return vision;
   } catch (const InputError& error) {
-    if (!options.mm_processor_kwargs.empty()) throw;
+    if (options.mm_processor_kwargs) throw;
     log_warning("Images will be refused. {}", error.what());
     return nullptr;
   }

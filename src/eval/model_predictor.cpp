@@ -12,11 +12,11 @@
 namespace octavo {
 namespace {
 
-std::string without_quantization(const std::string& hf_overrides) {
-  if (hf_overrides.empty()) return {};
-  Json overrides = parse_json(hf_overrides, "--hf-overrides");
+JsonObject without_quantization(const JsonObject& hf_overrides) {
+  if (!hf_overrides) return {};
+  Json overrides = *hf_overrides;
   overrides.erase("quantization_config");
-  return dump_json(overrides);
+  return JsonObject(std::move(overrides));
 }
 
 }  // namespace
@@ -25,7 +25,7 @@ EngineOptions options_for_scoring(EngineOptions options, int context) {
   options.max_model_len = context;
   options.max_num_seqs = 1;
   options.speculation = false;
-  if (!std::exchange(options.speculative_config, "").empty()) {
+  if (std::exchange(options.speculative_config, {})) {
     log_info("--speculative-config has no effect here, since no token is generated.");
   }
   return options;

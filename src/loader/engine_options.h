@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "base/json_object.h"
 #include "base/number_formats.h"
 #include "checkpoint/model_source.h"
 #include "device/device_options.h"
@@ -27,12 +28,12 @@ struct SourceOptions {
   std::string chat_template;
   // --chat-template-content-format openai: the template gets each content as a list of parts.
   bool content_as_parts = false;
-  // The text of a JSON object whose keys replace those of config.json.
-  std::string hf_overrides;
+  // Its keys replace those of config.json.
+  JsonObject hf_overrides;
   // "vllm" drops the model's sampling defaults. A folder's generation_config.json replaces them.
   std::string generation_config;
-  // The text of a JSON object whose keys replace those defaults.
-  std::string override_generation_config;
+  // Its keys replace those defaults.
+  JsonObject override_generation_config;
   HubOptions hub;
   LoadFormat load_format = LoadFormat::kSafetensors;
 };
@@ -75,12 +76,11 @@ struct AdapterSource {
 struct TaskOptions {
   // It gives vectors. Empty if its files are to say.
   std::optional<bool> pooling;
-  // The text of vLLM's JSON object, or empty.
-  std::string pooler_config;
+  JsonObject pooler_config;
   // In one request. With 0, a vision tower is left alone.
   int max_images = 0;
-  // The text of a JSON object with limits on pixels, or empty.
-  std::string mm_processor_kwargs;
+  // Limits on pixels.
+  JsonObject mm_processor_kwargs;
   std::vector<AdapterSource> adapters;
 };
 
@@ -90,8 +90,8 @@ inline constexpr int kUsualMaxImages = 256;
 struct EngineOptions : SourceOptions, NumericsOptions, DeviceOptions, CapacityOptions, TaskOptions {
   // On, unless a command has no use for it.
   std::optional<bool> speculation;
-  // The text of vLLM's JSON object, or empty for Octavo's own drafts.
-  std::string speculative_config;
+  // Without it, drafts are Octavo's own.
+  JsonObject speculative_config;
   // With more than one rank, run_on_ranks sets it.
   RankGroup* rank_group = nullptr;
   // Set for models that share the cores.

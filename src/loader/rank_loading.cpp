@@ -41,9 +41,9 @@ std::vector<Trait> traits_of(const EngineOptions& options, const ModelPlan& plan
   for (const AdapterSource& adapter : options.adapters) adapter_paths += adapter.path + ';';
   return {
       trait("config.json", without_blanks(read_text_file(report.architecture.path))),
-      trait("--hf-overrides", options.hf_overrides),
+      trait("--hf-overrides", options.hf_overrides.text()),
       trait("--speculation or --speculative-config", plan.speculation.max_drafts,
-            options.speculative_config),
+            options.speculative_config.text()),
       trait("--lora-modules", adapter_paths),
       trait("--load-format", static_cast<int>(options.load_format)),
       trait("--quantization, --numerics or --dtype", static_cast<int>(numerics.mode),

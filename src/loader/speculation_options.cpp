@@ -67,20 +67,18 @@ std::optional<std::string> name_of(DraftMethod method) {
 }
 
 SpeculationOptions parse_speculation(const EngineOptions& engine) {
-  const std::string& json = engine.speculative_config;
   if (engine.speculation == false) {
-    if (json.empty()) return {};
+    if (!engine.speculative_config) return {};
     throw_input_error("--no-speculation excludes {}. Leave one of them out.", kFlag);
   }
-  if (json.empty()) {
+  if (!engine.speculative_config) {
     return {.method = DraftMethod::kAuto,
             .max_drafts = kMaxDrafts,
             .max_model_drafts = 4,
             .shortest_match = 2,
             .longest_match = 16};
   }
-  const Json object = parse_json(json, kFlag);
-  if (!object.is_object()) throw_input_error("{}: expected a JSON object.", kFlag);
+  const Json& object = *engine.speculative_config;
   const Settings settings = Settings::of(object, kFlag);
   SpeculationOptions options = {.method = read_method(settings),
                                 .model = settings.text("model").value_or(""),

@@ -2,10 +2,10 @@
 #include "base/printable.h"
 #include "checkpoint/safetensors.h"
 #include "model/architecture.h"
-#include "quantize/provenance.h"
+#include "quantize/output/provenance.h"
+#include "quantize/output/saved_work.h"
 #include "quantize/quantize_job.h"
-#include "quantize/saved_work.h"
-#include "quantize/tensor_set.h"
+#include "quantize/rounding/tensor_set.h"
 #include "quantize/workers.h"
 
 namespace octavo {

@@ -6,13 +6,13 @@
 
 #include "loader/model_plan.h"
 #include "loader/model_text.h"
-#include "quantize/card_metadata.h"
-#include "quantize/mix.h"
-#include "quantize/output_folder.h"
-#include "quantize/output_plan.h"
-#include "quantize/report.h"
-#include "quantize/samples.h"
-#include "quantize/side_files.h"
+#include "quantize/calibration/samples.h"
+#include "quantize/output/card_metadata.h"
+#include "quantize/output/output_folder.h"
+#include "quantize/output/output_plan.h"
+#include "quantize/output/report.h"
+#include "quantize/output/side_files.h"
+#include "quantize/search/mix.h"
 
 namespace octavo {
 

@@ -1,9 +1,9 @@
-#include "quantize/first_token.h"
-#include "quantize/mix_search.h"
-#include "quantize/model_card.h"
-#include "quantize/passages.h"
+#include "quantize/output/model_card.h"
+#include "quantize/output/passages.h"
 #include "quantize/quantize_job.h"
-#include "quantize/step_search.h"
+#include "quantize/search/first_token.h"
+#include "quantize/search/mix_search.h"
+#include "quantize/search/step_search.h"
 
 namespace octavo {
 namespace {

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "base/json.h"
+#include "base/json_object.h"
 #include "base/tenant_id.h"
 #include "ops/adapter_id.h"
 #include "ops/sampling.h"
@@ -23,8 +24,8 @@ class Engine;
 struct RouteSettings {
   // Each part that is set overrides what the chat template shows.
   OutputFormat parsers;
-  // An object of template variables, or null. A request's own win.
-  std::shared_ptr<const Json> default_chat_template_kwargs;
+  // Template variables. A request's own win.
+  JsonObject default_chat_template_kwargs;
   // From 0 to kMaxTopLogprobs.
   int max_logprobs = kMaxTopLogprobs;
   // If set, requests without a seed get the same seeds, in their order of arrival, in every run.

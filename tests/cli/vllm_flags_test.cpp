@@ -60,9 +60,10 @@ TEST(VllmFlags, SglangSpellingsWork) {
 TEST(VllmFlags, ThoseOfTheModelsCardsWork) {
   const std::string yarn = R"({"rope_type":"yarn","factor":4.0})";
   const std::string overrides = R"({"rope_scaling":)" + yarn + "}";
-  EXPECT_EQ(serve("m --rope-scaling " + yarn).engine.hf_overrides, overrides);
-  EXPECT_EQ(serve("m --json-model-override-args " + overrides).engine.hf_overrides, overrides);
-  EXPECT_EQ(serve("m --rope-theta 1e6 --hf-overrides.a 1").engine.hf_overrides,
+  EXPECT_EQ(serve("m --rope-scaling " + yarn).engine.hf_overrides.text(), overrides);
+  EXPECT_EQ(serve("m --json-model-override-args " + overrides).engine.hf_overrides.text(),
+            overrides);
+  EXPECT_EQ(serve("m --rope-theta 1e6 --hf-overrides.a 1").engine.hf_overrides.text(),
             R"({"a":1,"rope_theta":1000000.0})");
   EXPECT_THAT(usage_error_of("serve m --rope-scaling {} --hf-overrides " + overrides),
               StartsWith("--rope-scaling sets 'rope_scaling', which another flag has set"));
@@ -99,10 +100,10 @@ TEST(VllmFlags, DottedKeysBuildJsonAndKeepTheirUnderscores) {
   EXPECT_EQ(serve(R"(m --hf_overrides {"a":1} --hf-overrides.rope_scaling.rope_type yarn )"
                   R"(--hf-overrides.rope_scaling.factor=4.5 --hf-overrides.b True )"
                   R"(--hf-overrides.c+ x,y --hf-overrides.c+ z --hf-overrides.d -1)")
-                .engine.hf_overrides,
+                .engine.hf_overrides.text(),
             R"({"a":1,"rope_scaling":{"rope_type":"yarn","factor":4.5},"b":true,)"
             R"("c":["x","y","z"],"d":-1})");
-  EXPECT_EQ(serve("m --hf-overrides.a 1 --hf-overrides {}").engine.hf_overrides, "{}");
+  EXPECT_EQ(serve("m --hf-overrides.a 1 --hf-overrides {}").engine.hf_overrides.text(), "{}");
 }
 
 TEST(VllmFlags, LastOfASwitchAndItsNegationWinsAndEndsAList) {
@@ -246,9 +247,9 @@ TEST_F(ConfigFile, HoldsValuesListsAndMaps) {
   EXPECT_TRUE(command.access.allow_credentials);
   EXPECT_TRUE(command.disable_access_log);
   EXPECT_EQ(
-      command.engine.hf_overrides,
+      command.engine.hf_overrides.text(),
       R"({"rope_scaling":{"rope_type":"yarn","factor":4.0},"others":["1",1,"y",false,null]})");
-  EXPECT_EQ(command.engine.override_generation_config, R"({"top_k": 3})");
+  EXPECT_EQ(command.engine.override_generation_config.text(), R"({"top_k":3})");
 }
 
 TEST_F(ConfigFile, CommandLineWinsOnEitherSideOfIt) {
@@ -270,7 +271,7 @@ TEST_F(ConfigFile, NumbersMayHaveUnderscoresAsInPython) {
                      command.engine.max_num_seqs),
             std::tuple(1024, 0.75, 10));
   EXPECT_THAT(command.served_model_names, ElementsAre("1_0"));
-  EXPECT_EQ(command.engine.hf_overrides, R"({"a":1000,"b":"1_000","c":"a_1"})");
+  EXPECT_EQ(command.engine.hf_overrides.text(), R"({"a":1000,"b":"1_000","c":"a_1"})");
   for (const std::string number : {"_1", "1_", "1__0"}) {
     EXPECT_THAT(usage_error_of("serve m --port " + number), StartsWith("--port takes"));
   }

@@ -21,7 +21,8 @@ TEST_P(SharedEngine, ASmallRequestPassesManyChoicesAndChangesNoBit) {
   const TinyModel model(GetParam());
   EngineOptions options = model.options();
   options.max_num_seqs = kChoices;
-  options.speculative_config = R"({"method": "ngram", "num_speculative_tokens": 2})";
+  options.speculative_config =
+      JsonObject::parse(R"({"method": "ngram", "num_speculative_tokens": 2})");
   Engine engine(options);
   std::vector<Request> requests;
   for (int seed = 0; seed <= kChoices; ++seed) {

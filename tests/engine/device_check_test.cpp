@@ -42,16 +42,19 @@ std::vector<EngineOptions> in_every_format(const EngineOptions& plain) {
   for (const char* stored : {"bfloat16", "float16", "float32"}) {
     for (const char* quantization : {"", "int8"}) {
       all.push_back(plain);
-      all.back().hf_overrides = fmt::format(R"({{"torch_dtype": "{}"}})", stored);
+      all.back().hf_overrides =
+          JsonObject::parse(fmt::format(R"({{"torch_dtype": "{}"}})", stored));
       all.back().quantization = quantization;
     }
   }
   all.emplace_back(plain).dtype = DType::kFloat32;
   all.emplace_back(plain).kv_cache_dtype = DType::kFloat8;
-  all.emplace_back(plain).hf_overrides = R"({"quantization_config": {"quant_method": "awq"}})";
+  all.emplace_back(plain).hf_overrides =
+      JsonObject::parse(R"({"quantization_config": {"quant_method": "awq"}})");
   for (const bool checkpoint_numerics : {false, true}) {
     all.push_back(plain);
-    all.back().hf_overrides = R"({"quantization_config": {"quant_method": "fp8"}})";
+    all.back().hf_overrides =
+        JsonObject::parse(R"({"quantization_config": {"quant_method": "fp8"}})");
     all.back().checkpoint_numerics = checkpoint_numerics;
   }
   return all;
@@ -82,8 +85,8 @@ TEST(Launches, OfOneTokenOfQwen35BAreAtMost250WithOneWait) {
       "moe_intermediate_size": 8, "shared_expert_intermediate_size": 8)");
   EngineOptions options = tiny.options();
   options.quantization = "int8";
-  options.hf_overrides =
-      R"({"hidden_size": 128, "num_attention_heads": 16, "num_key_value_heads": 2, "head_dim": 256})";
+  options.hf_overrides = JsonObject::parse(
+      R"({"hidden_size": 128, "num_attention_heads": 16, "num_key_value_heads": 2, "head_dim": 256})");
   const ModelPlan plan = plan_model(options);
   const auto device = std::make_shared<LaunchRecorder>();
   const auto backend = make_gpu_backend(device, plan.numerics, 1);

@@ -218,8 +218,8 @@ TEST(ModelPlan, RefusesFlagsThatDoNotSuitTheModel) {
 TEST(ModelPlan, DummyWeightsBeyondMemoryAreRefusedBeforeAnyIsMade) {
   const TinyModel model(kTinyDense);
   EngineOptions options = model.options();
-  options.hf_overrides =
-      R"({"hidden_size": 16384, "intermediate_size": 65535, "num_hidden_layers": 1024})";
+  options.hf_overrides = JsonObject::parse(
+      R"({"hidden_size": 16384, "intermediate_size": 65535, "num_hidden_layers": 1024})");
   const ModelPlan plan = plan_model(options);
   EXPECT_THAT(input_error_of([&] { open_planned_weights(plan, LoadFormat::kDummy); }),
               testing::HasSubstr("need at least 3.3 TB"));
@@ -229,7 +229,8 @@ TEST(TokenCost, LeavesOutTheCacheOfADraftModel) {
   const TinyModel model;
   EngineOptions options = model.options();
   const ModelPlan alone = plan_model(options);
-  options.speculative_config = fmt::format(R"({{"model": "{}"}})", options.model);
+  options.speculative_config =
+      JsonObject::parse(fmt::format(R"({{"model": "{}"}})", options.model));
   const ModelPlan drafted = plan_model(options);
   ASSERT_GT(drafted.report.kv_bytes_per_token, alone.report.kv_bytes_per_token);
   EXPECT_EQ(count_token_cost(drafted, 1).kv_bytes_per_position, alone.report.kv_bytes_per_token);

@@ -43,7 +43,7 @@ class OnRanks : public testing::Test {
   TinyModel model_{kTinyHybrid};
   EngineOptions options_ = [&] {
     EngineOptions options = model_.options();
-    options.hf_overrides = R"({"num_key_value_heads": 1, "vocab_size": 301})";
+    options.hf_overrides = JsonObject::parse(R"({"num_key_value_heads": 1, "vocab_size": 301})");
     return options;
   }();
   Request request_ = random_request(7, 150, 20);
@@ -78,7 +78,7 @@ TEST_F(OnRanks, GiveTheSameBitsWithDrafts) {
   request_.allowed_token_ids = {'a', 'b'};
   std::vector<Answer> answers;
   for (const char* config : {"", R"({"method": "ngram"})"}) {
-    options_.speculative_config = config;
+    if (*config != 0) options_.speculative_config = JsonObject::parse(config);
     options_.speculation = *config != 0;
     lead_threads({options_, options_}, [&](const EngineOptions& options) {
       Engine engine(options);

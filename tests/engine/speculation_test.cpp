@@ -39,13 +39,13 @@ class Speculation : public testing::TestWithParam<Method> {
  protected:
   Speculation() {
     plain_.quantization = "int8";
-    plain_.hf_overrides = kDeep;
+    plain_.hf_overrides = JsonObject::parse(kDeep);
     options_ = plain_;
     plain_.speculation = false;
     const std::string name = GetParam().name;
     if (name == "auto") return;
-    options_.speculative_config =
-        name == "draft_model" ? with_draft(draft_) : fmt::format(R"({{"method": "{}"}})", name);
+    options_.speculative_config = JsonObject::parse(
+        name == "draft_model" ? with_draft(draft_) : fmt::format(R"({{"method": "{}"}})", name));
   }
 
   // Returns the figures of the engine with speculation.
@@ -120,8 +120,8 @@ INSTANTIATE_TEST_SUITE_P(, Speculation,
 TEST(DraftModel, KeepsItsCacheInStep) {
   const TinyModel model;
   EngineOptions options = model.options();
-  options.hf_overrides = R"({"torch_dtype": "float32"})";
-  options.speculative_config = with_draft(model);
+  options.hf_overrides = JsonObject::parse(R"({"torch_dtype": "float32"})");
+  options.speculative_config = JsonObject::parse(with_draft(model));
   options.max_num_batched_tokens = 50;
   options.max_model_len = 256;
   options.kv_cache_memory_bytes = 8 * kPageTokens * inspect_model(options).kv_bytes_per_token;
@@ -151,11 +151,11 @@ TEST(SpeculativeConfig, AFaultIsNamed) {
       {with_draft(hybrid), "has recurrent state"}};
   EngineOptions options = model.options();
   for (const auto& [config, message] : cases) {
-    options.speculative_config = config;
+    options.speculative_config = JsonObject::parse(config);
     EXPECT_THAT(input_error_of([&] { inspect_model(options); }), HasSubstr(message));
   }
-  options.speculative_config = with_draft(model);
-  options.hf_overrides = R"({"vocab_size": 301})";
+  options.speculative_config = JsonObject::parse(with_draft(model));
+  options.hf_overrides = JsonObject::parse(R"({"vocab_size": 301})");
   EXPECT_THAT(input_error_of([&] { inspect_model(options); }), HasSubstr("same tokenizer"));
   options.speculation = false;
   EXPECT_THAT(input_error_of([&] { inspect_model(options); }),

@@ -8,7 +8,7 @@
 #include "checkpoint/safetensors.h"
 #include "engine/tiny_model.h"
 #include "quantize/quantize_job.h"
-#include "quantize/rounding.h"
+#include "quantize/rounding/rounding.h"
 #include "support/temp_folder.h"
 
 namespace octavo {

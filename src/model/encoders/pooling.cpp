@@ -80,9 +80,8 @@ void read_modules(ModelSource& source, const std::filesystem::path& path, Poolin
   }
 }
 
-void read_pooler_flag(const std::string& text, Pooling& pooling) {
-  const std::string flag = "--pooler-config";
-  const Settings settings = Settings::of(parse_json(text, flag), flag);
+void read_pooler_flag(const JsonObject& given, Pooling& pooling) {
+  const Settings settings = Settings::of(*given, "--pooler-config");
   for (const char* key : {"pooling_type", "seq_pooling_type"}) {
     const std::optional<std::string> type = settings.text(key);
     if (!type) continue;
@@ -120,15 +119,15 @@ std::string Pooling::describe() const {
                      normalizes ? ", of length 1" : "");
 }
 
-Pooling read_pooling(ModelSource& source, Pooling::Rows usual, const std::string& overrides) {
+Pooling read_pooling(ModelSource& source, Pooling::Rows usual, const JsonObject& overrides) {
   Pooling pooling = {.rows = usual};
   if (const auto modules = source.find(kModulesFile)) {
     read_modules(source, *modules, pooling);
-  } else if (overrides.empty()) {
+  } else if (!overrides) {
     log_warning("{} has no {}, so a text's vector is its {} token's. --pooler-config changes that.",
                 source.name(), kModulesFile, usual == Pooling::Rows::kLast ? "last" : "first");
   }
-  if (!overrides.empty()) read_pooler_flag(overrides, pooling);
+  if (overrides) read_pooler_flag(overrides, pooling);
   const Settings config = source.read_config();
   pooling.dimensions = config.integers("matryoshka_dimensions", 1, INT_MAX);
   pooling.is_matryoshka = config.flag("is_matryoshka") == true || !pooling.dimensions.empty();

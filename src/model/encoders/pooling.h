@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "base/json_object.h"
+
 namespace octavo {
 
 class ModelSource;
@@ -31,9 +33,9 @@ struct Pooling {
   std::vector<int> dimensions;
 };
 
-// From sentence-transformers' files, or else `usual` with a unit length. `overrides` is the text of
-// --pooler-config, or empty. Throws an InputError.
-Pooling read_pooling(ModelSource& source, Pooling::Rows usual, const std::string& overrides);
+// From sentence-transformers' files, or else `usual` with a unit length. `overrides` is
+// --pooler-config. Throws an InputError.
+Pooling read_pooling(ModelSource& source, Pooling::Rows usual, const JsonObject& overrides);
 
 // Whether those files say that the model is for vectors.
 bool has_pooling_files(ModelSource& source);

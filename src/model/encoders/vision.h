@@ -13,8 +13,8 @@ class ModelSource;
 
 // Throws an InputError where it says so.
 struct VisionConfig {
-  // From config.json and the processor's file. `overrides` is --mm-processor-kwargs, or empty.
-  VisionConfig(ModelSource& source, int text_width, const std::string& overrides);
+  // From config.json and the processor's file. `overrides` is --mm-processor-kwargs.
+  VisionConfig(ModelSource& source, int text_width, const JsonObject& overrides);
 
   // The side of the square of pixels that becomes one token.
   int token_side() const { return patch_side * merged_side; }

@@ -67,7 +67,7 @@ void read_processor(const Settings& processor, VisionConfig& config) {
 
 }  // namespace
 
-VisionConfig::VisionConfig(ModelSource& source, int text_width, const std::string& overrides)
+VisionConfig::VisionConfig(ModelSource& source, int text_width, const JsonObject& overrides)
     : least_pixels(56 * 56), most_pixels(28 * 28 * 1280) {
   const Settings whole = source.read_config();
   const Settings tower = *whole.object("vision_config");
@@ -93,9 +93,7 @@ VisionConfig::VisionConfig(ModelSource& source, int text_width, const std::strin
   warn_of_unread_keys(tower);
 
   read_processor(find_processor(source), *this);
-  if (overrides.empty()) return;
-  const std::string flag = "--mm-processor-kwargs";
-  const Settings given = Settings::of(parse_json(overrides, flag), flag);
+  const Settings given = Settings::of(*overrides, "--mm-processor-kwargs");
   read_pixel_limits(given, *this);
   warn_of_unread_keys(given);
 }

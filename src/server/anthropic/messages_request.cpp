@@ -92,7 +92,7 @@ ChatRequest read_messages_body(const JsonField& body, const ServedModel& model) 
     conversation.add_generation_prompt = false;
   }
   conversation.variables =
-      read_template_variables(body, model.settings.default_chat_template_kwargs.get());
+      read_template_variables(body, model.settings.default_chat_template_kwargs);
   chat.tool_choice = read_anthropic_choice(body["tool_choice"]);
   // First, since `thinking` wins over an effort.
   add_output_config(body, chat);

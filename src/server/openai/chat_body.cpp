@@ -25,14 +25,13 @@ ToolChoice read_openai_choice(const JsonField& choice) {
 }  // namespace
 
 ChatRequest read_chat_body(const JsonField& body, const ServedModel& model) {
-  ChatRequest chat{
-      .body = body,
-      .messages = body["messages"],
-      .conversation = read_conversation(body, model.settings.default_chat_template_kwargs.get(),
-                                        model.sees_images()),
-      .tool_choice = read_openai_choice(body["tool_choice"]),
-      .response_format = read_response_format(body["response_format"]),
-      .add_special_tokens = body["add_special_tokens"].as_bool().value_or(false)};
+  ChatRequest chat{.body = body,
+                   .messages = body["messages"],
+                   .conversation = read_conversation(
+                       body, model.settings.default_chat_template_kwargs, model.sees_images()),
+                   .tool_choice = read_openai_choice(body["tool_choice"]),
+                   .response_format = read_response_format(body["response_format"]),
+                   .add_special_tokens = body["add_special_tokens"].as_bool().value_or(false)};
   chat.tool_choice.parallel = body["parallel_tool_calls"].as_bool().value_or(true);
   Conversation& conversation = chat.conversation;
   conversation.add_generation_prompt = body["add_generation_prompt"].as_bool().value_or(true);

@@ -182,7 +182,7 @@ ChatRequest read_responses_body(const JsonField& body, const ServedModel& model,
   ChatRequest chat{.body = body, .messages = body["input"]};
   Conversation& conversation = chat.conversation;
   conversation.variables =
-      read_template_variables(body, model.settings.default_chat_template_kwargs.get());
+      read_template_variables(body, model.settings.default_chat_template_kwargs);
   conversation.images = ChatImages(model.sees_images());
   add_settings(body, chat);
   ResponsesTools tools(body["tools"]);

@@ -197,7 +197,7 @@ TEST_F(Driver, WhatIsPlannedFitsInItsShareOfTheCard) {
   set("OCTAVO_MOCK_BYTES", std::to_string(kCardBytes));
   set("OCTAVO_CUDA_TWINS", "0");
   options_.enforce_eager = true;
-  options_.hf_overrides = R"({"max_position_embeddings": 100000})";
+  options_.hf_overrides = JsonObject::parse(R"({"max_position_embeddings": 100000})");
   for (const std::optional<double> share : {std::optional<double>(), {0.5}}) {
     options_.gpu_memory_utilization = share;
     Engine engine(options_);
@@ -221,17 +221,17 @@ TEST_F(Driver, AutoPassesOverACardThatCannotRunTheModel) {
   const auto kind_with = [&](const char* overrides, uint64_t promised_bytes = 0) {
     EngineOptions options = options_;
     options.device = Device::kAuto;
-    options.hf_overrides = overrides;
+    options.hf_overrides = JsonObject::parse(overrides);
     const ModelPlan plan = plan_model(options, promised_bytes);
     EXPECT_EQ(plan.report.gpu.has_value(), plan.processor.kind() == Device::kCuda);
     return plan.processor.kind();
   };
-  EXPECT_EQ(kind_with(""), Device::kCuda);
-  EXPECT_EQ(kind_with("", 390'000'000), Device::kCpu);
+  EXPECT_EQ(kind_with("{}"), Device::kCuda);
+  EXPECT_EQ(kind_with("{}", 390'000'000), Device::kCpu);
   EXPECT_EQ(kind_with(R"({"linear_key_head_dim": 258})"), Device::kCpu);
 
   const char* long_context = R"({"max_position_embeddings": 8192})";
-  options_.hf_overrides = long_context;
+  options_.hf_overrides = JsonObject::parse(long_context);
   options_.max_num_seqs = 1;
   options_.enable_prefix_caching = false;
   options_.max_model_len = 2000;
@@ -244,8 +244,8 @@ TEST_F(Driver, AutoPassesOverACardThatCannotRunTheModel) {
 
 TEST_F(Driver, AutoLeavesOnTheCpuOnlyWhatDoesNotFit) {
   set("OCTAVO_CUDA_TWINS", "0");
-  options_.hf_overrides =
-      R"({"num_hidden_layers": 4, "num_experts": 64, "moe_intermediate_size": 256})";
+  options_.hf_overrides = JsonObject::parse(
+      R"({"num_hidden_layers": 4, "num_experts": 64, "moe_intermediate_size": 256})");
   options_.max_num_seqs = 1;
   options_.enable_prefix_caching = false;
   options_.gpu_memory_utilization = 1;
@@ -275,7 +275,8 @@ TEST_F(Driver, ADraftModelFollowsItsModelToTheCpu) {
   options_.device = Device::kAuto;
   set("OCTAVO_MOCK_FAULT", "module");
   const TinyModel draft;
-  options_.speculative_config = fmt::format(R"({{"model": "{}"}})", draft.options().model);
+  options_.speculative_config =
+      JsonObject::parse(fmt::format(R"({{"model": "{}"}})", draft.options().model));
   Engine engine(options_);
   EXPECT_EQ(answer(engine, random_request(1, 20, 10)).tokens.size(), 10);
 }

@@ -69,7 +69,7 @@ EngineOptions options_of(const std::string& model, std::map<std::string, std::st
           {.max_num_seqs = 1},
           TaskOptions{},
           !settings["draft"].empty(),
-          settings["draft"].empty() ? "" : R"({"method": "mtp"})"};
+          settings["draft"].empty() ? JsonObject() : JsonObject::parse(R"({"method": "mtp"})")};
 }
 
 void dump(const EngineOptions& options, std::span<const TokenId> tokens, int decode_tokens) {
