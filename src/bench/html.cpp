@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <ranges>
+
 #include "bench/plots.h"
 
 namespace octavo::bench {
@@ -37,6 +39,17 @@ std::string page_head(std::string_view kind, std::string_view heading) {
 
 std::string element(std::string_view tag, std::string_view text) {
   return fmt::format("<{0}>{1}</{0}>", tag, escape_html(text));
+}
+
+std::string paragraph(std::string_view text) {
+  std::string html;
+  bool is_code = false;
+  for (const auto part : std::views::split(text, '`')) {
+    const std::string_view words(part.begin(), part.end());
+    html += is_code ? element("code", words) : escape_html(words);
+    is_code = !is_code;
+  }
+  return "<p>" + html + "</p>\n";
 }
 
 std::string caution(std::string_view text) {

@@ -19,6 +19,8 @@ inline constexpr std::string_view kPageOpening = R"(<!doctype html>
 // `kind` follows "Octavo" in the title.
 std::string page_head(std::string_view kind, std::string_view heading);
 std::string element(std::string_view tag, std::string_view text);
+// What stands between backticks becomes code, as in Markdown.
+std::string paragraph(std::string_view text);
 std::string caution(std::string_view text);
 std::string to_html(const Table& table);
 

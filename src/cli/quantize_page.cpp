@@ -2,6 +2,8 @@
 
 #include <fmt/ranges.h>
 
+#include <boost/algorithm/string/replace.hpp>
+
 #include "base/printable.h"
 #include "base/version.h"
 #include "bench/html.h"
@@ -48,13 +50,18 @@ std::string layers_plot(std::span<const LayerLoss> layers) {
   return bench::point_plot("Each layer's output error, %", "layer", points);
 }
 
+// A line's end is often the very token in question, so it must show.
+std::string in_quotes(const std::string& text) {
+  return "“" + escape_controls(boost::replace_all_copy(text, "\n", "↵")) + "”";
+}
+
 Table passages_table(std::span<const Passage> passages) {
   Table table = {"Where the two disagree most",
                  {"KL", "After", "The text has", "The original expects", "The checkpoint expects"}};
-  const auto quoted = [](const std::string& text) { return "“" + escape_controls(text) + "”"; };
   for (const Passage& each : passages) {
-    table.rows.push_back({fmt::format("{:.2g}", each.kl), quoted(each.text), quoted(each.next),
-                          quoted(each.original), quoted(each.quantized)});
+    table.rows.push_back({fmt::format("{:.2g}", each.kl), in_quotes(each.text),
+                          in_quotes(each.next), in_quotes(each.original),
+                          in_quotes(each.quantized)});
   }
   return table;
 }
@@ -75,10 +82,10 @@ std::string quantize_page(const QuantizeReport& report, std::span<const bench::S
                           std::span<const std::string> notes) {
   const Provenance& made = report.provenance;
   std::string html = bench::page_head("quantization", made.model + ", quantized");
-  html += element("p", fmt::format("{}. {}", describe_scheme(report.options), report.loads_in));
+  html += bench::paragraph(fmt::format("{}. {}", describe_scheme(report.options), report.loads_in));
   html += to_html(table_of("Size and quality", score_rows(report)));
-  html +=
-      element("p", fmt::format("On {} held-out tokens. {}", report.held_out_tokens, kScoreTerms));
+  html += bench::paragraph(
+      fmt::format("On {} held-out tokens. {}", report.held_out_tokens, kScoreTerms));
   for (const std::string& note : notes) html += bench::caution(note);
   html +=
       "<div class=\"plots\">\n" +

@@ -49,17 +49,17 @@ class ListeningDevice final : public gpu::Device {
   std::shared_ptr<gpu::Device> inner_;
 };
 
-// Many in a row, so that one wait is shared among them. The first two rounds let a device record
-// them.
+// Many in a row, so that one wait is shared among them. The first rounds let a device record
+// them, and noise only slows a round.
 double launch_seconds(gpu::Device& device, const Launch& launch, const gpu::Buffer& any) {
   const std::vector<Launch> copies(device.info().is_gpu ? 32 : 1, launch);
-  std::chrono::duration<double> time{};
+  auto time = std::chrono::duration<double>::max();
   for (int round = 0; round < 3; ++round) {
     const auto start = std::chrono::steady_clock::now();
     device.submit(copies);
     std::byte unused{};
     device.download(any, {&unused, 1});
-    time = std::chrono::steady_clock::now() - start;
+    time = std::min<std::chrono::duration<double>>(time, std::chrono::steady_clock::now() - start);
   }
   return time.count() / static_cast<double>(copies.size());
 }
@@ -109,13 +109,36 @@ void add_launch_work(const Launch& launch, int context_tokens, int rows, KernelT
   }
 }
 
+// No API tells a device's peak, so the product that suits it best stands in for that.
+double product_operations_per_second(const std::shared_ptr<gpu::Device>& device,
+                                     const Numerics& numerics, const gpu::Buffer& any) {
+  const int size = device->info().is_gpu ? 4096 : 512;
+  const auto listener = std::make_shared<ListeningDevice>(device);
+  const auto backend = make_gpu_backend(listener, numerics, 1);
+  const auto layer = backend->store_linear(
+      {.parts = {make_dummy_weights(DType::kBFloat16, {})->matrix({"square"}, size, size)}});
+  const auto in = backend->make_activations(size, size);
+  const auto out = backend->make_activations(size, size);
+  std::vector<float> values(static_cast<size_t>(size) * size, 1);
+  backend->write(values, *in);
+  backend->linear(*in, *layer, *out, Epilogue::kStore);
+  backend->read(*out, values);
+  double seconds = 0;
+  for (const Launch& launch : listener->launches) {
+    if (launch.kernel == Kernel::kMultiplyTiledInt8)
+      seconds += launch_seconds(*device, launch, any);
+  }
+  return 2.0 * size * size * size / seconds;
+}
+
 }  // namespace
 
 KernelProfile profile_kernels(const EngineOptions& options, int prompt_tokens) {
   const ModelPlan plan = plan_model(options);
   const std::shared_ptr<gpu::Device>& device = plan.processor.gpu()->open();
-  KernelProfile profile = {copy_bytes_per_second(*device)};
   const auto any_buffer = device->allocate(sizeof(float));
+  KernelProfile profile = {copy_bytes_per_second(*device),
+                           product_operations_per_second(device, plan.numerics, *any_buffer)};
   const auto listener = std::make_shared<ListeningDevice>(device);
   const auto backend = make_gpu_backend(listener, plan.numerics, plan.report.threads);
   const Model model(plan.report.architecture, *open_planned_weights(plan, options.load_format),

@@ -27,6 +27,8 @@ using KernelTimes = std::map<std::string, KernelTime>;
 struct KernelProfile {
   // Read and written, in a plain copy.
   double bytes_per_second = 0;
+  // In a large, square int8 product.
+  double operations_per_second = 0;
   KernelTimes prefill;
   KernelTimes decode;
   // Of that decode step: its launches, those of them that are the layers', and the host's waits.

@@ -179,6 +179,8 @@ def test_self_test_passes_on_opencl_and_on_the_cpu(tmp_path):
         result = octavo("self-test", *flags, TMPDIR=str(tmp_path))
         assert result.stdout.startswith((tmp_path / "report.txt").read_text() or "nothing")
         assert ("so 250 with all 40 layers" in result.stdout) == (device == "opencl")
+        shares = re.search(r"multiply_tiled_int8 +\d+ +[\d.]+ +\d+% +[1-9]\d*%", result.stdout)
+        assert bool(shares) == (device == "opencl")
         assert result.returncode == 0, result.stdout + result.stderr
         assert re.search(rf"^Testing +{device}", result.stdout, re.MULTILINE)
         assert result.stdout.count("ok: error") == 23 and "FAILED" not in result.stdout

@@ -168,7 +168,7 @@ def test_work_is_not_taken_over_by_another_job_or_through_a_link(tmp_path, flags
 
 
 def test_the_page_has_both_models_and_shows_text_as_text(tiny_qwen3, tmp_path):
-    (tmp_path / "a.txt").write_text("<script>alert(1)</script> <b>x</b> " * 60)
+    (tmp_path / "a.txt").write_text("<script>alert(1)</script>\n<b>x</b> " * 60)
     flags = ("--calibration", tmp_path / "a.txt", "--samples", 1, "--sample-tokens", 200)
     quantize(
         tiny_qwen3, tmp_path / "out", *flags, "--target-kl", 0.5, "--html", tmp_path / "a.html"
@@ -184,5 +184,6 @@ def test_the_page_has_both_models_and_shows_text_as_text(tiny_qwen3, tmp_path):
         assert part in page
     assert tiny_qwen3.name in re.search("<h1>(.*)</h1>", page)[1]
     assert "fails only gates that original fails too" in page
+    assert "<code>octavo serve</code>" in page and "↵" in page and "\\x0a" not in page
     assert "script" in page and "<script" not in page
     assert "script" not in (tmp_path / "out/README.md").read_text()
