@@ -1,9 +1,29 @@
 #include "cli/served_models.h"
 
+#include "base/log.h"
 #include "base/turns.h"
 #include "loader/memory_shares.h"
 
 namespace octavo {
+namespace {
+
+void note_unused_route_flags(const ServeCommand& command, bool writes_text, bool sees_images) {
+  const RouteSettings& routes = command.routes;
+  const TaskOptions& task = command.engine;
+  const bool limits_images = task.max_images != 0 && task.max_images != kUsualMaxImages;
+  const std::pair<const char*, bool> flags[] = {
+      {"--tool-call-parser", !writes_text && routes.parsers.tools},
+      {"--reasoning-parser", !writes_text && routes.parsers.reasoning},
+      {"--default-chat-template-kwargs", !writes_text && routes.default_chat_template_kwargs},
+      {"--allowed-media-domains", !sees_images && !routes.allowed_media_domains.empty()},
+      {"--limit-mm-per-prompt", !sees_images && limits_images},
+      {"--mm-processor-kwargs", !sees_images && task.mm_processor_kwargs}};
+  for (const auto& [name, is_unused] : flags) {
+    if (is_unused) log_info("{} has no effect on {}.", name, command.engine.model);
+  }
+}
+
+}  // namespace
 
 ServedModels::ServedModels(std::span<const ServeCommand> commands,
                            std::vector<EngineOptions> options) {
@@ -34,6 +54,7 @@ ServedModels::ServedModels(std::span<const ServeCommand> commands,
 void ServedModels::add_generator(const ServeCommand& command, const EngineOptions& options) {
   Engine& engine = *engines_.emplace_back(std::make_unique<Engine>(options));
   const ServedModel base = {{command.model_names(), options.model}, engine, command.routes};
+  note_unused_route_flags(command, /*writes_text=*/true, base.sees_images());
   members_.push_back({engine, base.names.front(), options.enable_prefix_caching});
   catalog_.generators.push_back(base);
   for (size_t index = 0; index < options.adapters.size(); ++index) {
@@ -48,6 +69,7 @@ void ServedModels::add_generator(const ServeCommand& command, const EngineOption
 void ServedModels::add_embedder(const ServeCommand& command, const EngineOptions& options,
                                 const EmbedderPlan& plan) {
   const Embedder& embedder = *embedders_.emplace_back(std::make_unique<Embedder>(options, plan));
+  note_unused_route_flags(command, /*writes_text=*/false, /*sees_images=*/false);
   members_.push_back({embedder.service(), command.model_names().front(),
                       options.enable_prefix_caching && !plan.encoder});
   catalog_.embedders.push_back({{command.model_names(), options.model}, embedder});

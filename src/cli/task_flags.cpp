@@ -64,8 +64,12 @@ void add_task_flags(FlagTable& table, EngineOptions& engine) {
             });
   table.add_reader(Flag::Kind::kValue, "--convert", "NAME", "embed is the same as --runner pooling",
                    [&engine](const std::string& text) {
-                     if (choose<bool>(text, {{"auto", false}, {"none", false}, {"embed", true}}))
-                       engine.pooling = true;
+                     engine.converts_to_embedder =
+                         choose<bool>(text, {{"auto", false}, {"none", false}, {"embed", true}});
+                     if (!engine.converts_to_embedder) return;
+                     if (engine.pooling == false)
+                       throw UsageError("embed excludes --runner generate");
+                     engine.pooling = true;
                    });
   table.add_reader(
       Flag::Kind::kJson, "--pooler-config", "JSON",

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <climits>
 #include <cmath>
 
 #include "embed/encoder_engine.h"
@@ -13,7 +14,9 @@ namespace octavo {
 Embedder::Embedder(const EngineOptions& options, const EmbedderPlan& plan)
     : pooling_(plan.pooling),
       scores_(plan.scores()),
-      score_is_sigmoid_(plan.encoder && plan.encoder->config.score_is_sigmoid) {
+      score_is_sigmoid_(plan.sentences.score_is_sigmoid.value_or(
+          plan.encoder && plan.encoder->config.score_is_sigmoid)),
+      kept_dimensions_(plan.sentences.kept_dimensions.value_or(INT_MAX)) {
   if (plan.encoder) {
     text_.emplace(options, plan);
     width_ = plan.encoder->config.shape.width;
@@ -21,19 +24,19 @@ Embedder::Embedder(const EngineOptions& options, const EmbedderPlan& plan)
     return;
   }
   auto engine = std::make_unique<Engine>(options_for_vectors(options));
-  text_.emplace(engine->tokenizer(), pooling_, engine->vocab_size(),
+  text_.emplace(engine->tokenizer(), plan.sentences, engine->vocab_size(),
                 std::min(plan.max_tokens, engine->max_model_len()));
   width_ = engine->hidden_size();
   service_ = std::move(engine);
 }
 
 void Embedder::check_dimensions(int dimensions) const {
-  if (dimensions == width_) return;
+  if (dimensions == width_ || dimensions == usual_dimensions()) return;
   if (!pooling_.is_matryoshka) {
     throw_input_error(
         "must be {}, since the model does not say that it was trained for shorter vectors. If it "
         R"(was, serve it with --hf-overrides '{{"is_matryoshka": true}}')",
-        width_);
+        usual_dimensions());
   }
   if (dimensions > width_) throw_input_error("must be at most {}", width_);
   if (pooling_.dimensions.empty() || std::ranges::count(pooling_.dimensions, dimensions) > 0)

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <memory>
 #include <optional>
 #include <span>
@@ -22,6 +23,8 @@ class Embedder {
   bool scores() const { return scores_; }
   bool score_is_sigmoid() const { return score_is_sigmoid_; }
   int width() const { return width_; }
+  // Fewer if the model's files cut its vectors.
+  int usual_dimensions() const { return std::min(kept_dimensions_, width_); }
   bool normalizes() const { return pooling_.normalizes; }
   // Throws an InputError, whose message goes on from the field's name, unless the model was trained
   // to give vectors of this length.
@@ -31,6 +34,7 @@ class Embedder {
   Pooling pooling_;
   bool scores_;
   bool score_is_sigmoid_;
+  int kept_dimensions_;
   int width_ = 0;
   std::unique_ptr<Service> service_;
   std::optional<EmbedderText> text_;

@@ -11,16 +11,18 @@
 namespace octavo {
 namespace {
 
-void note_unused_flags(const EngineOptions& options) {
+void note_unused_flags(const EngineOptions& options, bool is_encoder) {
   const std::pair<const char*, bool> flags[] = {
       {"--chat-template", !options.chat_template.empty()},
-      {"--gpu-memory-utilization", options.gpu_memory_utilization.has_value()},
-      {"--kv-cache-dtype", options.kv_cache_dtype.has_value()},
-      {"--kv-cache-memory-bytes", options.kv_cache_memory_bytes.has_value()},
-      {"--resident-experts", options.resident_experts.has_value()},
-      {"--speculative-config", static_cast<bool>(options.speculative_config)}};
+      {"--generation-config", !options.generation_config.empty()},
+      {"--override-generation-config", static_cast<bool>(options.override_generation_config)},
+      {"--speculative-config", static_cast<bool>(options.speculative_config)},
+      {"--gpu-memory-utilization", is_encoder && options.gpu_memory_utilization},
+      {"--kv-cache-dtype", is_encoder && options.kv_cache_dtype},
+      {"--kv-cache-memory-bytes", is_encoder && options.kv_cache_memory_bytes},
+      {"--resident-experts", is_encoder && options.resident_experts}};
   for (const auto& [name, is_given] : flags) {
-    if (is_given) log_info("{} has no effect on {}, which is an encoder.", name, options.model);
+    if (is_given) log_info("{} has no effect on {}, which writes no text.", name, options.model);
   }
 }
 
@@ -43,7 +45,6 @@ EncoderPlan plan_encoder(const EngineOptions& options, ModelSource& source,
   plan.weight_dtype = plan.numerics.weight_dtype(usual);
   plan.weight_bytes = plan.config.shape.parameters() * size_of(plan.weight_dtype);
   plan.threads = options.threads.value_or(usable_cores());
-  note_unused_flags(options);
   return plan;
 }
 
@@ -54,13 +55,8 @@ int choose_max_tokens(const EngineOptions& options, const EmbedderPlan& plan) {
     throw_input_error("--max-model-len {} is more than the {} positions that {} has. Lower it.",
                       *options.max_model_len, positions, plan.source->name());
   }
-  if (options.max_model_len) return *options.max_model_len;
-  if (plan.pooling.max_tokens) return std::min(*plan.pooling.max_tokens, positions);
-  const auto path = plan.source->find("tokenizer_config.json");
-  // Transformers writes 1e30 for no limit.
-  const auto stated =
-      path ? Settings::read(*path).number("model_max_length", 1, 1e300) : std::nullopt;
-  return static_cast<int>(std::min<double>(stated.value_or(positions), positions));
+  return options.max_model_len.value_or(
+      std::min(plan.sentences.max_tokens.value_or(positions), positions));
 }
 
 void refuse_flags_of_generators(const EngineOptions& options) {
@@ -89,12 +85,14 @@ std::optional<EmbedderPlan> plan_embedder(const EngineOptions& options) {
                       source.name());
   }
   refuse_flags_of_generators(options);
+  note_unused_flags(options, plan.encoder.has_value());
+  plan.sentences = read_sentence_settings(source, plan.scores());
   if (!plan.scores()) {
     plan.pooling = read_pooling(source, plan.encoder ? Pooling::Rows::kFirst : Pooling::Rows::kLast,
-                                options.pooler_config);
-  } else if (options.pooler_config) {
-    throw_input_error("--pooler-config: {} is a cross-encoder, which pools nothing.",
-                      source.name());
+                                !plan.sentences.prompt.empty(), options.pooler_config);
+  } else if (options.pooler_config || options.converts_to_embedder) {
+    throw_input_error("{}: {} is a cross-encoder, which gives no vectors. Leave the flag out.",
+                      options.pooler_config ? "--pooler-config" : "--convert embed", source.name());
   }
   if (!plan.encoder && plan.pooling.rows != Pooling::Rows::kLast) {
     throw_input_error(

@@ -6,6 +6,7 @@
 #include "loader/engine_options.h"
 #include "model/encoders/bert.h"
 #include "model/encoders/pooling.h"
+#include "model/encoders/sentence_files.h"
 #include "ops/numerics.h"
 
 namespace octavo {
@@ -25,6 +26,7 @@ struct EmbedderPlan {
   std::shared_ptr<ModelSource> source;
   // Empty for a decoder, which the engine plans.
   std::optional<EncoderPlan> encoder;
+  SentenceSettings sentences;
   Pooling pooling;
   // A decoder's context may be shorter.
   int max_tokens = 0;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "checkpoint/settings.h"
 #include "loader/model_text.h"
 
 namespace octavo {
@@ -16,17 +17,26 @@ std::span<const TokenId> kept_of(std::span<const TokenId> tokens, size_t count,
   return truncation.keeps_end ? tokens.last(count) : tokens.first(count);
 }
 
-std::filesystem::path find_tokenizer(const SourceOptions& options, ModelSource& model) {
+WordTokenizer read_words(const SourceOptions& options, ModelSource& model) {
   const std::unique_ptr<ModelSource> own = open_own_tokenizer(options);
-  return (own ? *own : model).require("tokenizer.json");
+  ModelSource& source = own ? *own : model;
+  BertCleaning stated;
+  if (const auto path = source.find("tokenizer_config.json")) {
+    const Settings config = Settings::read(*path);
+    if (config.text("tokenizer_class").value_or("BertTokenizer").starts_with("BertTokenizer")) {
+      stated = {.lowers = config.flag("do_lower_case"),
+                .strips_accents = config.flag("strip_accents"),
+                .parts_ideographs = config.flag("tokenize_chinese_chars")};
+    }
+  }
+  return {source.require("tokenizer.json"), stated};
 }
 
 }  // namespace
 
 EmbedderText::EmbedderText(const SourceOptions& options, const EmbedderPlan& plan)
-    : words_(std::in_place, find_tokenizer(options, *plan.source)),
-      prompt_(plan.pooling.prompt),
-      lower_case_(plan.pooling.lower_case),
+    : words_(read_words(options, *plan.source)),
+      settings_(plan.sentences),
       vocab_size_(plan.encoder.value().config.vocab_size),
       max_tokens_(plan.max_tokens) {
   if (words_->size() > vocab_size_) {
@@ -39,18 +49,21 @@ EmbedderText::EmbedderText(const SourceOptions& options, const EmbedderPlan& pla
   }
 }
 
-EmbedderText::EmbedderText(const Tokenizer& tokenizer, const Pooling& pooling, int vocab_size,
+EmbedderText::EmbedderText(const Tokenizer& tokenizer, SentenceSettings settings, int vocab_size,
                            int max_tokens)
     : pieces_(&tokenizer),
-      prompt_(pooling.prompt),
-      lower_case_(pooling.lower_case),
+      settings_(std::move(settings)),
       vocab_size_(vocab_size),
       max_tokens_(max_tokens) {}
 
 std::vector<TokenId> EmbedderText::encode(std::string_view text) const {
-  const std::string lowered = lower_case_ ? to_lower_case(text) : "";
-  if (lower_case_) text = lowered;
+  const std::string lowered = settings_.lower_case ? to_lower_case(text) : "";
+  if (settings_.lower_case) text = lowered;
   return words_ ? words_->encode(text) : pieces_->encode(text, {.add_special_tokens = false});
+}
+
+std::vector<TokenId> EmbedderText::encode_with_prompt(std::string_view text) const {
+  return encode(settings_.prompt + std::string(text));
 }
 
 std::string EmbedderText::decode(std::span<const TokenId> tokens) const {
@@ -80,8 +93,7 @@ size_t EmbedderText::room_for(size_t tokens, const TextFrame& frame, Truncation 
 
 Request EmbedderText::for_text(std::string_view text, bool adds_frame,
                                Truncation truncation) const {
-  return for_tokens(encode(prompt_ + std::string(text)), adds_frame ? frame() : TextFrame(),
-                    truncation);
+  return for_tokens(encode_with_prompt(text), adds_frame ? frame() : TextFrame(), truncation);
 }
 
 Request EmbedderText::for_tokens(std::span<const TokenId> tokens, const TextFrame& frame,

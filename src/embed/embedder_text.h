@@ -25,13 +25,16 @@ class EmbedderText {
  public:
   // For an encoder. Throws an InputError.
   EmbedderText(const SourceOptions& options, const EmbedderPlan& plan);
-  EmbedderText(const Tokenizer& tokenizer, const Pooling& pooling, int vocab_size, int max_tokens);
+  EmbedderText(const Tokenizer& tokenizer, SentenceSettings settings, int vocab_size,
+               int max_tokens);
 
   int vocab_size() const { return vocab_size_; }
   int max_tokens() const { return max_tokens_; }
+  bool keeps_end() const { return settings_.keeps_end; }
 
   // Without the model's default prompt, and without a frame.
   std::vector<TokenId> encode(std::string_view text) const;
+  std::vector<TokenId> encode_with_prompt(std::string_view text) const;
   std::string decode(std::span<const TokenId> tokens) const;
   std::string token_name(TokenId token) const;
   const TextFrame& frame() const;
@@ -51,8 +54,7 @@ class EmbedderText {
   // An encoder has the first, and a decoder the second.
   std::optional<WordTokenizer> words_;
   const Tokenizer* pieces_ = nullptr;
-  std::string prompt_;
-  bool lower_case_;
+  SentenceSettings settings_;
   int vocab_size_;
   int max_tokens_;
 };

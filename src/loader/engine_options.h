@@ -76,6 +76,8 @@ struct AdapterSource {
 struct TaskOptions {
   // It gives vectors. Empty if its files are to say.
   std::optional<bool> pooling;
+  // --convert embed, which a model that gives scores cannot follow.
+  bool converts_to_embedder = false;
   JsonObject pooler_config;
   // In one request. With 0, a vision tower is left alone.
   int max_images = 0;

@@ -12,6 +12,8 @@ from support.paths import OCTAVO
 from support.server import send, serve, wait_until
 
 LONG = "Rivers carry sand to the sea, where it settles. " * 80
+WHOLE, MODULE = "config_sentence_transformers.json", "sentence_bert_config.json"
+TOKENIZER = "tokenizer_config.json"
 
 
 def embed(server, texts, **fields):
@@ -189,6 +191,75 @@ def test_a_seeded_xlm_roberta_pools_as_its_files_say(tmp_path, mode):
     assert f"by {mode} pooling" in subprocess.check_output(
         [OCTAVO, "inspect", tmp_path / "model"], text=True
     )
+
+
+def saved_again(name, kind, folder, changes):
+    """Saves the model with these keys replaced, file by file, and loads that."""
+    reference = trained(name, kind)
+    reference.save(str(folder), create_model_card=False)
+    for file, keys in changes.items():
+        (folder / file).write_text(json.dumps(json.loads((folder / file).read_text()) | keys))
+    return lambda: type(reference)(str(folder), device="cpu")
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {WHOLE: {"truncate_dim": 128}, TOKENIZER: {"truncation_side": "left"}},
+        {TOKENIZER: {"do_lower_case": False, "tokenize_chinese_chars": False}},
+        {TOKENIZER: {"strip_accents": False}},
+    ],
+)
+def test_an_embedders_saved_settings_count(tmp_path, changes):
+    reference = saved_again(MINILM, "SentenceTransformer", tmp_path, changes)()
+    texts = [*TEXTS, LONG + "That is all."]
+    expected = reference.encode(texts)
+    with serve(tmp_path) as server:
+        assert abs(embed(server, texts, truncate_prompt_tokens=-1) - expected).max() < 1e-4
+        cosines = reference.similarity(expected[:1], expected[1:4])[0].numpy()
+        assert abs(scores(server, texts[0], texts[1:4]) - cosines).max() < 1e-4
+        assert "no effect" not in server.log()
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {},
+        {"activation_fn": "torch.nn.modules.activation.Sigmoid"},
+        {"prompts": {"q": "find: "}, "default_prompt_name": "q"},
+    ],
+)
+def test_a_cross_encoders_saved_settings_count(tmp_path, keys):
+    reference = saved_again(CROSS_ENCODER, "CrossEncoder", tmp_path, {WHOLE: keys})()
+    expected = reference.predict([(TEXTS[1], text) for text in TEXTS[:4]])
+    with serve(tmp_path) as server:
+        assert abs(scores(server, TEXTS[1], TEXTS[:4]) - expected).max() < 1e-3
+        assert "no effect" not in server.log()
+
+
+@pytest.mark.parametrize(
+    ("name", "kind", "file", "keys", "words"),
+    [
+        (CROSS_ENCODER, "CrossEncoder", WHOLE, {"activation_fn": "torch.nn.Tanh"}, "Sigmoid"),
+        (MINILM, "SentenceTransformer", MODULE, {"modality_config": {"message": {}}}, "template"),
+        (MINILM, "SentenceTransformer", MODULE, {"processing_kwargs": {"text": {}}}, "tokenizer"),
+        (MINILM, "SentenceTransformer", MODULE, {"transformer_task": "fill-mask"}, "extraction"),
+    ],
+)
+def test_a_saved_setting_that_is_not_built_is_named(tmp_path, name, kind, file, keys, words):
+    saved_again(name, kind, tmp_path, {file: keys})
+    result = subprocess.run([OCTAVO, "inspect", tmp_path], capture_output=True, text=True)
+    assert result.returncode == 1 and words in result.stderr and next(iter(keys)) in result.stderr
+
+
+def test_flags_for_text_and_images_are_noted():
+    trained(MINILM), trained(CROSS_ENCODER, "CrossEncoder")
+    flags = ["--tool-call-parser", "hermes", "--limit-mm-per-prompt.image", 1]
+    with serve(MINILM, *flags, "--override-generation-config.top_k", 3) as server:
+        for name in ("--tool-call-parser", "--limit-mm-per-prompt", "--override-generation-config"):
+            assert f"{name} has no effect" in server.log()
+    command = [OCTAVO, "serve", CROSS_ENCODER, "--convert", "embed", "--port", "0"]
+    assert "gives no vectors" in subprocess.run(command, capture_output=True, text=True).stderr
 
 
 def test_a_decoder_gives_its_last_tokens_state(tiny_qwen3, tmp_path):

@@ -35,12 +35,8 @@ void check_one_label(const Settings& config) {
 bool read_score_activation(const Settings& config) {
   const std::optional<Settings> newer = config.object("sentence_transformers");
   const bool is_newer = newer && newer->has("activation_fn");
-  const Settings& holder = is_newer ? *newer : config;
-  const char* key = is_newer ? "activation_fn" : "sbert_ce_default_activation_function";
-  const std::string name = holder.text(key).value_or(".Sigmoid");
-  if (!name.ends_with(".Sigmoid") && !name.ends_with(".Identity"))
-    holder.refuse(key, "It must be torch.nn.Sigmoid or torch.nn.Identity.");
-  return name.ends_with(".Sigmoid");
+  return is_newer ? names_sigmoid(*newer, "activation_fn")
+                  : names_sigmoid(config, "sbert_ce_default_activation_function");
 }
 
 std::vector<float> read_whole_table(WeightReader& reader, const std::string& module, int rows,
@@ -75,6 +71,13 @@ PlainMlpSpec read_classifier(WeightReader& reader, const std::string& first,
 }
 
 }  // namespace
+
+bool names_sigmoid(const Settings& settings, std::string_view key) {
+  const std::string name = settings.text(key).value_or(".Sigmoid");
+  if (!name.ends_with(".Sigmoid") && !name.ends_with(".Identity"))
+    settings.refuse(key, "It must be torch.nn.Sigmoid or torch.nn.Identity.");
+  return name.ends_with(".Sigmoid");
+}
 
 bool BertConfig::describes(const Settings& config) {
   return config.is_among("model_type", R"(["bert", "xlm-roberta"])");

@@ -32,6 +32,9 @@ struct BertConfig {
   bool score_is_sigmoid = false;
 };
 
+// Whether that key, a score's activation, is absent or a sigmoid. Throws for any but the identity.
+bool names_sigmoid(const Settings& settings, std::string_view key);
+
 // The tables of words, positions and types. The first stays in its file.
 class BertEmbeddings {
  public:

@@ -8,13 +8,13 @@
 #include "base/log.h"
 #include "base/strings.h"
 #include "base/text_file.h"
-#include "checkpoint/known_keys.h"
 #include "checkpoint/model_source.h"
+#include "checkpoint/settings.h"
+#include "model/encoders/sentence_files.h"
 
 namespace octavo {
 namespace {
 
-constexpr const char* kModulesFile = "modules.json";
 constexpr std::string_view kBuiltPoolings = "Pooling is by one of cls, mean, max and lasttoken.";
 
 struct PoolingName {
@@ -47,18 +47,9 @@ Pooling::Rows read_pooling_mode(const Settings& settings) {
   return name->rows;
 }
 
-void read_default_prompt(ModelSource& source, Pooling& pooling) {
-  const auto path = source.find("config_sentence_transformers.json");
-  if (!path) return;
-  const Settings settings = Settings::read(*path);
-  const std::optional<std::string> name = settings.text("default_prompt_name");
-  const std::optional<Settings> prompts = settings.object("prompts");
-  if (name && prompts) pooling.prompt = prompts->text(*name).value_or("");
-}
-
-void read_modules(ModelSource& source, const std::filesystem::path& path, Pooling& pooling) {
+void read_modules(ModelSource& source, const std::filesystem::path& path, bool has_prompt,
+                  Pooling& pooling) {
   pooling.normalizes = false;
-  read_default_prompt(source, pooling);
   for (const Settings& module : Settings::parse_list(read_text_file(path), path.string())) {
     const std::string type = module.text("type").value_or("");
     const std::string folder = module.text("path").value_or("");
@@ -67,16 +58,11 @@ void read_modules(ModelSource& source, const std::filesystem::path& path, Poolin
     } else if (type.ends_with(".Pooling") && is_contained_path(folder)) {
       const Settings settings = Settings::read(source.require(folder + "/config.json"));
       pooling.rows = read_pooling_mode(settings);
-      if (settings.flag("include_prompt") == false && !pooling.prompt.empty())
+      if (settings.flag("include_prompt") == false && has_prompt)
         settings.refuse("include_prompt", "Leaving the default prompt out is not supported.");
     } else if (!type.ends_with(".Transformer") || !folder.empty()) {
       module.refuse("type", "Only a Transformer at the top, a Pooling and a Normalize are run.");
     }
-  }
-  if (const auto own = source.find("sentence_bert_config.json")) {
-    const Settings settings = Settings::read(*own);
-    pooling.max_tokens = settings.integer("max_seq_length", 1, INT_MAX);
-    pooling.lower_case = settings.flag("do_lower_case").value_or(false);
   }
 }
 
@@ -119,10 +105,11 @@ std::string Pooling::describe() const {
                      normalizes ? ", of length 1" : "");
 }
 
-Pooling read_pooling(ModelSource& source, Pooling::Rows usual, const JsonObject& overrides) {
+Pooling read_pooling(ModelSource& source, Pooling::Rows usual, bool has_prompt,
+                     const JsonObject& overrides) {
   Pooling pooling = {.rows = usual};
   if (const auto modules = source.find(kModulesFile)) {
-    read_modules(source, *modules, pooling);
+    read_modules(source, *modules, has_prompt, pooling);
   } else if (!overrides) {
     log_warning("{} has no {}, so a text's vector is its {} token's. --pooler-config changes that.",
                 source.name(), kModulesFile, usual == Pooling::Rows::kLast ? "last" : "first");

@@ -1,7 +1,6 @@
 // How a model's rows become one vector for a text.
 #pragma once
 
-#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -23,11 +22,6 @@ struct Pooling {
 
   Rows rows = Rows::kFirst;
   bool normalizes = true;
-  // The length that it was trained for.
-  std::optional<int> max_tokens;
-  bool lower_case = false;
-  // Put before every text.
-  std::string prompt;
   // The start of a vector is a vector too: of any of these lengths, or of any if there are none.
   bool is_matryoshka = false;
   std::vector<int> dimensions;
@@ -35,7 +29,8 @@ struct Pooling {
 
 // From sentence-transformers' files, or else `usual` with a unit length. `overrides` is
 // --pooler-config. Throws an InputError.
-Pooling read_pooling(ModelSource& source, Pooling::Rows usual, const JsonObject& overrides);
+Pooling read_pooling(ModelSource& source, Pooling::Rows usual, bool has_prompt,
+                     const JsonObject& overrides);
 
 // Whether those files say that the model is for vectors.
 bool has_pooling_files(ModelSource& source);

@@ -95,6 +95,8 @@ VisionConfig::VisionConfig(ModelSource& source, int text_width, const JsonObject
   read_processor(find_processor(source), *this);
   const Settings given = Settings::of(*overrides, "--mm-processor-kwargs");
   read_pixel_limits(given, *this);
+  if (given.integer("min_pixels", 1, INT_MAX) > most_pixels)
+    given.refuse("min_pixels", fmt::format("It must not exceed max_pixels, {}.", most_pixels));
   warn_of_unread_keys(given);
 }
 

@@ -18,10 +18,13 @@ struct VectorFormat {
   size_t dimensions = 0;
   bool normalizes = false;
   bool is_base64 = false;
+  // The model's own cut comes after normalizing, as in sentence-transformers. A request's comes
+  // before, as in vLLM.
+  bool is_own_cut = false;
 
   void write(std::span<float> vector, std::string& out) const {
+    if (normalizes) normalize_vector(is_own_cut ? vector : vector.first(dimensions));
     vector = vector.first(dimensions);
-    if (normalizes) normalize_vector(vector);
     if (!is_base64) {
       fmt::format_to(std::back_inserter(out), "[{}]", fmt::join(vector, ","));
       return;
@@ -39,11 +42,11 @@ VectorFormat read_vector_format(const JsonField& body, const Embedder& embedder)
     body["embed_dtype"].fail_type("'float32'");
   const std::string order = body["endianness"].as_string().value_or("little");
   if (order != "little" && order != "native") body["endianness"].fail_type("'little' or 'native'");
-  const int dimensions = body["dimensions"].as_int(1).value_or(embedder.width());
+  const int dimensions = body["dimensions"].as_int(1).value_or(embedder.usual_dimensions());
   blaming(body["dimensions"], [&] { embedder.check_dimensions(dimensions); });
   const bool usual = body["normalize"].as_bool().value_or(embedder.normalizes());
   return {static_cast<size_t>(dimensions), body["use_activation"].as_bool().value_or(usual),
-          encoding == "base64"};
+          encoding == "base64", !body["dimensions"].present()};
 }
 
 // Each is a string or an array of ids.

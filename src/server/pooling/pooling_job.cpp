@@ -69,7 +69,7 @@ FieldNames pooling_fields() { return kPoolingFields; }
 
 Truncation read_pooling_truncation(const JsonField& body, const EmbedderText& text) {
   const std::optional<int> kept = read_kept_tokens(body, text.max_tokens());
-  return {kept == -1 ? text.max_tokens() : kept, !read_cuts_end(body).value_or(true)};
+  return {kept == -1 ? text.max_tokens() : kept, !read_cuts_end(body).value_or(!text.keeps_end())};
 }
 
 void run_pooling(const Asked& asked, const Embedder& embedder, PoolingJob job) {

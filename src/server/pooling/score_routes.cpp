@@ -48,7 +48,7 @@ std::vector<Request> join_pairs(const TextPairs& pairs, const EmbedderText& text
   std::vector<TokenId> query;
   for (const JsonField& document : pairs.documents) {
     if (requests.size() < pairs.queries.size())
-      query = text.encode(text_in(pairs.queries[requests.size()]));
+      query = text.encode_with_prompt(text_in(pairs.queries[requests.size()]));
     requests.push_back(blaming(document, [&] {
       try {
         return text.for_pair(query, pairs.encode_document(document, text), cut);
@@ -79,8 +79,12 @@ std::vector<Request> list_texts(const TextPairs& pairs, const EmbedderText& text
   return requests;
 }
 
-std::vector<float> cosines_of(std::span<std::vector<float>> vectors, size_t queries) {
-  std::ranges::for_each(vectors, normalize_vector);
+std::vector<float> cosines_of(std::span<std::vector<float>> vectors, size_t queries,
+                              int dimensions) {
+  for (std::vector<float>& vector : vectors) {
+    vector.resize(dimensions);
+    normalize_vector(vector);
+  }
   std::vector<float> scores;
   for (const std::vector<float>& document : vectors.subspan(queries)) {
     const std::vector<float>& query = vectors[scores.size() % queries];
@@ -104,13 +108,14 @@ void score_pairs(const Asked& asked, const ServedEmbedder& model, const TextPair
   const bool as_sigmoid =
       asked.body["use_activation"].as_bool().value_or(true) && embedder.score_is_sigmoid();
   const size_t lone_queries = embedder.scores() ? 0 : pairs.queries.size();
+  const int dimensions = embedder.usual_dimensions();
   const Json head = {{"id", reply_id(asked, id_prefix)}, {"model", model.names.front()}};
   run_pooling(asked, embedder,
               {(embedder.scores() ? join_pairs : list_texts)(pairs, embedder.text(), cut),
                [=, write = std::move(write)](std::span<std::vector<float>> vectors, size_t tokens) {
                  Json reply = head;
                  reply["usage"] = {{"prompt_tokens", tokens}, {"total_tokens", tokens}};
-                 write(lone_queries > 0 ? cosines_of(vectors, lone_queries)
+                 write(lone_queries > 0 ? cosines_of(vectors, lone_queries, dimensions)
                                         : scores_of(vectors, as_sigmoid),
                        reply);
                  return dump_json(reply);

@@ -70,14 +70,16 @@ void append_without_accents(char32_t code, std::string& text) {
   }
 }
 
-void add_bert_steps(bpe::object step, std::vector<Cleaning>& steps) {
+void add_bert_steps(bpe::object step, const BertCleaning& stated, std::vector<Cleaning>& steps) {
   const auto add = [&](void (*append)(char32_t, std::string&)) {
     steps.emplace_back([=](std::string_view text) { return each_character(text, append); });
   };
-  const bool lowers = flag(step, "lowercase", true);
+  const bool lowers = stated.lowers.value_or(flag(step, "lowercase", true));
   if (flag(step, "clean_text", true)) add(append_if_printable);
-  if (flag(step, "handle_chinese_chars", true)) add(append_ideograph_apart);
-  if (flag(step, "strip_accents", lowers)) add(append_without_accents);
+  if (stated.parts_ideographs.value_or(flag(step, "handle_chinese_chars", true)))
+    add(append_ideograph_apart);
+  if (stated.strips_accents.value_or(flag(step, "strip_accents", lowers)))
+    add(append_without_accents);
   if (lowers) steps.emplace_back(to_lower_case);
 }
 
@@ -119,7 +121,7 @@ void refuse_step(std::string_view stage, std::string_view name) {
       stage, name);
 }
 
-std::vector<Cleaning> read_cleanings(bpe::object root) {
+std::vector<Cleaning> read_cleanings(bpe::object root, const BertCleaning& stated) {
   std::vector<Cleaning> steps;
   std::set<std::string_view> types;
   for (const bpe::object step : bpe::steps_of(root, "normalizer", "normalizers")) {
@@ -127,7 +129,7 @@ std::vector<Cleaning> read_cleanings(bpe::object root) {
     // Each may make a text longer.
     if (!types.insert(type).second) refuse_step("second normalizer", type);
     if (type == "BertNormalizer") {
-      add_bert_steps(step, steps);
+      add_bert_steps(step, stated, steps);
     } else if (type == "Precompiled") {
       steps.push_back(read_character_map(field<std::string_view>(step, "precompiled_charsmap")));
     } else if (type == "Strip") {

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "text/bpe/file_fields.h"
+#include "text/words/word_tokenizer.h"
 
 namespace octavo::words {
 
@@ -13,7 +14,7 @@ namespace octavo::words {
 using Cleaning = std::function<std::string(std::string_view)>;
 
 // In their order. Throws an InputError.
-std::vector<Cleaning> read_cleanings(bpe::object root);
+std::vector<Cleaning> read_cleanings(bpe::object root, const BertCleaning& stated);
 
 // SentencePiece's table of replacements, in Base64. Throws an InputError.
 Cleaning read_character_map(std::string_view base64);

@@ -51,8 +51,8 @@ std::optional<TextFrame> read_word_frame(bpe::object root, bool for_pair) {
 }  // namespace
 
 struct WordTokenizer::Parts {
-  explicit Parts(bpe::object root)
-      : cleanings(words::read_cleanings(root)),
+  Parts(bpe::object root, const BertCleaning& stated)
+      : cleanings(words::read_cleanings(root, stated)),
         splitter(read_word_splitter(root)),
         model(bpe::field<bpe::object>(root, "model"), bpe::list_added_tokens(root).size()),
         frame(*read_word_frame(root, false)),
@@ -80,9 +80,11 @@ struct WordTokenizer::Parts {
   bpe::AddedTokens cleaned_tokens;
 };
 
-WordTokenizer::WordTokenizer(const std::filesystem::path& tokenizer_json) {
-  bpe::with_root_of(tokenizer_json,
-                    [&](bpe::object root) { parts_ = std::make_shared<const Parts>(root); });
+WordTokenizer::WordTokenizer(const std::filesystem::path& tokenizer_json,
+                             const BertCleaning& stated) {
+  bpe::with_root_of(tokenizer_json, [&](bpe::object root) {
+    parts_ = std::make_shared<const Parts>(root, stated);
+  });
 }
 
 std::vector<TokenId> WordTokenizer::encode(std::string_view text) const {

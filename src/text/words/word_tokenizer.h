@@ -12,12 +12,19 @@
 
 namespace octavo {
 
+// From tokenizer_config.json. Transformers lets it outrank a BertNormalizer's own settings.
+struct BertCleaning {
+  std::optional<bool> lowers;
+  std::optional<bool> strips_accents;
+  std::optional<bool> parts_ideographs;
+};
+
 // WordPiece or Unigram, as an encoder's tokenizer.json describes it. Both lose some of a text, so
 // no model writes with them. Any number of threads may share one.
 class WordTokenizer {
  public:
   // Throws an InputError that names the file.
-  explicit WordTokenizer(const std::filesystem::path& tokenizer_json);
+  WordTokenizer(const std::filesystem::path& tokenizer_json, const BertCleaning& stated);
 
   // Without a frame. Throws an InputError if the text is not UTF-8.
   std::vector<TokenId> encode(std::string_view text) const;
