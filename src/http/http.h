@@ -40,8 +40,8 @@ struct HttpReply {
 
 // Where a piece of work runs. Every connection waits while the network thread is busy, so work
 // that grows with a request's size goes to a worker. Each size has workers of its own, so that
-// small work never waits for large.
-enum class Lane { kSmall, kMedium, kLarge, kNetwork };
+// small work never waits for large, and none waits for work that fetches from another host.
+enum class Lane { kSmall, kMedium, kLarge, kFetching, kNetwork };
 
 // For work on a body or a reply of this size.
 constexpr Lane worker_lane(size_t size_bytes) {

@@ -31,7 +31,7 @@ struct Network {
   boost::asio::io_context io{1};
   // For each Lane, and mostly asleep. Large requests go one at a time: they would take the cores
   // from the model, and the memory from each other.
-  std::array<WorkerPool, 3> workers{WorkerPool(2), WorkerPool(2), WorkerPool(1)};
+  std::array<WorkerPool, 4> workers{WorkerPool(2), WorkerPool(2), WorkerPool(1), WorkerPool(8)};
   std::shared_ptr<MemoryBudget> budget;
   HttpHandler* handler = nullptr;
   std::function<void(const HttpRecord&)> observer;

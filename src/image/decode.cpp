@@ -6,9 +6,11 @@
 #include <webp/decode.h>
 #include <webp/demux.h>
 
+#include <algorithm>
 #include <memory>
 #include <new>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "base/error.h"
@@ -80,6 +82,15 @@ Decoded decode_png(std::string_view file) {
   return image;
 }
 
+// As Pillow does it, without a colour profile. The file has 255 for no ink.
+void inks_to_light(std::vector<uint8_t>& levels) {
+  for (size_t at = 0; at < levels.size(); at += kDecodedChannels) {
+    const int black = std::exchange(levels[at + Picture::kChannels], 255);
+    for (int channel = 0; channel < Picture::kChannels; ++channel)
+      levels[at + channel] = (levels[at + channel] * black + 127) / 255;
+  }
+}
+
 Decoded decode_jpeg(std::string_view file) {
   const auto jpeg = owning(tjInitDecompress(), tjDestroy);
   const auto check = [&](int status) {
@@ -92,14 +103,30 @@ Decoded decode_jpeg(std::string_view file) {
   int width = 0;
   int height = 0;
   int unused = 0;
+  int colours = 0;
   check(tjDecompressHeader3(jpeg.get(), unsigned_bytes(file), file.size(), &width, &height, &unused,
-                            &unused));
+                            &colours));
   if (width == 0) refuse_damaged("JPEG", "it has no pixels");
   Decoded image = make_room(width, height);
+  const bool is_in_inks = colours == TJCS_CMYK || colours == TJCS_YCCK;
   check(tjDecompress2(jpeg.get(), unsigned_bytes(file), file.size(), image.levels.data(), width, 0,
-                      height, TJPF_RGBA, TJFLAG_ACCURATEDCT | TJFLAG_LIMITSCANS));
+                      height, is_in_inks ? TJPF_CMYK : TJPF_RGBA,
+                      TJFLAG_ACCURATEDCT | TJFLAG_LIMITSCANS));
+  if (is_in_inks) inks_to_light(image.levels);
   image.orientation = orientation_in(file);
   return image;
+}
+
+void decode_first_frame(const WebPData& data, std::vector<uint8_t>& levels) {
+  // The decoder has two canvases of its own.
+  check_in(3 * levels.size());
+  const std::unique_ptr<WebPAnimDecoder, decltype(&WebPAnimDecoderDelete)> frames(
+      WebPAnimDecoderNew(&data, nullptr), WebPAnimDecoderDelete);
+  uint8_t* canvas = nullptr;
+  int unused_time = 0;
+  if (!frames || WebPAnimDecoderGetNext(frames.get(), &canvas, &unused_time) == 0)
+    refuse_damaged("WebP", "its first frame is damaged");
+  std::copy_n(canvas, levels.size(), levels.begin());
 }
 
 Decoded decode_webp(std::string_view file) {
@@ -108,9 +135,11 @@ Decoded decode_webp(std::string_view file) {
   if (WebPGetFeatures(data.bytes, data.size, &features) != VP8_STATUS_OK)
     refuse_damaged("WebP", "its header is damaged");
   Decoded image = make_room(features.width, features.height);
-  if (WebPDecodeRGBAInto(data.bytes, data.size, image.levels.data(), image.levels.size(),
-                         features.width * kDecodedChannels) == nullptr) {
-    refuse_damaged("WebP", features.has_animation != 0 ? "it is animated" : "it is damaged");
+  if (features.has_animation != 0) {
+    decode_first_frame(data, image.levels);
+  } else if (WebPDecodeRGBAInto(data.bytes, data.size, image.levels.data(), image.levels.size(),
+                                features.width * kDecodedChannels) == nullptr) {
+    refuse_damaged("WebP", "it is damaged");
   }
   const std::unique_ptr<WebPDemuxer, decltype(&WebPDemuxDelete)> chunks(WebPDemux(&data),
                                                                         WebPDemuxDelete);

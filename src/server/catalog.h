@@ -67,7 +67,7 @@ struct ServedEmbedder : ModelNames {
   const Embedder& embedder;
 };
 
-// Without a name, a request gets the first model that can do what it asks. The lookups throw a 404
+// Without a name, a request gets the first model of the kind that it needs. The lookups throw a 404
 // for a name that no model has, and a 400 for a model of another kind.
 struct Catalog {
   std::vector<ServedModel> generators;

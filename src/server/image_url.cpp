@@ -30,6 +30,8 @@ std::string read_data_url(std::string_view url) {
 void check_image_host(const std::string& url, std::span<const std::string> allowed_hosts,
                       bool is_redirect) {
   if (origin_of(url).empty()) {
+    if (!is_redirect && url.starts_with("http"))
+      throw InputError("is not a valid URL. Percent-encode characters such as spaces");
     throw InputError(is_redirect ? "is redirected to an address that is not HTTP"
                                  : "must be a data URL, or an HTTP URL on an allowed host");
   }

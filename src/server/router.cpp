@@ -127,12 +127,14 @@ const Catalog& Router::catalog_for(TenantId tenant) {
 
 // A few bytes can be a huge image, or name a slow host.
 Lane Router::lane_for(std::string_view body) const {
-  const Lane lane = worker_lane(body.size());
-  if (lane == Lane::kLarge || std::ranges::none_of(catalog_.generators, &ServedModel::sees_images))
-    return lane;
   const bool has_image =
-      body.find("image_url\"") != body.npos || body.find("\"image\"") != body.npos;
-  return has_image ? Lane::kLarge : lane;
+      std::ranges::any_of(catalog_.generators, &ServedModel::sees_images) &&
+      (body.find("image_url\"") != body.npos || body.find("\"image\"") != body.npos);
+  if (!has_image) return worker_lane(body.size());
+  const bool may_fetch = std::ranges::any_of(catalog_.generators, [](const ServedModel& model) {
+    return !model.settings.allowed_media_domains.empty();
+  });
+  return may_fetch && body.find("\"http") != body.npos ? Lane::kFetching : Lane::kLarge;
 }
 
 void Router::handle(HttpRequest request, std::shared_ptr<Exchange> exchange) {

@@ -3,6 +3,8 @@
 import io
 import json
 import random
+import select
+import socket
 import struct
 import subprocess
 import threading
@@ -17,7 +19,7 @@ from support.devices import require_opencl
 from support.logits import float32_model
 from support.paths import OCTAVO, TOOLS
 from support.seeing import PROCESSOR, data_url, file_of, noise_image, seeing_model
-from support.server import serve
+from support.server import send, serve
 
 CHAT = "/v1/chat/completions"
 GREEDY = {"max_tokens": 4, "temperature": 0}
@@ -76,7 +78,8 @@ def test_every_orientation_is_pillows(tmp_path, kind):
 
 
 @pytest.mark.parametrize(
-    ("mode", "kind"), [("L", "PNG"), ("P", "PNG"), ("1", "PNG"), ("L", "JPEG"), ("RGBA", "WEBP")]
+    ("mode", "kind"),
+    [("L", "PNG"), ("P", "PNG"), ("1", "PNG"), ("L", "JPEG"), ("CMYK", "JPEG"), ("RGBA", "WEBP")],
 )
 def test_other_kinds_of_colour_are_pillows_on_white(tmp_path, mode, kind):
     image = noise_image(20, 10).convert(mode)
@@ -86,6 +89,13 @@ def test_other_kinds_of_colour_are_pillows_on_white(tmp_path, mode, kind):
     white = Image.new("RGBA", image.size, "white")
     expected = Image.alpha_composite(white, Image.open(io.BytesIO(data)).convert("RGBA"))
     assert abs(decoded(tmp_path, data) - np.array(expected)[..., :3]).max() <= 1
+
+
+@pytest.mark.parametrize("kind", ["PNG", "WEBP"])
+def test_an_animation_is_its_first_frame(tmp_path, kind):
+    first, second = noise_image(20, 10, 1), noise_image(20, 10, 2)
+    data = file_of(first, kind, save_all=True, append_images=[second], lossless=True)
+    assert (decoded(tmp_path, data) == np.array(first)).all()
 
 
 def test_sizes_are_the_processors_and_pixels_within_one_level(server, tmp_path):
@@ -218,6 +228,7 @@ def png_claiming(width, height):
         (data_url(b""), "is not a PNG"),
         ("data:image/png;base64,!!!", "Base64"),
         ("file:///picture.png", "must be a data URL"),
+        ("http://127.0.0.1/my photo.png", "Percent-encode"),
     ],
     ids=lambda value: value[:20],
 )
@@ -274,6 +285,21 @@ def test_only_listed_hosts_are_asked_also_after_a_redirect(server, host):
     with serve(seeing_model("qwen3_5")) as default:
         assert "--allowed-media-domains" in refusal(default, asking(part(f"{listed}/wide")))
     assert asked == [f"/to/{other}/wide"]
+
+
+@pytest.mark.threads
+def test_a_silent_host_delays_no_other_image_and_is_left_with_the_client(server):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        silent.settimeout(60)
+        with send(server, asking(part(f"http://127.0.0.1:{silent.getsockname()[1]}/")), CHAT):
+            fetch, _ = silent.accept()
+            assert fetch.recv(4096).startswith(b"GET")
+            bits(server, asking(part(WIDE)))
+            assert not select.select([fetch], [], [], 0)[0], "the fetch had to end first"
+        # The fetch would give up by itself after ten seconds.
+        with fetch:
+            fetch.settimeout(6)
+            assert fetch.recv(1) == b""
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/work_watch.h"
+
 namespace octavo::cpu {
 namespace {
 
@@ -81,6 +83,7 @@ void OpenAttention::attend() const {
   // A loop must end soon, since other models get the cores only between two.
   const size_t slice_keys = size_t{16384} * context_.pool.threads();
   for (size_t first = 0, end = 0; first < tasks_.size(); first = end) {
+    check_in();
     for (size_t keys = 0; end < tasks_.size() && keys < slice_keys;)
       keys += tasks_[end++].sequence->length;
     context_.pool.for_each(static_cast<int>(end - first),

@@ -9,6 +9,7 @@
 #include "base/error.h"
 #include "base/excerpt.h"
 #include "base/strings.h"
+#include "base/work_watch.h"
 
 namespace octavo {
 namespace {
@@ -46,6 +47,17 @@ size_t receive_body(char* data, size_t /*one*/, size_t size_bytes, void* context
   } catch (...) {
     transfer.thrown = std::current_exception();
     return 0;
+  }
+}
+
+// libcurl calls it about once a second, also while the server is silent.
+int watch_transfer(void* context, curl_off_t, curl_off_t, curl_off_t, curl_off_t) {
+  try {
+    check_in();
+    return 0;
+  } catch (...) {
+    static_cast<Transfer*>(context)->thrown = std::current_exception();
+    return 1;
   }
 }
 
@@ -103,6 +115,7 @@ HttpClient::HttpClient(const HubSettings& settings)
   curl_easy_setopt(curl, CURLOPT_BUFFERSIZE, kBufferBytes);
   curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, 1L);
   curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, receive_body);
+  curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, watch_transfer);
   if (!settings.ca_file.empty()) curl_easy_setopt(curl, CURLOPT_CAINFO, settings.ca_file.c_str());
   if (!settings.ca_folder.empty()) {
     curl_easy_setopt(curl, CURLOPT_CAPATH, settings.ca_folder.c_str());
@@ -142,7 +155,10 @@ HttpResponse HttpClient::send(const ClientRequest& request) {
   curl_easy_setopt(curl, CURLOPT_TIMEOUT, head ? timeout_s : long{request.total_time.count()});
   curl_easy_setopt(curl, CURLOPT_WRITEDATA, &transfer);
   curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, detail.data());
+  curl_easy_setopt(curl, CURLOPT_XFERINFODATA, &transfer);
+  curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
   const CURLcode code = curl_easy_perform(curl);
+  curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 1L);
   curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, nullptr);
   curl_easy_setopt(curl, CURLOPT_HTTPHEADER, nullptr);
   if (transfer.thrown) std::rethrow_exception(transfer.thrown);

@@ -148,6 +148,7 @@ class HistoryReader {
       if (author == Author::kClient) source["type"].fail_type("'text' or 'content'");
     }
     if (author == Author::kTool) return left_out_part(type, images_);
+    if (type == "image") block.fail("is an image, and this model reads only text");
     block["type"].fail_type("that of text, reasoning, or a client's tool call or result");
   }
 
