@@ -83,8 +83,8 @@ std::unique_ptr<ModelSource> open_model_source(std::string model, HubOptions hub
   }
   if (model.ends_with(".gguf")) throw_input_error("{}: {}", excerpt(model), kGgufAdvice);
   if (fs::exists(status)) {
-    throw_input_error("{}: this is a file. Give the model's folder, which holds config.json.",
-                      model);
+    throw_input_error("{}: this is a file. Give the model's folder, which holds {}.", model,
+                      hub.main_file);
   }
   if (is_hub_id(model)) return open_hub_source(model, hub);
   if (is_ollama_name(model)) {

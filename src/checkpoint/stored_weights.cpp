@@ -139,8 +139,9 @@ class StoredWeights final : public WeightReader {
         refuse_zero_point(*zero_point);
       }
     }
-    if (const NamedTensor* scale = take(module + ".input_scale")) {
-      tensor.input_scale = read_input_scale(*scale);
+    for (const char* end : {".activation_scale", ".input_scale"}) {
+      if (const NamedTensor* scale = take(module + end))
+        tensor.input_scale = read_input_scale(*scale);
     }
     tensor.input_rounding = quantization_.input_rounding_of(tensor);
     return tensor;

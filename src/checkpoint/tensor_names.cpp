@@ -46,6 +46,10 @@ std::string TensorNames::stored(const std::string& name) const {
 }
 
 std::string TensorNames::loaded(const std::string& stored_name) const {
+  // Since version 5 it drops this level of a tower.
+  constexpr std::string_view kTowerNesting = ".vision_model";
+  if (const size_t at = stored_name.find(kTowerNesting); at != std::string::npos)
+    return loaded(std::string(stored_name).erase(at, kTowerNesting.size()));
   if (outer_prefix_.empty()) return stored_name;
   if (!stored_name.starts_with(outer_prefix_)) return std::string(kTextPrefix) + stored_name;
   std::string name = stored_name.substr(outer_prefix_.size());

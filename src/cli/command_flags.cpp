@@ -188,7 +188,7 @@ void add_flags(FlagTable& table, QuantizeCommand& command) {
   table.add("--target-kl", "KL", "Or find the smallest mix that loses no more, such as 0.01",
             options.target_kl, parse_share);
   table.add("--format", "NAME",
-            "quark or compressed-tensors; by default quark, unless the model has experts",
+            "quark or compressed-tensors; by default quark, if Transformers then loads it",
             options.format, parse_format);
   table.add("--calibration", "FILE", "Text or JSON Lines; by default the model writes its own",
             options.calibration, parse_text);

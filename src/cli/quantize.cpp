@@ -51,7 +51,7 @@ QuantizeReport run_until_signal(const QuantizeJob& job) {
 class Comparison {
  public:
   explicit Comparison(const QuantizeCommand& command) : file_(command.html_file) {
-    bench::check_replaceable(file_, opening());
+    check_place(command.quantize.output);
     for (BenchCommand& each : commands_) {
       each.engine = command.engine;
       each.workload.prompt_tokens =
@@ -84,6 +84,19 @@ class Comparison {
 
  private:
   static std::string opening() { return fmt::format("{}quantization", bench::kPageOpening); }
+
+  // The page may go into the checkpoint's folder, which need not exist yet.
+  void check_place(const std::filesystem::path& output) const {
+    namespace fs = std::filesystem;
+    const fs::path folder = (fs::weakly_canonical(fs::absolute(output)) / "").parent_path();
+    const fs::path page = fs::weakly_canonical(fs::absolute(file_));
+    const bool is_inside = page.parent_path() == folder;
+    if (page == folder || (is_inside && page.extension() != ".html")) {
+      throw_input_error(
+          "--html {}: the checkpoint may need that name. Give one such as report.html.", file_);
+    }
+    if (!is_inside || fs::exists(folder)) bench::check_replaceable(file_, opening());
+  }
 
   std::string file_;
   std::array<BenchCommand, 2> commands_;

@@ -279,6 +279,8 @@ struct Architecture {
   bool may_see_images = false;
   // What a checkpoint may hold besides the language model.
   std::vector<std::string> unused_modules;
+  // What loads it in Transformers.
+  std::string auto_class = "AutoModelForCausalLM";
 
   int layer_count() const { return static_cast<int>(layers.size()); }
   int delta_net_layers() const;

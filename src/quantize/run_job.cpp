@@ -16,7 +16,7 @@ QuantizeReport start_report(const QuantizeJob& job) {
           .options = job.options,
           .format = job.output.format.dialect,
           .loads_in = describe_loaders(job.output),
-          .loads_in_transformers = loads_in_transformers(job.output),
+          .auto_class = loads_in_transformers(job.output) ? model.architecture.auto_class : "",
           .left_out = job.side_files.left_out,
           .held_out_tokens = std::ssize(held_out.tokens) - held_out.count(),
           .original_bytes = stored_bytes > 0

@@ -3,6 +3,7 @@
 import copy
 import json
 import re
+import shutil
 
 import numpy as np
 import pytest
@@ -18,7 +19,7 @@ from support.logits import (
 )
 from support.model_cache import cached_model
 from support.model_files import edit_json, edit_tensors
-from support.quantizing import library_model, quantize
+from support.quantizing import library_model, quantize, run_quantize
 from support.quark_export import CALIBRATION_TEXT
 from support.server import serve
 from support.tiny import WINDOW, make_tiny
@@ -266,6 +267,7 @@ def test_an_ngram_table_in_fp8_with_one_scale(tmp_path):
         ),
         *((each, ("--scheme", "fp8-kv")) for each in ("gemma3", "phi3", "olmo2")),
         *((each, ("--scheme", "fp8-dynamic")) for each in ("gemma3", "qwen4_moe")),
+        ("olmo3", ("--scheme", "fp8-block")),
         ("qwen3_next", ("--scheme", "int8", "--format", "quark", "--exclude", "*.experts.*")),
         ("gemma4-experts", ("--scheme", "int8", "--exclude", "*.experts.*")),
     ],
@@ -284,13 +286,69 @@ def test_an_export_loads_in_transformers_and_its_table_is_true(family, flags, tm
         transformers_logits(each, tokens) for each in (float32_model(base), library_model(out))
     )
     assert mean_kl(original, loaded) < 2 * report["checkpoint_numerics"]["kl"] < 0.5
+    code = re.search(r"```python\n(.*?)```", (out / "README.md").read_text(), re.DOTALL)[1]
+    exec(code, {"MODEL": out})
+
+
+@pytest.fixture
+def one_sample(tmp_path):
+    (tmp_path / "a.txt").write_text(CALIBRATION_TEXT)
+    return ("--calibration", tmp_path / "a.txt", "--samples", 1, "--sample-tokens", 32)
 
 
 @pytest.mark.slow
-def test_the_card_says_that_excluding_experts_does_not_help_transformers(tmp_path):
-    (tmp_path / "a.txt").write_text(CALIBRATION_TEXT)
-    samples = ("--calibration", tmp_path / "a.txt", "--samples", 1, "--sample-tokens", 32)
-    flags = ("--scheme", "int8", "--exclude", "*.experts.*", *samples)
+@pytest.mark.parametrize("dialect", ["quark", "compressed-tensors"])
+def test_a_tower_under_its_published_names_stays_unquantized(tmp_path, one_sample, dialect):
+    base = shutil.copytree(folder_of("gemma3"), tmp_path / "base")
+    with edit_tensors(base / "model.safetensors") as tensors:
+        for name in [name for name in tensors if name.startswith("vision_tower.")]:
+            tensors[name.replace(".", ".vision_model.", 1)] = tensors.pop(name)
+        assert any(".vision_model.encoder" in name for name in tensors)
+    quantize(base, tmp_path / "out", "--format", dialect, *one_sample)
+    towers = [
+        load.model.vision_tower for load in (float32_model(base), library_model(tmp_path / "out"))
+    ]
+    assert str(towers[0]) == str(towers[1])
+
+
+def test_the_card_promises_nothing_that_transformers_cannot_do(tmp_path, one_sample):
+    refused = run_quantize(folder_of("qwen4"), tmp_path / "a", "--scheme", "fp8-kv", *one_sample)
+    assert refused.returncode == 1 and "attention is sparse" in refused.stderr
+    cases = {
+        "olmo3": (("--scheme", "fp8-block", "--format", "quark"), "whole blocks"),
+        "gemma4-experts": (("--target-kl", 0.5), "leaves these experts out"),
+    }
+    for family, (flags, words) in cases.items():
+        quantize(folder_of(family), tmp_path / family, *flags, *one_sample)
+        card = (tmp_path / family / "README.md").read_text()
+        assert words in card and "```python" not in card
+
+
+def test_static_scales_under_transformers_names_are_read(tmp_path):
+    import torch
+
+    base = shutil.copytree(folder_of("mistral3"), tmp_path / "base")
+    with edit_tensors(base / "model.safetensors") as tensors:
+        for name in [name for name in tensors if re.match(r"language_model.*proj\.weight", name)]:
+            scale = tensors[name].abs().max() / 448
+            tensors[name] = (tensors[name] / scale).to(torch.float8_e4m3fn)
+            tensors[name + "_scale_inv"] = scale
+            tensors[name.replace(".weight", ".activation_scale")] = torch.tensor(0.05)
+    with edit_json(base / "config.json") as config:
+        config["quantization_config"] = dict(
+            quant_method="fp8",
+            activation_scheme="static",
+            weight_block_size=None,
+            modules_to_not_convert=["model.vision_tower", "model.multi_modal_projector", "lm_head"],
+        )
+    tokens = tokens_for(base)
+    found = octavo_logits(base, tokens, dtype="float32")
+    assert logprob_error(found, transformers_logits(library_model(base), tokens)) < TOLERANCE
+
+
+@pytest.mark.slow
+def test_the_card_says_that_excluding_experts_does_not_help_transformers(tmp_path, one_sample):
+    flags = ("--scheme", "int8", "--exclude", "*.experts.*", *one_sample)
     quantize(folder_of("qwen3_next"), tmp_path / "out", *flags)
     assert "not in Transformers" in (tmp_path / "out/README.md").read_text()
     with pytest.raises(RuntimeError, match="conversion of the weights"):

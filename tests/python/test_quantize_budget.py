@@ -80,6 +80,15 @@ def test_a_target_is_met_in_each_kind_of_model(tmp_path, flags, family):
     assert grouped <= config["memory"]["weight_bytes"] - head < 1.3 * grouped + 1e5
 
 
+def test_a_looser_target_gives_no_larger_checkpoint(tmp_path, flags):
+    model = small_model(tmp_path / "model", "qwen3_5_moe")
+    sizes = [
+        quantize(model, tmp_path / str(target), *flags, "--target-kl", target)["quantized_bytes"]
+        for target in (0.01, 0.03, 0.07)
+    ]
+    assert sizes == sorted(sizes, reverse=True)
+
+
 def test_a_target_out_of_reach_names_the_least_and_keeps_the_work(tiny_qwen3, tmp_path, flags):
     refused = run_quantize(tiny_qwen3, tmp_path / "out", *flags, "--target-kl", 1e-7)
     least = float(re.search(r"costs ([\d.e-]+\d)\.", refused.stderr)[1])
@@ -171,9 +180,12 @@ def test_the_page_has_both_models_and_shows_text_as_text(tiny_qwen3, tmp_path):
     (tmp_path / "a.txt").write_text("<script>alert(1)</script>\n<b>x</b> " * 60)
     flags = ("--calibration", tmp_path / "a.txt", "--samples", 1, "--sample-tokens", 200)
     quantize(
-        tiny_qwen3, tmp_path / "out", *flags, "--target-kl", 0.5, "--html", tmp_path / "a.html"
+        tiny_qwen3, tmp_path / "out", *flags, "--target-kl", 0.5, "--html", tmp_path / "out/a.html"
     )
-    page = (tmp_path / "a.html").read_text()
+    page = (tmp_path / "out/a.html").read_text()
+    for taken in ("new", "new/README.md"):
+        refused = run_quantize(tiny_qwen3, tmp_path / "new", *flags, "--html", tmp_path / taken)
+        assert "may need that name" in refused.stderr and not (tmp_path / "new").exists()
     for part in (
         "KL against size",
         "output error",

@@ -39,6 +39,7 @@ Architecture mistral3(const Config& config) {
   Architecture model = text_type == "mistral" ? mistral(config) : ministral3(config);
   model.tie_word_embeddings |=
       config.whole.flag("tie_word_embeddings").value_or(text_type != "mistral");
+  model.auto_class = "AutoModelForImageTextToText";
   leave_out_towers(config,
                    "vision_config image_token_index multimodal_projector_bias projector_hidden_act "
                    "spatial_merge_size vision_feature_layer",

@@ -23,13 +23,13 @@ std::string loading_commands(const QuantizeReport& report) {
   const bool is_quark = report.format == Dialect::kQuark;
   text +=
       fmt::format("pip install vllm{} && vllm serve MODEL\n```\n", is_quark ? " amd-quark" : "");
-  if (!report.loads_in_transformers) return text;
+  if (report.auto_class.empty()) return text;
   return fmt::format(
-      "{}\n```python\n# pip install torch transformers accelerate {}\n"
-      "from transformers import AutoModelForCausalLM, AutoTokenizer\n\n"
+      "{0}\n```python\n# pip install torch transformers accelerate {1}\n"
+      "from transformers import {2}, AutoTokenizer\n\n"
       "tokenizer = AutoTokenizer.from_pretrained(MODEL)\n"
-      "model = AutoModelForCausalLM.from_pretrained(MODEL)\n```\n",
-      text, is_quark ? "amd-quark" : "compressed-tensors");
+      "model = {2}.from_pretrained(MODEL)\n```\n",
+      text, is_quark ? "amd-quark" : "compressed-tensors", report.auto_class);
 }
 
 }  // namespace

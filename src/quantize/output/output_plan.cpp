@@ -6,6 +6,8 @@
 #include <set>
 
 #include "base/log.h"
+#include "loader/dry_run.h"
+#include "model/model.h"
 #include "quantize/rounding/sites.h"
 
 namespace octavo {
@@ -170,20 +172,44 @@ bool transformers_misreads_experts(const OutputPlan& plan) {
          (plan.stacks_experts && plan.format.scheme.dtype == DType::kFloat8);
 }
 
+// Quark has no blocks that end early.
+bool needs_partial_blocks(const ModelReport& model, const QuantizeOptions& options) {
+  struct Sides final : SizeCounter {
+    using SizeCounter::SizeCounter;
+    std::unique_ptr<LinearWeights> store_linear(const LinearSpec& spec) override {
+      if (spec.role == LinearSpec::Role::kHead || spec.role == LinearSpec::Role::kGate)
+        return nullptr;
+      for (const QuantizedTensor& part : spec.parts)
+        are_whole &= part.rows % kBlockSide == 0 && part.columns % kBlockSide == 0;
+      return nullptr;
+    }
+    bool are_whole = true;
+  };
+  if (options.scheme != Scheme::kFp8Block) return false;
+  ShapeReader shapes(model.architecture, model.quantization);
+  Sides sides(Numerics{});
+  const Model built(model.architecture, shapes, sides);
+  return !sides.are_whole;
+}
+
 void check_cache_scales_load(const Architecture& architecture, const QuantizeOptions& options) {
+  if (options.scheme != Scheme::kFp8Kv) return;
   std::set<int> head_sizes;
   for (const LayerLayout& layer : architecture.layers) {
     if (const AttentionLayout* own = layer.find_attention()) head_sizes.insert(own->head_dim);
   }
-  if (options.scheme != Scheme::kFp8Kv || head_sizes.size() < 2) return;
+  const bool is_sparse = architecture.attention().key_choice.has_value();
+  if (head_sizes.size() < 2 && !is_sparse) return;
   throw_input_error(
-      "Transformers cannot load scales for a cache whose layers have heads of different sizes, as "
-      "this model's do. Use --scheme fp8: with --kv-cache-dtype fp8, Octavo then measures the "
-      "scales as it runs.");
+      "Transformers cannot load scales for the cache of this model, {}. Use --scheme fp8: with "
+      "--kv-cache-dtype fp8, Octavo then measures the "
+      "scales as it runs.",
+      is_sparse ? "whose attention is sparse" : "whose layers have heads of different sizes");
 }
 
 // Transformers drops the scales of Quark's experts, and goes on without them.
-Dialect choose_dialect(const Architecture& architecture, const QuantizeOptions& options) {
+Dialect choose_dialect(const Architecture& architecture, const QuantizeOptions& options,
+                       bool has_partial_blocks) {
   // Quark has a cache's scales on the outputs of k_proj and v_proj.
   const bool lacks_scales = options.scheme == Scheme::kFp8Kv &&
                             std::ranges::any_of(architecture.layers, [](const LayerLayout& layer) {
@@ -195,8 +221,8 @@ Dialect choose_dialect(const Architecture& architecture, const QuantizeOptions& 
     throw_input_error(
         "Quark's format has no place for the scales of this model's cache. Leave --format out.");
   }
-  const bool suits_quark =
-      architecture.experts().count == 0 && !lacks_scales && !options.has_budget();
+  const bool suits_quark = architecture.experts().count == 0 && !lacks_scales &&
+                           !has_partial_blocks && !options.has_budget();
   return options.format.value_or(suits_quark ? Dialect::kQuark : Dialect::kCompressedTensors);
 }
 
@@ -220,6 +246,7 @@ Scheme usual_scheme(const Architecture& architecture) {
 }
 
 bool loads_in_transformers(const OutputPlan& plan) {
+  if (plan.has_partial_blocks && plan.format.dialect == Dialect::kQuark) return false;
   // With compressed-tensors it looks for the scales of all that it stacks, even of excluded
   // experts.
   const bool seeks_scales =
@@ -233,13 +260,19 @@ std::string describe_loaders(const OutputPlan& plan) {
     return fmt::format("It loads in Octavo, and in Transformers with `{}` installed.",
                        is_quark ? "amd-quark" : "compressed-tensors");
   }
+  if (!plan.has_experts) {
+    return "It loads in Octavo, but not in Transformers, since Quark needs matrices of whole "
+           "blocks. For Transformers, quantize in the default format.";
+  }
+  // It finds no tensor under the stack's name, and makes one up.
+  const bool skips_experts = plan.stacks_experts && plan.format.scheme.is_packed;
   return fmt::format(
       "It loads in Octavo, but not in Transformers 5.27, {}{}. For Transformers, quantize with {} "
-      "in "
-      "the default format.",
-      transformers_misreads_experts(plan) ? "whose `from_pretrained` drops the scales of these "
-                                            "experts, and fails or computes garbage"
-                                          : "which stops with an error at experts of this scheme",
+      "in the default format.",
+      skips_experts ? "whose `from_pretrained` leaves these experts out, and computes garbage"
+      : transformers_misreads_experts(plan) ? "whose `from_pretrained` drops the scales of these "
+                                              "experts, and fails or computes garbage"
+                                            : "which stops with an error at experts of this scheme",
       is_quark && !plan.stacks_experts ? "; Quark's own `import_model_from_safetensors` reads them"
                                        : "",
       plan.stacks_experts ? "`--exclude '*.experts.*'`" : "`--scheme fp8-dynamic`");
@@ -249,13 +282,15 @@ OutputPlan plan_output(const ModelPlan& model, LoadFormat load_format,
                        const QuantizeOptions& options) {
   const Architecture& architecture = model.report.architecture;
   check_cache_scales_load(architecture, options);
+  const bool has_partial_blocks = needs_partial_blocks(model.report, options);
   OutputPlan plan = {
-      .format = {.dialect = choose_dialect(architecture, options),
+      .format = {.dialect = choose_dialect(architecture, options, has_partial_blocks),
                  .scheme = options.scheme ? layer_scheme(*options.scheme)
                                           : LayerScheme{.dtype = DType::kInt4, .is_packed = true},
                  .fp8_kv_cache = options.scheme == Scheme::kFp8Kv,
                  .float_dtype = architecture.dtype},
-      .stacks_experts = architecture.experts().always_stacked};
+      .stacks_experts = architecture.experts().always_stacked,
+      .has_partial_blocks = has_partial_blocks};
   // With any other family, a mistyped glob is found before the download.
   if (!architecture.unused_modules.empty() && load_format != LoadFormat::kDummy) {
     const TensorMap tensors = read_checkpoint(*model.source).tensors;

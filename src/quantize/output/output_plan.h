@@ -19,6 +19,8 @@ struct OutputPlan {
   bool has_experts = false;
   bool has_quantized_experts = false;
   bool stacks_experts = false;
+  // Some side of a matrix is no multiple of a block's.
+  bool has_partial_blocks = false;
 };
 
 // The 8-bit scheme that loses least, of those that both vLLM and Transformers load.

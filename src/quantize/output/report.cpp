@@ -142,7 +142,8 @@ TextRows score_rows(const QuantizeReport& report) {
 
 TextRows candidate_rows(const QuantizeReport& report) {
   TextRows rows = {{"Steps tried", "KL, later tokens", "Kept"}};
-  if (report.trials.empty()) rows = {{"Mixes tried", "KL, Octavo's numerics", "Kept"}};
+  if (report.trials.empty())
+    rows = {{"Mixes tried, as whole folders", "KL, Octavo's numerics", "Kept"}};
   for (const Trial& trial : report.trials) {
     rows.push_back(
         {name_of(trial.steps), fmt::format("{:.4f}", trial.kl), trial.kept ? "yes" : "no"});

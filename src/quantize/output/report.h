@@ -85,7 +85,8 @@ struct QuantizeReport {
   Dialect format = Dialect::kQuark;
   // Sentences.
   std::string loads_in;
-  bool loads_in_transformers = false;
+  // What loads it in Transformers, or empty if nothing does.
+  std::string auto_class;
   // Files of the source that were not copied.
   std::vector<std::string> left_out;
   int64_t held_out_tokens = 0;

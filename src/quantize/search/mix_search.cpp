@@ -169,27 +169,47 @@ double MixSearch::loss_that_gives(double kl) const {
   return slope > 0 ? std::max(loss + (kl - near_kl) / slope, 0.0) : loss * kl / near_kl;
 }
 
-Mix MixSearch::meet_target(double target) {
-  constexpr int kRounds = 4;
+// The line's guess, unless that is not well between a loss that passed and one that failed. Either
+// may be missing.
+double MixSearch::next_loss(std::span<const Asked> asked, double target) const {
   constexpr double kAim = 0.95;
+  constexpr double kMargin = 0.1;
+  std::optional<double> passed;
+  for (const auto& [loss, tried] : asked) {
+    if (tried->kl() <= target) passed = std::max(passed.value_or(0), loss);
+  }
+  std::optional<double> failed;
+  for (const auto& [loss, tried] : asked) {
+    if (tried->kl() > target && loss > passed) failed = std::min(failed.value_or(loss), loss);
+  }
+  const double guess = loss_that_gives(kAim * target);
+  if (!failed) return guess > passed ? guess : 2 * *passed;
+  if (!passed) return guess < (1 - kMargin) * *failed ? guess : (1 - kMargin) * *failed;
+  const double place = (guess - *passed) / (*failed - *passed);
+  return std::abs(place - 0.5) <= 0.5 - kMargin ? guess : std::midpoint(*passed, *failed);
+}
+
+Mix MixSearch::meet_target(double target) {
+  constexpr size_t kRounds = 8;
   constexpr double kNearEnough = 0.88;
-  double loss = kAim * target;
-  for (int round = 1;; ++round) {
+  std::vector<Asked> asked;
+  for (double loss = 0.95 * target;;) {
     const Tried& tried = measure(choices_.smallest_losing(loss));
+    asked.push_back({loss, &tried});
     while (const Tried* best = smallest_passing(target)) {
-      if (round < kRounds && best->kl() < kNearEnough * target && best->mix != choices_.smallest())
-        break;
+      const bool may_shrink = best->kl() < kNearEnough * target && best->mix != choices_.smallest();
+      if (may_shrink && asked.size() < kRounds) break;
       if (measure_fully(best->mix).kl() <= target) return best->mix;
     }
-    if (loss <= 0 && tried.kl() > target) {
+    if (loss <= 0 && smallest_passing(target) == nullptr) {
       throw UnmetTarget(
           fmt::format("--target-kl {} cannot be met: one group of layers in 8 bits, with Octavo's "
-                      "8-bit head and "
-                      "cache, costs {:.2g}. Ask for more than that.",
+                      "8-bit head and cache, costs {:.2g}. Ask for more than that.",
                       target, tried.kl()));
     }
     // After those rounds it only looks for any mix that passes.
-    loss = round < kRounds ? loss_that_gives(kAim * target) : round < 2 * kRounds ? loss / 2 : 0;
+    const size_t rounds = asked.size();
+    loss = rounds < kRounds ? next_loss(asked, target) : rounds < 2 * kRounds ? loss / 2 : 0;
   }
 }
 

@@ -26,6 +26,12 @@ class MixSearch {
     }
   };
 
+  // A bound on the estimated loss, and the mix that it led to.
+  struct Asked {
+    double loss;
+    const Tried* tried;
+  };
+
   void write_forms();
   void try_layer(int layer);
   IndexRange groups_of(int layer) const;
@@ -35,6 +41,7 @@ class MixSearch {
   Tried& measure_fully(const Mix& mix);
   const Tried* smallest_passing(double target) const;
   double loss_that_gives(double kl) const;
+  double next_loss(std::span<const Asked> asked, double target) const;
   Mix meet_target(double target);
   void describe(const Tried& kept, QuantizeReport& report) const;
 
