@@ -97,12 +97,13 @@ void attention(benchmark::State& state) {
   report_rates(state, layer_bytes, 4 * pairs * spec.heads * spec.head_dim);
 }
 
-// SmolLM2-360M's gate and up, its down and its output projection.
+// SmolLM2-360M's gate and up, its down and its output projection, and the 1.7B's gate and up.
 BENCHMARK(linear)
     ->ArgNames({"tokens", "rows", "columns"})
     ->Apply([](benchmark::internal::Benchmark* cases) {
-      for (const int tokens : {1, 16, 512}) {
+      for (const int tokens : {1, 3, 16, 512}) {
         cases->Args({tokens, 5120, 960})->Args({tokens, 960, 2560})->Args({tokens, 960, 960});
+        cases->Args({tokens, 16384, 2048});
       }
     })
     ->UseRealTime();

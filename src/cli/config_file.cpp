@@ -87,7 +87,10 @@ std::vector<std::string> values_of(const YAML::Node& node, FlagTable::Match matc
   if (kind == Flag::Kind::kJson && !node.IsScalar()) return {dump_json(to_json(node, 0, budget))};
   if (kind != Flag::Kind::kList || !node.IsSequence()) return {text_of(node, budget)};
   std::vector<std::string> values;
-  for (const auto& entry : node) values.push_back(text_of(entry, budget));
+  for (const auto& entry : node) {
+    const bool is_object = entry.IsMap() && match.flag->names.front() == "--lora-modules";
+    values.push_back(is_object ? dump_json(to_json(entry, 0, budget)) : text_of(entry, budget));
+  }
   return values;
 }
 
@@ -124,6 +127,11 @@ void read_model(const std::string& path, const YAML::Node& model, FlagTable& top
     if (shared != nullptr && own.find(name).flag == nullptr) {
       throw UsageError(fmt::format("{} is for the whole server. Move it out of `models`.",
                                    label_of(path, entry.first)));
+    }
+    if (entry.second.IsNull() && shared != nullptr && !shared->values.empty()) {
+      throw UsageError(fmt::format(
+          "{} has no value, so the one for all models would hold. Give one, such as auto.",
+          label_of(path, entry.first)));
     }
     const bool is_on_command_line =
         shared != nullptr && !shared->values.empty() && !shared->from_file;

@@ -145,14 +145,15 @@ std::optional<DType> parse_kv_cache_dtype(std::string_view text) {
 }
 
 std::string parse_quantization(std::string_view text) {
+  if (text == "auto" || text == "None") return "";
   for (const char* name :
        {"int8", "int4-experts", "quark", "fp8", "compressed-tensors", "modelopt", "awq", "gptq"}) {
     // vLLM's flag also names its kernels.
     if (text == name || (text.ends_with("q_marlin") && text == std::string(name) + "_marlin"))
       return name;
   }
-  refuse_value(text,
-               "one of int8, int4-experts, quark, fp8, compressed-tensors, modelopt, awq, gptq");
+  refuse_value(
+      text, "one of auto, int8, int4-experts, quark, fp8, compressed-tensors, modelopt, awq, gptq");
 }
 
 bool parse_numerics(std::string_view text) {

@@ -96,9 +96,10 @@ std::string describe_checkpoint(const ModelReport& report) {
 
 std::string describe_experts(const ModelReport& report) {
   const ExpertsLayout& experts = report.architecture.experts();
-  std::string text = fmt::format("{} of {} for each token{}, so {} parameters", experts.chosen,
-                                 experts.count, experts.shared ? " and a shared one" : "",
-                                 format_parameters(report.active_parameters));
+  std::string text =
+      fmt::format("{} of {}, of size {}, for each token{}, so {} parameters", experts.chosen,
+                  experts.count, experts.each.width, experts.shared ? " and a shared one" : "",
+                  format_parameters(report.active_parameters));
   if (report.resident_experts) {
     text +=
         fmt::format("; {} a layer in memory, the others read from disk", *report.resident_experts);
@@ -129,11 +130,12 @@ std::string to_text(const EngineOptions& options, const ModelReport& report) {
   row("Model", options.model);
   row("Architecture", fmt::format("{}, {} parameters", architecture.model_type,
                                   format_parameters(report.parameters)));
+  const LayerLayout& last = architecture.layers.back();
   row("Shape",
       fmt::format("{} layers, hidden size {}, MLP size {}, vocabulary of {}",
                   architecture.layer_count(), architecture.hidden_size,
-                  architecture.layers.back().find_experts() ? architecture.experts().each.width
-                                                            : architecture.intermediate_size,
+                  last.find_experts() && !last.find_mlp() ? architecture.experts().each.width
+                                                          : architecture.intermediate_size,
                   architecture.vocab_size));
   row("Attention",
       fmt::format("{} heads of size {}, {} for keys and values", architecture.attention().heads,

@@ -158,7 +158,8 @@ void check_distinct_names(const ServeCommand& serve) {
     for (const std::string& name : names) {
       if (taken.insert(name).second) continue;
       throw UsageError(fmt::format(
-          "Two models or adapters have the name {}. Give each its own, with served-model-name.",
+          "Two models or adapters have the name {}. Give each its own, in served-model-name "
+          "or lora-modules.",
           quoted_excerpt(name)));
     }
   }

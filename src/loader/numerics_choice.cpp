@@ -1,5 +1,7 @@
 #include "loader/numerics_choice.h"
 
+#include <algorithm>
+
 #include "base/log.h"
 
 namespace octavo {
@@ -52,6 +54,8 @@ Numerics choose_numerics(const NumericsOptions& options, const ModelReport& mode
       throw_input_error("--dtype float32 computes in FP32, so it excludes --quantization {}.",
                         options.quantization);
     }
+    if (std::ranges::count(model.quantization.schemes, DType::kInt4, &LayerScheme::dtype) > 0)
+      log_info("--quantization {}: what is stored in 4 bits stays so.", options.quantization);
     numerics.mode = Numerics::Mode::kInt8Everywhere;
     numerics.int4_experts = options.quantization == "int4-experts";
   } else if (model.quantization.dialect != Dialect::kNone && !float32) {

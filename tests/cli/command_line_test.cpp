@@ -126,7 +126,7 @@ TEST(CommandLine, MistakesAreNamed) {
       {"run m --port 1", "does not support --port."},
       {"serve m --port", "--port"},
       {"serve m --port 65536", "--port takes a whole number from 0 to 65535, not '65536'."},
-      {"serve m -q gguf", "--quantization takes one of int8,"},
+      {"serve m -q gguf", "--quantization takes one of auto, int8,"},
       {"serve m --kv-cache-dtype fp8_e5m2", "not 'fp8_e5m2'"},
       {"serve m --load-format gguf", "--load-format"},
       {"serve m --max-model-len 0", "--max-model-len"},

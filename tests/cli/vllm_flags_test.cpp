@@ -280,9 +280,10 @@ TEST_F(ConfigFile, NumbersMayHaveUnderscoresAsInPython) {
 TEST_F(ConfigFile, ListedModelsStartFromTheTopAndYieldToTheCommandLine) {
   const ServeCommand command = serve("--max-num-seqs 3" + flag_for(R"(
 models:
-  - {model: a, max-num-seqs: 9, lora-modules: [x=y]}
-  - {model: b, max-model-len: 7, served-model-name: c}
+  - {model: a, max-num-seqs: 9, lora-modules: [{name: x, path: y}]}
+  - {model: b, quantization: auto, max-model-len: 7, served-model-name: c}
 max-model-len: 5
+quantization: int8
 port: 1
 )"));
   ASSERT_EQ(command.models.size(), 2U);
@@ -291,6 +292,7 @@ port: 1
   EXPECT_EQ(std::tie(first.model, first.max_model_len, first.max_num_seqs), std::tuple("a", 5, 3));
   EXPECT_EQ(std::tie(second.model, second.max_model_len), std::tuple("b", 7));
   EXPECT_EQ(std::tuple(first.adapters.size(), second.adapters.size()), std::tuple(1U, 0U));
+  EXPECT_EQ(std::tie(first.quantization, second.quantization), std::tuple("int8", ""));
   EXPECT_THAT(command.models[1].model_names(), ElementsAre("c"));
 }
 
@@ -299,6 +301,8 @@ TEST_F(ConfigFile, MistakesInListedModelsAreNamed) {
       {"models:\n- model: a\n  api-key: k", "serve.yaml:3: 'api-key' is for the whole server"},
       {"models:\n- model: a\n- dtype: auto", "serve.yaml:3: this entry has no `model`"},
       {"models: [{model: a, modle: b}]", "'modle' is not a flag"},
+      {"quantization: int8\nmodels: [{model: a, quantization: }]", "such as auto"},
+      {"models: [{model: a, runner: generate, convert: embed}]", "excludes --runner generate"},
       {"models: [{model: a}, {model: a}]", "have the name 'a'"},
       {"models: [{model: a, lora-modules: [b=c]}, {model: b}]", "have the name 'b'"},
       {"tensor-parallel-size: 2\nmodels: [{model: a}, {model: b}]", "only one model"}};
