@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include "base/arithmetic.h"
 #include "base/error.h"
@@ -72,8 +73,12 @@ std::vector<uint8_t> read_zero_points(const PackedTensors& tensors, const Words&
   Shape shape = {static_cast<uint64_t>(groups), words.holding(rows)};
   if (rows_first) std::ranges::reverse(shape);
   check_shape(*tensors.zero_points, shape);
-  const std::vector<uint32_t> packed = read_words(*tensors.zero_points);
-  const uint32_t more = config.packing.zero_points_are_one_less ? 1 : 0;
+  std::vector<uint32_t> packed = read_words(*tensors.zero_points);
+  uint32_t more = config.packing.zero_points_are_one_less ? 1 : 0;
+  if (config.packing.zero_points_borrow) {
+    const uint32_t in_each_place = std::exchange(more, 0) * (UINT32_MAX / ((1U << words.bits) - 1));
+    for (uint32_t& word : packed) word += in_each_place;
+  }
   for (size_t row = 0; row < static_cast<size_t>(rows); ++row) {
     const size_t word = row / words.per_word();
     for (int group = 0; group < groups; ++group) {

@@ -36,6 +36,7 @@ Recipe read_recipe(const Settings& settings) {
   }
   if (method == "awq") return read_awq(settings);
   if (method == "gptq") return read_gptq(settings);
+  if (method == "auto-round") return read_auto_round(settings);
   if (method == "mxfp4") refuse_scheme(settings, "quant_method", "4-bit MXFP4");
   // MLX states a width and no method.
   refuse_scheme(settings, method.empty() && settings.has("bits") ? "bits" : "quant_method",
@@ -166,7 +167,12 @@ std::string_view name_of(Dialect dialect) {
 
 QuantizationConfig read_quantization_config(ModelSource& source) {
   if (const auto settings = find_in_model_config(source.read_config())) {
-    return summarize(read_recipe(*settings));
+    const Recipe recipe = read_recipe(*settings);
+    if (recipe.dialect == Dialect::kGptq) {
+      if (const auto path = source.find_if_known("quantize_config.json"))
+        check_gptq_file(Settings::read(*path), recipe);
+    }
+    return summarize(recipe);
   }
   // Transformers' caches never say. If the weights turn out to have 8 bits, open_weights insists.
   if (const auto path = source.find_if_known(kModelOptFileName)) {

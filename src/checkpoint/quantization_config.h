@@ -54,6 +54,8 @@ struct PackingRules {
   bool interleaves = false;
   bool has_signed_codes = false;
   bool zero_points_are_one_less = false;
+  // The ones were taken off a whole word at once, so a zero borrowed from its neighbour.
+  bool zero_points_borrow = false;
 };
 
 // A part of the names of some layers, and their place among the schemes, or -1 for 16 bits.
@@ -100,7 +102,8 @@ inline constexpr const char* kModelOptFileName = "hf_quant_config.json";
 
 // Ends every message that refuses a kind of weights.
 inline constexpr std::string_view kSupportedWeightsAdvice =
-    "Use an FP8, INT8 or INT4 checkpoint, or the 16-bit model with --quantization int8.";
+    "Use a checkpoint in FP8, in INT8, or in INT4 as GPTQ, AWQ's GEMM or packed compressed-tensors "
+    "have it; or the 16-bit model with --quantization int8.";
 
 // As `quant_method` spells it, or "none".
 std::string_view name_of(Dialect dialect);

@@ -122,6 +122,8 @@ class StoredWeights final : public WeightReader {
     for (const std::string& each : {module, name.place ? name.place->packed_module : ""}) {
       if (auto tensor = packed_matrix(each, rows, columns)) return std::move(*tensor);
     }
+    if (const NamedTensor* codes = name.place ? take(name.place->tensor_name + "_packed") : nullptr)
+      return from_packed_stack(*codes, *name.place, rows, columns);
     const bool stacked = name.place && (contains(name.place->tensor_name) ||
                                         (name.place->always && !contains(module + ".weight")));
     const NamedTensor& entry = require(stacked ? name.place->tensor_name : module + ".weight");
@@ -247,7 +249,9 @@ class StoredWeights final : public WeightReader {
       if (dialect != Dialect::kAwq && dialect != Dialect::kGptq) {
         throw_input_error(
             "{} holds AWQ or GPTQ weights, but config.json does not say which. Copy the tool's "
-            "settings into its 'quantization_config', with the 'quant_method'.",
+            "settings, from quantize_config.json or quant_config.json, into its "
+            "'quantization_config': "
+            "'quant_method', 'bits' and 'group_size', and any 'checkpoint_format'.",
             describe_tensor(*codes));
       }
       // AutoGPTQ gives every layer a bias, of zeros where the model has none.
@@ -267,6 +271,28 @@ class StoredWeights final : public WeightReader {
     }
     return read({Packing::kAwq, *codes, require(module + ".weight_scale"),
                  take(module + ".weight_zero_point"), nullptr});
+  }
+
+  QuantizedTensor from_packed_stack(const NamedTensor& codes, const StackPlace& place, int rows,
+                                    int columns) {
+    uint64_t& experts = experts_read_[&codes];
+    experts = std::max<uint64_t>(experts, place.expert + 1);
+    const auto own_part = [&](const NamedTensor& stack) {
+      Shape wanted = stack.second.shape;
+      wanted.resize(3, 1);
+      wanted[0] = std::max(experts, codes.second.shape.empty() ? 0 : codes.second.shape[0]);
+      wanted[1] = static_cast<uint64_t>(rows) * place.parts;
+      check_shape(stack, wanted);
+      return cut_rows(share_of(stack, place.expert, wanted[0]), place.part, place.parts);
+    };
+    take(place.tensor_name + "_shape");
+    const NamedTensor own_codes = own_part(codes);
+    const NamedTensor own_scales = own_part(require(place.tensor_name + "_scale"));
+    QuantizedTensor tensor =
+        read_packed({Packing::kCompressedTensors, own_codes, own_scales, nullptr, nullptr},
+                    quantization_, rows, columns);
+    tensor.input_rounding = quantization_.input_rounding_of(tensor);
+    return tensor;
   }
 
   QuantizedTensor stacked_matrix(const NamedTensor& entry, const StackPlace& place, int rows,

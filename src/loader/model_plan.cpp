@@ -85,6 +85,7 @@ void describe_model(const EngineOptions& options, ModelPlan& plan) {
   OCTAVO_CHECK(options.max_num_seqs > 0 && options.max_num_batched_tokens > 0);
   ModelReport& report = plan.report;
   plan.source = open_model_source(options.model, options.hub);
+  plan.ranks = options.tensor_parallel_size;
   plan.source->override_config(options.hf_overrides);
   report.architecture = read_architecture(*plan.source, options.max_model_len);
   if (options.pooling == true) leave_out_head(report.architecture);
@@ -139,6 +140,11 @@ void add_draft_head_if_it_fits(EngineOptions options, ModelPlan& plan) {
 void check_tensors(const ModelPlan& plan, WeightReader& weights, bool with_draft_head) {
   SizeCounter nowhere(plan.numerics);
   const Model checked(plan.report.architecture, weights, nowhere, {}, with_draft_head);
+  // A rank's share of the columns may part a matrix's groups.
+  if (plan.ranks > 1 && nowhere.layer_dtype() == DType::kInt4) {
+    const Model share(plan.report.architecture, weights, nowhere,
+                      Shard{plan.ranks - 1, plan.ranks});
+  }
   if (nowhere.widened_origin().empty()) return;
   log_warning(
       "{} runs in 8 bits: 4 need groups of a multiple of 32 columns, which the layers that share "

@@ -19,6 +19,7 @@ class Model;
 struct ModelPlan {
   std::unique_ptr<ModelSource> source;
   ModelReport report;
+  int ranks = 1;
   Processor processor;
   Numerics numerics;
   int max_step_tokens = 0;

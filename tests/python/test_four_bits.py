@@ -1,6 +1,7 @@
 """Published 4-bit checkpoints, and experts that get 4 bits as they load."""
 
 import json
+import shutil
 import subprocess
 
 import numpy as np
@@ -15,7 +16,7 @@ from support.logits import (
     transformers_logits,
 )
 from support.model_files import edit_json, edit_tensors
-from support.packed_layouts import write_packed
+from support.packed_layouts import pack, write_packed
 from support.paths import OCTAVO
 from support.quantizing import library_model
 from support.quark_export import export_quark
@@ -30,6 +31,10 @@ LAYOUTS = {
     "gptq by activation": GPTQ | dict(desc_act=True),
     "gptq v2, by channel": GPTQ | dict(checkpoint_format="gptq_v2", group_size=-1),
     "gptq, 8 bits": GPTQ | dict(bits=8),
+    "gptq, with zeros that borrow": GPTQ | dict(meta=dict(quantizer=["gptqmodel:2.2.0"])),
+    "auto-round": dict(
+        quant_method="auto-round", packing_format="auto_round:auto_gptq", bits=4, group_size=32
+    ),
 }
 
 
@@ -126,6 +131,50 @@ def test_a_damaged_tensor_is_named(packed, tensor, change, words):
 
 def test_groups_too_small_for_the_kernels_run_in_8_bits_with_a_warning(packed):
     assert "runs in 8 bits" in run_inspect(packed(GPTQ | dict(group_size=16))).stderr
+
+
+def test_ranks_that_part_the_groups_say_so(packed):
+    assert "runs in 8 bits" in run_inspect(packed(LAYOUTS["gptq by activation"]), "-tp", 2).stderr
+
+
+def test_the_tools_own_file_may_not_state_another_layout(packed):
+    folder = packed(GPTQ)
+    for layout, status in (("gptq", 0), ("gptq_v2", 1)):
+        (folder / "quantize_config.json").write_text(json.dumps({"checkpoint_format": layout}))
+        assert run_inspect(folder).returncode == status
+    assert "quantize_config.json: 'checkpoint_format'" in run_inspect(folder).stderr
+
+
+def test_experts_that_are_packed_in_stacks(tmp_path):
+    import torch
+
+    plain = make_tiny(tmp_path / "plain", "gemma4-experts")
+    stacked = shutil.copytree(plain, tmp_path / "stacked")
+    with (
+        edit_tensors(plain / "model.safetensors") as real,
+        edit_tensors(stacked / "model.safetensors") as stored,
+    ):
+        for name in [name for name in real if ".experts." in name]:
+            groups = stored.pop(name).unflatten(-1, (-1, 32))
+            scales = groups.abs().amax(-1, keepdim=True) / 7
+            codes = (groups / scales).round()
+            real[name] = (codes * scales).flatten(-2)
+            stored[name + "_packed"] = torch.tensor(pack(codes.flatten(-2).numpy() + 8, 4))
+            stored[name + "_scale"] = scales[..., 0].contiguous()
+    with edit_json(stacked / "config.json") as config:
+        weights = dict(num_bits=4, type="int", strategy="group", group_size=32)
+        config["quantization_config"] = dict(
+            quant_method="compressed-tensors",
+            format="pack-quantized",
+            config_groups=dict(group_0=dict(targets=["Linear"], weights=weights)),
+        )
+    tokens = random_tokens(plain, 40)
+    wanted = transformers_logits(float32_model(plain), tokens)
+    assert np.abs(octavo_logits(stacked, tokens, dtype="float32") - wanted).max() < 1e-3
+
+    with edit_tensors(stacked / "model.safetensors") as stored:
+        stored[name + "_scale"] = stored[name + "_scale"][:-1].clone()
+    assert "has shape" in run_inspect(stacked).stderr
 
 
 def test_int4_experts_stay_near_and_keep_their_bits_from_disk(tiny_qwen3_moe):

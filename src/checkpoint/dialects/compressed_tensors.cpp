@@ -22,7 +22,9 @@ LayerScheme read_weights(const Settings& weights, bool is_packed) {
   if (type != "int" && type != "float") refuse_scheme(weights, "type", "That number format");
   const int bits = weights.integer("num_bits", 1, 64).value_or(8);
   if (bits != 8 && (bits != 4 || type != "int" || !is_packed)) {
-    refuse_scheme(weights, "num_bits", fmt::format("That {}-bit quantization", bits));
+    refuse_scheme(weights, "num_bits",
+                  bits == 4 && type == "int" ? "INT4 that is not pack-quantized"
+                                             : fmt::format("That {}-bit quantization", bits));
   }
   if (weights.flag("symmetric") == false && !is_packed) {
     refuse_scheme(weights, "symmetric", "Asymmetric weight quantization without packing");

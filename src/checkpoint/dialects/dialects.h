@@ -40,6 +40,9 @@ Recipe read_quark(const Settings& settings);
 Recipe read_compressed_tensors(const Settings& settings);
 Recipe read_awq(const Settings& settings);
 Recipe read_gptq(const Settings& settings);
+// The tools read their own quantize_config.json first, and Transformers never does.
+void check_gptq_file(const Settings& file, const Recipe& recipe);
+Recipe read_auto_round(const Settings& settings);
 Recipe read_fp8(const Settings& settings);
 Recipe read_modelopt(const Settings& settings);
 

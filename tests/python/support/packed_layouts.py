@@ -25,6 +25,9 @@ def _layer(weight, config, rng):
     shape = (groups.max() + 1, rows)
     scales = (weight.std() * rng.uniform(4, 6, shape) / 2**bits).astype(np.float16)
     zeros = 2 ** (bits - 1) + rng.integers(-2, 3, shape)
+    by_gptqmodel = "meta" in config
+    if by_gptqmodel:
+        zeros[0, ::5] = 0
     codes = np.clip(np.rint(weight.T / scales[groups]) + zeros[groups], 0, 2**bits - 1)
     real = ((codes - zeros[groups]) * scales[groups].astype(np.float32)).T
     if config["quant_method"] == "awq":
@@ -34,6 +37,8 @@ def _layer(weight, config, rng):
         )
     less = config.get("checkpoint_format") != "gptq_v2"
     packed = dict(qweight=pack(codes.T, bits).T, qzeros=pack(zeros - less, bits), scales=scales)
+    if by_gptqmodel:
+        packed["qzeros"] = pack(zeros, bits) - pack(np.ones_like(zeros), bits)
     return real, packed | dict(g_idx=groups.astype(np.int32))
 
 
