@@ -74,6 +74,11 @@ Json messages_json(std::span<const ChatMessage> messages, bool has_images) {
     Json& json = list.emplace_back();
     json["role"] = message.role;
     json["content"] = content_json(message.content, has_images);
+    if (message.has_thinking_part) {
+      json["content"] = Json::array({{{"type", "thinking"}, {"thinking", *message.reasoning}}});
+      if (!message.content.empty())
+        json["content"].push_back({{"type", "text"}, {"text", message.content}});
+    }
     if (message.name) json["name"] = *message.name;
     if (message.call_id) json["tool_call_id"] = *message.call_id;
     for (const char* key : {"reasoning", "reasoning_content"}) {

@@ -30,6 +30,8 @@ struct ChatMessage {
   std::optional<std::string> call_id;
   std::optional<std::string> reasoning;
   std::vector<PastCall> calls;
+  // The template gets the reasoning as a part of the content.
+  bool has_thinking_part = false;
 };
 
 struct Tool {
@@ -81,6 +83,8 @@ struct Conversation {
   bool add_generation_prompt = true;
   // The answer continues the last message.
   bool continue_final_message = false;
+
+  bool thinking_is_off() const { return variables.value("enable_thinking", Json()) == false; }
 };
 
 // Adds to the text, after a blank line unless it is empty.

@@ -23,6 +23,9 @@ constexpr std::string_view kAnswer = R"({"role": "assistant", "content": "A"})";
 constexpr std::string_view kThought =
     R"({"role": "assistant", "content": "A", "reasoning_content": "probe_thought"})";
 
+constexpr std::string_view kThinkingPart =
+    R"({"role": "assistant", "content": [{"type": "thinking", "thinking": "probe_thought"}]})";
+
 std::string rule_from(std::string_view role) {
   return fmt::format(R"({{"role": "{}", "content": "probe_rule"}})", role);
 }
@@ -51,6 +54,16 @@ LateSystem find_late_system(const ChatTemplate& chat_template) {
       shows(chat_template, {kThought, rule_from("tool")}, "probe_thought") &&
       shows(chat_template, {kThought, rule_from("tool")}, "probe_rule");
   return only_a_result_keeps_thoughts ? LateSystem::kToolResult : LateSystem::kUserTurn;
+}
+
+// A template that knows no parts prints their list as it is, with a quote after the word.
+bool needs_thinking_parts(const ChatTemplate& chat_template) {
+  const auto shows_part = [&](std::string_view wanted) {
+    return shows(chat_template, {kThinkingPart, kQuestion}, wanted);
+  };
+  return !shows(chat_template, {kThought, kQuestion}, "probe_thought") &&
+         shows_part("probe_thought") && !shows_part("probe_thought'") &&
+         !shows_part("probe_thought\"");
 }
 
 using Messages = std::vector<ChatMessage>;
@@ -96,6 +109,20 @@ Messages fold_system_messages(Messages messages, LateSystem way) {
   return chat;
 }
 
+// Agents send a user's words right after a tool's result.
+Messages in_strict_turns(Messages messages) {
+  Messages chat;
+  for (ChatMessage& message : messages) {
+    if (message.role == "user" && !chat.empty() &&
+        (chat.back().role == "user" || chat.back().role == "tool")) {
+      join_text(chat.back(), message);
+    } else {
+      chat.push_back(std::move(message));
+    }
+  }
+  return chat;
+}
+
 // A hash, so that a call and its result still agree, and so does the next request's prefix.
 void shorten_id(std::optional<std::string>& id) {
   if (!id || id->size() == kShortIdBytes) return;
@@ -107,7 +134,8 @@ void shorten_id(std::optional<std::string>& id) {
 HistoryRules find_history_rules(const ChatTemplate& chat_template) {
   return {.late_system = find_late_system(chat_template),
           .needs_short_ids = shows(chat_template, {call_with_id("probe0001")}, "probe_tool") &&
-                             !shows(chat_template, {call_with_id("probe_call_1")}, "probe_tool")};
+                             !shows(chat_template, {call_with_id("probe_call_1")}, "probe_tool"),
+          .needs_thinking_parts = needs_thinking_parts(chat_template)};
 }
 
 void fit_history(const HistoryRules& rules, Messages& messages) {
@@ -117,8 +145,13 @@ void fit_history(const HistoryRules& rules, Messages& messages) {
       for (PastCall& call : message.calls) shorten_id(call.id);
     }
   }
+  for (ChatMessage& message : messages) {
+    message.has_thinking_part = rules.needs_thinking_parts && message.role == "assistant" &&
+                                !message.reasoning.value_or("").empty();
+  }
   if (rules.late_system == LateSystem::kStays) return;
   messages = fold_system_messages(std::move(messages), rules.late_system);
+  if (rules.late_system == LateSystem::kJoined) messages = in_strict_turns(std::move(messages));
 }
 
 }  // namespace octavo

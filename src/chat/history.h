@@ -23,6 +23,8 @@ struct HistoryRules {
   LateSystem late_system = LateSystem::kStays;
   // The template takes only ids of nine characters for tool calls, as Mistral's do.
   bool needs_short_ids = false;
+  // It shows past reasoning only from a `thinking` part, as Ministral's does.
+  bool needs_thinking_parts = false;
 };
 
 // By rendering small conversations.

@@ -45,15 +45,26 @@ std::string read_part(const JsonField& part, bool is_tool_result, ChatImages& im
                         images.are_accepted() ? "text and images are" : "text is"));
 }
 
-std::string join_parts(const JsonField& content, bool is_tool_result, ChatImages& images) {
+// With `reasoning`, parts of the type `thinking` go there.
+std::string join_parts(const JsonField& content, bool is_tool_result, ChatImages& images,
+                       std::optional<std::string>* reasoning = nullptr) {
   if (content.is_string()) return content.required_string();
   if (content.present() && !content.is_array()) content.fail_type("a string or an array of parts");
-  std::string text;
+  std::optional<std::string> text;
   for (size_t index = 0; index < content.size(); ++index) {
-    std::string part = read_part(content.element(index), is_tool_result, images);
-    index == 0 ? text.swap(part) : add_part(text, part);
+    const JsonField field = content.element(index);
+    const bool is_thought =
+        reasoning != nullptr && !field.is_string() && field["type"].as_string() == "thinking";
+    std::string part =
+        is_thought ? field["thinking"].required_string() : read_part(field, is_tool_result, images);
+    std::optional<std::string>& joined = is_thought ? *reasoning : text;
+    if (joined) {
+      add_part(*joined, part);
+    } else {
+      joined = std::move(part);
+    }
   }
-  return text;
+  return std::move(text).value_or("");
 }
 
 PastCall read_past_call(const JsonField& field) {
@@ -69,7 +80,8 @@ ChatMessage read_message(const JsonField& field, ChatImages& images) {
                       .reasoning = field["reasoning"].as_string()};
   for (const char* key : {"audio", "function_call"}) field[key].refuse_if_used();
   std::string& content = message.content;
-  content = join_parts(field["content"], message.role == "tool", images);
+  content = join_parts(field["content"], message.role == "tool", images,
+                       message.role == "assistant" ? &message.reasoning : nullptr);
   if (!field["refusal"].unused()) {
     content.append(content.empty() ? "" : "\n").append(field["refusal"].required_string());
   }

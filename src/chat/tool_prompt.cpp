@@ -107,6 +107,9 @@ void write_tools_as_text(const TemplateTraits& traits, Conversation& conversatio
   std::vector<ChatMessage>& messages = conversation.messages;
   const auto has_calls = [](const ChatMessage& message) { return !message.calls.empty(); };
   if (conversation.tools.empty() && std::ranges::none_of(messages, has_calls)) return;
+  for (Tool& tool : conversation.tools) {
+    if (traits.needs_descriptions && !tool.description) tool.description = "";
+  }
   const ToolFormat format = traits.format.tools.value_or(ToolFormat::kHermes);
   for (ChatMessage& message : messages) {
     if (traits.shows_calls || !has_calls(message)) continue;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "text/output/output_format.h"
 #include "text/tokenizer.h"
 
 namespace octavo {
@@ -13,7 +14,8 @@ Constraints::Constraints(const Request& request, std::span<const TokenId> stop_t
       tokenizer_(tokenizer),
       vocab_size_(vocab_size),
       allowed_(request.allowed_token_ids),
-      reasoning_(request.reasoning.has_value()),
+      may_open_(request.reasoning && !request.reasoning->opening.empty()),
+      reasoning_(request.reasoning && !may_open_),
       was_reasoning_(reasoning_) {
   if (request.grammar) matcher_.emplace(request.grammar);
   std::ranges::sort(allowed_);
@@ -36,9 +38,11 @@ void Constraints::restrict(SampleRow& row) {
 
   if (!matcher_ || reasoning_) return;
   row.grammar_mask = matcher_->allowed_tokens();
-  if (!is_complete()) return;
+  if (!is_complete() && !may_open_) return;
   mask_.assign(row.grammar_mask.begin(), row.grammar_mask.end());
-  for (const TokenId token : stop_tokens_) mask_[token / 32] |= 1U << token % 32;
+  const auto allow = [&](TokenId token) { mask_[token / 32] |= 1U << token % 32; };
+  if (is_complete()) std::ranges::for_each(stop_tokens_, allow);
+  if (may_open_) allow(request_.reasoning->opening.front());
   row.grammar_mask = mask_;
 }
 
@@ -71,7 +75,18 @@ void Constraints::ban_bad_words(std::span<const TokenId> output) {
   }
 }
 
+// As for the parser, blanks may come first, unless they count towards a grammar.
+bool Constraints::opens_reasoning(TokenId token) {
+  const std::vector<TokenId>& opening = request_.reasoning->opening;
+  const std::string_view bytes = tokenizer_.token_bytes(token);
+  may_open_ = !matcher_ && bytes.find_first_not_of(kBlanks) == bytes.npos;
+  if (token != opening.front()) return false;
+  forced_.assign(opening.rbegin(), std::prev(opening.rend()));
+  return true;
+}
+
 void Constraints::accept(TokenId token) {
+  if (may_open_) reasoning_ = opens_reasoning(token);
   was_reasoning_ = reasoning_;
   if (reasoning_) {
     follow_reasoning(token);

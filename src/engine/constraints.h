@@ -36,6 +36,7 @@ class Constraints {
  private:
   bool is_complete_after(std::string_view bytes);
   std::optional<TokenId> forced_token(int output_tokens);
+  bool opens_reasoning(TokenId token);
   void follow_reasoning(TokenId token);
   void ban_bad_words(std::span<const TokenId> output);
 
@@ -48,12 +49,14 @@ class Constraints {
   std::optional<GrammarMatcher> text_matcher_;
   std::vector<TokenId> allowed_;
 
+  // It has yet to show whether it reasons.
+  bool may_open_;
   bool reasoning_;
   // Of the last token, which may have ended the reasoning.
   bool was_reasoning_;
   // The last bytes of the reasoning, in which a marker may have begun.
   std::string tail_;
-  // The rest of an end marker that is being forced, last token first.
+  // The rest of a marker that is being forced, last token first.
   std::vector<TokenId> forced_;
 
   std::vector<TokenId> banned_;

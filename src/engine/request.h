@@ -18,12 +18,14 @@ namespace octavo {
 
 class Grammar;
 
-// For an answer that starts as reasoning.
+// For an answer that starts as reasoning, or may.
 struct ReasoningRule {
   // Such as "</think>". A grammar begins after it.
   std::string end_marker;
   // After this many tokens, the end marker is forced.
   std::optional<int> budget_tokens;
+  // If not empty, it reasons only if it opens with the first of these. The others are then forced.
+  std::vector<TokenId> opening;
 };
 
 // A picture in the size that the model sees.

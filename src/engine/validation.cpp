@@ -76,6 +76,7 @@ void check_constraints(const Request& request, int vocab_size) {
   }
   if (!request.reasoning) return;
   OCTAVO_CHECK(!request.reasoning->end_marker.empty());
+  for (const TokenId token : request.reasoning->opening) check_token(token, "messages", vocab_size);
   const int budget = request.reasoning->budget_tokens.value_or(0);
   require(budget >= 0, "thinking_token_budget", budget, "at least 0");
 }

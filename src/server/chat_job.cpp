@@ -3,6 +3,7 @@
 #include "checkpoint/generation_config.h"
 #include "engine/engine.h"
 #include "server/chat_prompt.h"
+#include "server/left_out.h"
 #include "text/tokenizer.h"
 
 namespace octavo {
@@ -47,6 +48,20 @@ bool has_special_tag(const ParserOptions& parser, const Tokenizer& tokenizer) {
          (parser.tools && is_special(tags_of(parser.tools->format).open));
 }
 
+// For a model that decides by itself whether to reason.
+std::optional<ReasoningRule> rule_if_opened(Tags tags, std::optional<int> budget,
+                                            const Tokenizer& tokenizer) {
+  const std::optional<TokenId> first = tokenizer.find_token(tags.opening_token());
+  if (!first) {
+    if (budget) leave_out_field("thinking_token_budget");
+    return std::nullopt;
+  }
+  std::vector<TokenId> opening = tokenizer.encode(tags.open.substr(tags.opening_token().size()),
+                                                  {.add_special_tokens = false, .goes_on = true});
+  opening.insert(opening.begin(), *first);
+  return ReasoningRule{std::string(tags.close), budget, std::move(opening)};
+}
+
 }  // namespace
 
 Job make_chat_job(ChatRequest chat, GenerationOptions options, const JsonField& max_tokens,
@@ -64,6 +79,7 @@ Job make_chat_job(ChatRequest chat, GenerationOptions options, const JsonField& 
   CallableTools choice =
       find_callable_tools(chat.tool_choice, chat.conversation.tools, model.traits, body);
   const std::optional<AnswerFormat> format = read_answer_format(body, chat.response_format);
+  const bool thinking_is_off = chat.conversation.thinking_is_off();
   ChatPrompt prompt = encode_prompt(std::move(chat), model);
   request.images = std::move(prompt.images);
   truncate_prompt(job.prompts.emplace_back(std::move(prompt.tokens)), job.options);
@@ -74,6 +90,12 @@ Job make_chat_job(ChatRequest chat, GenerationOptions options, const JsonField& 
   if (job.parser.start == AnswerStart::kReasoning) {
     request.reasoning = {.end_marker = std::string(tags_of(job.parser.reasoning).close),
                          .budget_tokens = budget};
+  } else if (job.parser.start == AnswerStart::kEither) {
+    // Many models that never reason have inherited a template with Qwen's tags.
+    const bool reasons_before_format =
+        job.parser.reasoning != ReasoningFormat::kQwen3 && !thinking_is_off;
+    if (request.grammar ? reasons_before_format : budget.has_value())
+      request.reasoning = rule_if_opened(tags_of(job.parser.reasoning), budget, engine.tokenizer());
   }
   if (has_special_tag(job.parser, engine.tokenizer())) request.text.skip_special_tokens = false;
   return job;

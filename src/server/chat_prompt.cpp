@@ -89,9 +89,7 @@ ChatPrompt encode_prompt(ChatRequest chat, const ServedModel& model) {
   const MarkedText prompt = render(text.chat_template(), conversation);
   refuse_dropped_parts(chat, text.chat_template(), prompt.str());
 
-  RenderedPrompt rendered{
-      .text = prompt.str(),
-      .thinking_is_off = conversation.variables.value("enable_thinking", Json()) == false};
+  RenderedPrompt rendered{.text = prompt.str(), .thinking_is_off = conversation.thinking_is_off()};
   if (conversation.continue_final_message)
     rendered.continued = conversation.messages.back().content;
   ChatPrompt encoded = {text.tokenizer().encode(prompt, {chat.add_special_tokens}),

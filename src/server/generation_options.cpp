@@ -76,8 +76,9 @@ std::vector<std::vector<TokenId>> read_bad_words(const JsonField& field,
     std::string word = read_short_string(element, kMaxBadWordBytes);
     word.erase(0, word.find_first_not_of(' '));
     if (word.empty()) element.fail("must not be only spaces");
-    runs.push_back(tokenizer.encode(word, {.add_special_tokens = false}));
-    runs.push_back(tokenizer.encode(" " + word, {.add_special_tokens = false}));
+    for (const char* before : {"", " "})
+      runs.push_back(
+          tokenizer.encode(before + word, {.add_special_tokens = false, .goes_on = true}));
   }
   return runs;
 }

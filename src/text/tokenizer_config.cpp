@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/json.h"
+#include "base/log.h"
 #include "base/text_file.h"
 
 namespace octavo {
@@ -89,6 +90,8 @@ TokenizerConfig read_tokenizer_config(const FileFinder& find_file) {
     if (!config.chat_template && object.contains("chat_template")) {
       read_stored_templates(object["chat_template"], *file, config);
     }
+    if (object.value("split_special_tokens", Json()) == true)
+      log_warning("{}: 'split_special_tokens' has no effect.", file->string());
     is_legacy = !object.contains("added_tokens_decoder");
   }
   if (is_legacy) {

@@ -182,8 +182,15 @@ def test_markdown_has_headings_lists_and_tables(browser, server):
     assert [cell.text for cell in page.all("th, td")] == ["name", "size", "a | b", "1"]
     assert page["td"].value_of_css_property("text-align") == "right"
 
+    page.replay({"content": " # T\n\\*a\\* ***b*** ~~c~~\n\n    if x:\n      y"})
+    shown = page.all(".content")[-1].get_property("innerHTML")
+    assert shown == (
+        "<h2>T</h2><p>*a* <em><strong>b</strong></em> <del>c</del></p>"
+        "<pre><code>if x:\n  y</code></pre>"
+    )
+
     page.replay({"content": "> - " * 3000 + "deep"})
-    assert page[".content"].text.endswith("deep") and not page["#error"].is_displayed()
+    assert page.all(".content")[-1].text.endswith("deep") and not page["#error"].is_displayed()
 
 
 def test_turns_are_copied_edited_made_again_and_outlive_a_reload(browser):

@@ -248,6 +248,12 @@ def test_a_late_system_message_keeps_strict_turns(mistral):
     assert prompt_of(mistral, chat).endswith("[result 123456789]T\n\nR")
 
 
+def test_a_users_words_after_a_result_keep_strict_turns(mistral):
+    chat = [QUESTION, calls("123456789"), says("tool", "T", tool_call_id="123456789"), QUESTION]
+    assert prompt_of(mistral, chat).endswith("[result 123456789]T\n\nQ")
+    assert prompt_of(mistral, [QUESTION, QUESTION]) == "[user]Q\n\nQ"
+
+
 def test_the_parsers_of_model_cards_are_accepted(tmp_path):
     flags = ["--reasoning-parser", "deepseek_r1", "--tool-call-parser", "mistral"]
     flags += ["--chat-template", "{{ tools }}{{ messages[0].content }}"]

@@ -3,6 +3,7 @@
 
 #include <array>
 
+#include "base/json_object.h"
 #include "base/picture.h"
 #include "base/token_id.h"
 #include "model/encoders/parts.h"

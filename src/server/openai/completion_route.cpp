@@ -80,13 +80,17 @@ class CompletionFormat final : public OpenAiFormat {
     const size_t prompt = job.prompt_of(piece.choice);
     std::vector<PlacedToken> placed;
     size_t offset = 0;
+    std::string_view rest = echoes_[prompt];
     for (const TokenId id : job.prompts[prompt]) {
       const size_t index = placed.size();
       placed.push_back({id, index == 0 ? nullptr : &piece.prompt_logprobs.at(index - 1), offset});
-      const std::string_view bytes = tokenizer_.token_bytes(id);
-      const bool is_added_bos =
-          index == 0 && tokenizer_.is_special(id) && !echoes_[prompt].starts_with(bytes);
-      if (!is_added_bos) offset += count_characters(bytes);
+      // A tokenizer may have added a special token, or a space before a word.
+      std::string_view bytes = tokenizer_.token_bytes(id);
+      if (!rest.starts_with(bytes) && tokenizer_.is_special(id)) continue;
+      if (bytes.starts_with(' ') && !rest.starts_with(bytes) && rest.starts_with(bytes.substr(1)))
+        bytes.remove_prefix(1);
+      offset += count_characters(bytes);
+      rest.remove_prefix(std::min(bytes.size(), rest.size()));
     }
     return placed;
   }

@@ -2,11 +2,12 @@
 // image stays as it was written.
 
 const FENCE = /^( *)(`{3,})([^`]*)$/;
-const HEADING = /^(#{1,6}) +(.*)/;
+const HEADING = /^ {0,3}(#{1,6}) +(.*)/;
 const ITEM = /^( *)([-*+]|\d{1,9}[.)]) +/;
-const QUOTE = /^> ?/;
-const RULE = /^([-*_])\1{2,} *$/;
-const INLINE = /(`[^`\n]+`|\*\*[^*\n]+\*\*|(?<![\w*])\*[^\s*](?:[^*\n]*[^\s*])?\*(?![\w*]))/;
+const QUOTE = /^ {0,3}> ?/;
+const RULE = /^ {0,3}([-*_])\1{2,} *$/;
+const INLINE =
+  /(\\[*_`~#]|`[^`\n]+`|~~[^~\n]+~~|\*{3}[^*\n]+\*{3}|\*\*[^*\n]+\*\*|(?<![\w*])\*[^\s*](?:[^*\n]*[^\s*])?\*(?![\w*]))/;
 // Lists and quotes that lie deeper stay text.
 const MAX_DEPTH = 12;
 
@@ -20,6 +21,9 @@ function inline(tag, text) {
   const made = element(tag);
   text.split(INLINE).forEach((part, index) => {
     if (index % 2 === 0) made.append(part);
+    else if (part.startsWith("\\")) made.append(part[1]);
+    else if (part.startsWith("~~")) made.append(inline("del", part.slice(2, -2)));
+    else if (part.startsWith("***")) made.append(element("em", inline("strong", part.slice(3, -3))));
     else if (part.startsWith("`")) made.append(element("code", part.slice(1, -1)));
     else if (part.startsWith("**")) made.append(inline("strong", part.slice(2, -2)));
     else made.append(element("em", part.slice(1, -1)));
@@ -77,8 +81,15 @@ class Blocks {
   }
 
   #paragraph() {
+    if (this.depth === 0 && indentOf(this.lines[this.#at]) >= 4) return this.#indentedCode();
     const lines = this.#takeWhile((line, index) => line.trim() && !this.#readerAt(index));
     return inline("p", lines.join("\n").trim());
+  }
+
+  #indentedCode() {
+    const lines = this.#takeWhile((line) => !line.trim() || indentOf(line) >= 4);
+    const text = lines.map((line) => unindent(line, 4)).join("\n");
+    return element("pre", element("code", text.trimEnd()));
   }
 
   // A block whose closing fence has not come yet is code all the same.

@@ -66,6 +66,11 @@ void find_tool_traits(const ChatTemplate& chat_template, TemplateTraits& traits)
   traits.shows_tools = contains(offer, "probe_tool");
   traits.shows_calls = call != try_render(chat_template, kNoCall,
                                           {.add_generation_prompt = false, .tools = tools.get()});
+  Json undescribed = *tools;
+  undescribed[0]["function"]["description"] = nullptr;
+  const std::string bare = try_render(chat_template, kQuestion, {.tools = &undescribed});
+  traits.needs_descriptions =
+      traits.shows_tools && (bare.empty() || (contains(bare, "None") && !contains(offer, "None")));
   traits.has_system_turn = contains(try_render(chat_template, kRule, {}), "probe_rule");
   const auto after_answer = [&](std::string_view role) {
     return try_render(chat_template, fmt::format(kLastFrom, role), {});

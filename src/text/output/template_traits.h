@@ -25,6 +25,8 @@ struct TemplateTraits {
   bool shows_tools = true;
   bool shows_calls = true;
   bool has_system_turn = true;
+  // It fails on a tool without a description, or prints Python's None.
+  bool needs_descriptions = false;
   // Whether a tool's result looks any different from a user's message.
   bool marks_results = true;
 };
