@@ -311,13 +311,22 @@ def test_everything_fits_a_phone(browser, server):
     assert [page[part].get_property("scrollWidth") for part in ("html", "main")] == [320, 320]
 
 
+def test_the_end_of_an_answer_stays_in_view(browser, server):
+    page = Page(browser, server)
+    for _ in range(3):
+        page.replay({"content": "line\n\n" * 20})
+    view = page["#transcript"]
+    whole, top, height = map(view.get_property, ("scrollHeight", "scrollTop", "clientHeight"))
+    assert whole - top - height < 2 < top
+
+
 @pytest.mark.slow
 def test_real_model_writes_a_code_block(browser):
     name = "SmolLM2-360M-Instruct" if "OCTAVO_SCREENSHOT" in os.environ else "SmolLM2-135M-Instruct"
     smollm = smollm_snapshot(f"HuggingFaceTB/{name}")
     flags = ["-q", "int8", "--override-generation-config.temperature", 0]
     with serve(smollm, *flags, "--served-model-name", name) as real:
-        page = Page(browser, real)
+        page = Page(browser, real, height=660)
         page.ask("What is the capital of France?")
         assert "Paris" in page[".content"].text
         page.ask("Write a Python function that adds two numbers.")

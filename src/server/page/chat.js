@@ -1,6 +1,6 @@
 // The chat page.
 import { call, chunksOf, KeyError } from "./server.js";
-import { pictureOf, Turn } from "./turn.js";
+import { isAtEnd, pictureOf, Turn } from "./turn.js";
 
 const byId = (id) => document.getElementById(id);
 const transcript = byId("transcript");
@@ -35,7 +35,10 @@ function setRunning(controller) {
   running = controller;
   byId("send").hidden = Boolean(running);
   byId("stop").hidden = !running;
+  // The turns' buttons come and go with it.
+  const follows = isAtEnd();
   transcript.setAttribute("aria-busy", Boolean(running));
+  if (follows) transcript.scrollTop = transcript.scrollHeight;
 }
 
 function showAttached(urls) {

@@ -3,6 +3,10 @@ import { render } from "./render.js";
 
 const transcript = document.getElementById("transcript");
 
+// A reader who has scrolled up is left there.
+export const isAtEnd = () =>
+  transcript.scrollHeight - transcript.scrollTop - transcript.clientHeight < 40;
+
 export const pictureOf = (src) => Object.assign(new Image(), { src, alt: "An attached image" });
 
 export class Turn {
@@ -63,8 +67,7 @@ export class Turn {
   draw() {
     cancelAnimationFrame(this.#frame);
     this.#frame = null;
-    // A reader who has scrolled up is left there.
-    const follows = transcript.scrollHeight - transcript.scrollTop - transcript.clientHeight < 40;
+    const follows = isAtEnd();
     const part = (selector) => this.node.querySelector(selector);
     for (const each of this.node.querySelectorAll("article")) {
       each.classList.toggle("dropped", this.isDropped);
