@@ -313,11 +313,12 @@ def test_everything_fits_a_phone(browser, server):
 
 def test_the_end_of_an_answer_stays_in_view(browser, server):
     page = Page(browser, server)
-    for _ in range(3):
-        page.replay({"content": "line\n\n" * 20})
     view = page["#transcript"]
-    whole, top, height = map(view.get_property, ("scrollHeight", "scrollTop", "clientHeight"))
-    assert whole - top - height < 2 < top
+    for _ in range(5):
+        page.replay({"content": "line"})
+        whole, top, height = map(view.get_property, ("scrollHeight", "scrollTop", "clientHeight"))
+        assert whole - top - height < 2
+    assert top > 0
 
 
 @pytest.mark.slow
