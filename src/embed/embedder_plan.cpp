@@ -32,7 +32,8 @@ EncoderPlan plan_encoder(const EngineOptions& options, ModelSource& source,
     throw_input_error("--runner generate: {} is an encoder, which writes no text.", source.name());
   }
   EncoderPlan plan = {BertConfig(config)};
-  ModelReport model = {.quantization = read_quantization_config(source)};
+  ModelReport model;
+  model.quantization = read_quantization_config(source);
   model.architecture.path = config.origin();
   model.architecture.dtype = DType::kFloat32;
   plan.numerics = choose_numerics(options, model);

@@ -261,7 +261,9 @@ StateShape ModelPlan::state_shape(const Model& model) const {
 }
 
 ModelPlan plan_model(const EngineOptions& options, uint64_t promised_gpu_bytes) {
-  ModelPlan plan = {.speculation = parse_speculation(options)};
+  // In two steps: if an initializer throws, GCC 12 destroys nested default members twice.
+  ModelPlan plan;
+  plan.speculation = parse_speculation(options);
   const Processor processor = choose_processor(options);
   describe_model(options, plan);
   // Recurrent state keeps each draft's inputs, in every slot.

@@ -23,7 +23,7 @@ LayerScheme read_weights(const Settings& weights, bool is_packed) {
   const int bits = weights.integer("num_bits", 1, 64).value_or(8);
   if (bits != 8 && (bits != 4 || type != "int" || !is_packed)) {
     refuse_scheme(weights, "num_bits",
-                  bits == 4 && type == "int" ? "INT4 that is not pack-quantized"
+                  bits == 4 && type == "int" ? "4-bit storage without packing"
                                              : fmt::format("That {}-bit quantization", bits));
   }
   if (weights.flag("symmetric") == false && !is_packed) {
