@@ -40,7 +40,7 @@ def in_16_bits(folder):
 @pytest.mark.parametrize("scheme", ["int8", "fp8", "fp8-block"])
 def test_the_layers_that_make_and_cancel_a_spike_stay_in_16_bits(spiky, scheme, small, tmp_path):
     out = tmp_path / "out"
-    report = quantize(spiky, out, "--scheme", scheme, *small)
+    report = quantize(spiky, out, "--scheme", scheme, "--format", "quark", *small)
     (tmp_path / "words.txt").write_text(WORDS.replace(" ", " of ").removeprefix(" of") + " of")
     flags = ("--context", 2, "--windows", 20, "--numerics", "checkpoint", "--baseline", spiky)
     assert evaluate(out, tmp_path / "words.txt", *flags)["kl"] < 0.3
