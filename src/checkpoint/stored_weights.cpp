@@ -250,8 +250,8 @@ class StoredWeights final : public WeightReader {
         throw_input_error(
             "{} holds AWQ or GPTQ weights, but config.json does not say which. Copy the tool's "
             "settings, from quantize_config.json or quant_config.json, into its "
-            "'quantization_config': "
-            "'quant_method', 'bits' and 'group_size', and any 'checkpoint_format'.",
+            "'quantization_config': 'quant_method', 'bits' and 'group_size', and any "
+            "'checkpoint_format'.",
             describe_tensor(*codes));
       }
       // AutoGPTQ gives every layer a bias, of zeros where the model has none.
@@ -273,17 +273,23 @@ class StoredWeights final : public WeightReader {
                  take(module + ".weight_zero_point"), nullptr});
   }
 
+  // How many experts there should be is known only once all are read.
+  uint64_t least_experts_in(const NamedTensor& stack, const StackPlace& place) {
+    uint64_t& read = experts_read_[&stack];
+    read = std::max<uint64_t>(read, place.expert + 1);
+    return std::max(read, stack.second.shape.empty() ? 0 : stack.second.shape[0]);
+  }
+
   QuantizedTensor from_packed_stack(const NamedTensor& codes, const StackPlace& place, int rows,
                                     int columns) {
-    uint64_t& experts = experts_read_[&codes];
-    experts = std::max<uint64_t>(experts, place.expert + 1);
+    const uint64_t experts = least_experts_in(codes, place);
     const auto own_part = [&](const NamedTensor& stack) {
       Shape wanted = stack.second.shape;
       wanted.resize(3, 1);
-      wanted[0] = std::max(experts, codes.second.shape.empty() ? 0 : codes.second.shape[0]);
+      wanted[0] = experts;
       wanted[1] = static_cast<uint64_t>(rows) * place.parts;
       check_shape(stack, wanted);
-      return cut_rows(share_of(stack, place.expert, wanted[0]), place.part, place.parts);
+      return cut_rows(share_of(stack, place.expert, experts), place.part, place.parts);
     };
     take(place.tensor_name + "_shape");
     const NamedTensor own_codes = own_part(codes);
@@ -298,12 +304,9 @@ class StoredWeights final : public WeightReader {
   QuantizedTensor stacked_matrix(const NamedTensor& entry, const StackPlace& place, int rows,
                                  int columns) {
     QuantizedTensor tensor = view_of(entry, rows * place.parts, columns);
-    // How many experts there should be is known only once all are read.
-    uint64_t& experts = experts_read_[&entry];
-    experts = std::max<uint64_t>(experts, place.expert + 1);
     const Shape& shape = entry.second.shape;
-    check_shape(entry, {std::max(experts, shape.empty() ? 0 : shape[0]),
-                        static_cast<uint64_t>(rows) * place.parts, static_cast<uint64_t>(columns)});
+    check_shape(entry, {least_experts_in(entry, place), static_cast<uint64_t>(rows) * place.parts,
+                        static_cast<uint64_t>(columns)});
     const size_t bytes = tensor.row_stride_bytes() * tensor.rows;
     tensor.values = tensor.values.subspan(place.expert * bytes, bytes);
     const IndexRange own_rows = {place.part * rows, rows};

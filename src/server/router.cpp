@@ -127,13 +127,16 @@ const Catalog& Router::catalog_for(TenantId tenant) {
 
 // A few bytes can be a huge image, or name a slow host.
 Lane Router::lane_for(std::string_view body) const {
-  const bool has_image =
-      std::ranges::any_of(catalog_.generators, &ServedModel::sees_images) &&
-      (body.find("image_url\"") != body.npos || body.find("\"image\"") != body.npos);
-  if (!has_image) return worker_lane(body.size());
+  const Lane lane = worker_lane(body.size());
   const bool may_fetch = std::ranges::any_of(catalog_.generators, [](const ServedModel& model) {
     return !model.settings.allowed_media_domains.empty();
   });
+  // This is the network's thread, so a body is searched only if that can change its lane.
+  if (lane == Lane::kLarge && !may_fetch) return lane;
+  const bool has_image =
+      std::ranges::any_of(catalog_.generators, &ServedModel::sees_images) &&
+      (body.find("image_url\"") != body.npos || body.find("\"image\"") != body.npos);
+  if (!has_image) return lane;
   return may_fetch && body.find("\"http") != body.npos ? Lane::kFetching : Lane::kLarge;
 }
 

@@ -202,8 +202,7 @@ void check_cache_scales_load(const Architecture& architecture, const QuantizeOpt
   if (head_sizes.size() < 2 && !is_sparse) return;
   throw_input_error(
       "Transformers cannot load scales for the cache of this model, {}. Use --scheme fp8: with "
-      "--kv-cache-dtype fp8, Octavo then measures the "
-      "scales as it runs.",
+      "--kv-cache-dtype fp8, Octavo then measures the scales as it runs.",
       is_sparse ? "whose attention is sparse" : "whose layers have heads of different sizes");
 }
 

@@ -10,6 +10,9 @@ namespace {
 
 namespace fs = std::filesystem;
 
+// The share of a target KL that the search aims at.
+constexpr double kAim = 0.95;
+
 double mean_squared_step(const QuantizedTensor& tensor) {
   const auto& scales = tensor.scales;
   return std::inner_product(scales.begin(), scales.end(), scales.begin(), 0.0, std::plus<>(),
@@ -172,7 +175,6 @@ double MixSearch::loss_that_gives(double kl) const {
 // The line's guess, unless that is not well between a loss that passed and one that failed. Either
 // may be missing.
 double MixSearch::next_loss(std::span<const Asked> asked, double target) const {
-  constexpr double kAim = 0.95;
   constexpr double kMargin = 0.1;
   std::optional<double> passed;
   for (const auto& [loss, tried] : asked) {
@@ -193,7 +195,7 @@ Mix MixSearch::meet_target(double target) {
   constexpr size_t kRounds = 8;
   constexpr double kNearEnough = 0.88;
   std::vector<Asked> asked;
-  for (double loss = 0.95 * target;;) {
+  for (double loss = kAim * target;;) {
     const Tried& tried = measure(choices_.smallest_losing(loss));
     asked.push_back({loss, &tried});
     while (const Tried* best = smallest_passing(target)) {
